@@ -1,0 +1,1 @@
+"""PyTorch to Arm Ethos-U firmware, with proof that the device computes the right tensors."""

@@ -1,0 +1,14 @@
+"""Board files: the one table that the linker script, the fit check and the simulator read."""
+
+from armsdk.boards.board import Board, FvpSettings, Memory, MpsSettings, Runner
+from armsdk.boards.files import builtin_board_names, load_board
+
+__all__ = [
+    "Board",
+    "FvpSettings",
+    "Memory",
+    "MpsSettings",
+    "Runner",
+    "builtin_board_names",
+    "load_board",
+]

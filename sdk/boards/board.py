@@ -1,0 +1,160 @@
+"""A board as typed data. The structures mirror the tables of its TOML file."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from armsdk.errors import InputError
+from armsdk.target import Family, MemoryMode, Npu
+
+Runner = Literal["sim", "fvp", "gdb", "pyocd", "mps", "attach"]
+Address = Annotated[int, Meta(ge=0, le=0xFFFFFFFF)]
+Positive = Annotated[int, Meta(gt=0, le=0xFFFFFFFF)]
+Interrupt = Annotated[int, Meta(ge=0, lt=480)]
+Identifier = Annotated[str, Meta(pattern=r"\A[A-Za-z][A-Za-z0-9_]*\Z")]
+
+# The systems that ExecuTorch assumes, so that estimates compare with its own.
+_SYSTEM_CONFIGS = {
+    Family.U55: "Ethos_U55_High_End_Embedded",
+    Family.U65: "Ethos_U65_High_End",
+    Family.U85: "Ethos_U85_SYS_DRAM_Mid",
+}
+
+
+class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Cpu(_Table, frozen=True, kw_only=True):
+    name: Literal["cortex-m55", "cortex-m85", "cortex-m33", "cortex-m7", "cortex-m4"]
+    clock_hz: Positive
+
+
+class Memory(_Table, frozen=True, kw_only=True):
+    start: Address
+    size: Positive
+    writable: bool = True
+    npu_port: Literal["sram", "external"] | None = None  # None where the NPU cannot reach.
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size
+
+    def holds(self, address: int, size: int = 1) -> bool:
+        return self.start <= address and address + size <= self.end
+
+
+class Placement(_Table, frozen=True, kw_only=True):
+    """The name of the memory that plays each role."""
+
+    vectors: str
+    code: str
+    data: str  # Stack and small variables.
+    sram: str  # Behind the NPU's SRAM port.
+    external: str  # Behind the NPU's external port.
+
+
+class NpuSettings(_Table, frozen=True, kw_only=True):
+    name: Npu
+    base: Address
+    irq: Interrupt
+    alternatives: tuple[Npu, ...] = ()  # What else --npu may choose.
+    memory_modes: tuple[MemoryMode, ...] = tuple(MemoryMode)
+    vela_config: str | None = None  # Absolute once loaded; None for Vela's own Arm/vela.ini.
+    system_config: str | None = None
+
+
+class Uart(_Table, frozen=True, kw_only=True):
+    base: Address
+    clock_hz: Positive
+    baud: Positive = 115200
+    rx_irq: Interrupt | Literal[False] = False  # Without one, the firmware polls.
+
+
+class Sources(_Table, frozen=True, kw_only=True):
+    """C files that replace armsdk's own. Absolute once loaded."""
+
+    startup: tuple[str, ...] = ()
+    uart: tuple[str, ...] = ()
+
+
+class FvpSettings(_Table, frozen=True, kw_only=True):
+    executables: dict[Family, str]
+    board_prefix: str
+    npu_prefix: str
+    uart_base: Address | None = None  # Where it differs from the board's.
+    parameters: tuple[str, ...] = ()  # More NAME=VALUE settings.
+    library_dir: str | None = None  # Relative to the executable's folder.
+
+
+class MpsSettings(_Table, frozen=True, kw_only=True):
+    images_dir: str  # The folder of images.txt on the board's drive.
+    update: Literal["AUTO", "RAM"]
+    image_port: int | None = None
+    # By memory name, where the board's controller sees a memory at another address than the CPU.
+    load_addresses: dict[str, Address] = {}
+
+
+class Board(_Table, frozen=True, kw_only=True):
+    name: str
+    description: str = ""
+    runners: Annotated[tuple[Runner, ...], Meta(min_length=1)]  # The first is the default.
+    cpu: Cpu
+    memory: dict[Identifier, Memory]
+    placement: Placement
+    npu: NpuSettings
+    uart: Uart
+    sources: Sources = Sources()
+    fvp: FvpSettings | None = None
+    mps: MpsSettings | None = None
+
+    @property
+    def sram(self) -> Memory:
+        return self.memory[self.placement.sram]
+
+    @property
+    def external(self) -> Memory:
+        return self.memory[self.placement.external]
+
+    @property
+    def system_config(self) -> str:
+        return self.npu.system_config or _SYSTEM_CONFIGS[self.npu.name.family]
+
+    @property
+    def memory_modes(self) -> tuple[MemoryMode, ...]:
+        """The modes that lowering may choose from."""
+        return tuple(
+            mode
+            for mode in self.npu.memory_modes
+            if mode.works_on(self.npu.name)
+            and (mode is not MemoryMode.DEDICATED_SRAM or self.external.writable)
+        )
+
+    def memory_at(self, address: int, size: int = 1) -> str | None:
+        """The name of the memory that holds all of these bytes."""
+        return next((name for name, m in self.memory.items() if m.holds(address, size)), None)
+
+    def with_npu(self, npu: Npu) -> "Board":
+        choices = dict.fromkeys((self.npu.name, *self.npu.alternatives))
+        if npu not in choices:
+            raise InputError(f"{self.name} has no {npu}. Its NPUs are: {', '.join(choices)}.")
+        return replace(self, npu=replace(self.npu, name=npu, alternatives=tuple(choices)))
+
+    def with_memory_mode(self, mode: MemoryMode) -> "Board":
+        if mode not in self.memory_modes:
+            raise InputError(
+                f"{self.name} with {self.npu.name} cannot use {mode}. "
+                f"Its memory modes are: {', '.join(self.memory_modes)}."
+            )
+        return replace(self, npu=replace(self.npu, memory_modes=(mode,)))
+
+    def for_runner(self, runner: Runner) -> "Board":
+        """The board as firmware started by this runner sees it."""
+        if runner not in self.runners:
+            raise InputError(
+                f"{self.name} has no {runner!r} runner. Its runners are: {', '.join(self.runners)}."
+            )
+        if runner == "fvp" and self.fvp and self.fvp.uart_base is not None:
+            return replace(self, uart=replace(self.uart, base=self.fvp.uart_base))
+        return self

@@ -1,0 +1,134 @@
+"""Reads a board file, and those that it extends, into a checked Board."""
+
+import itertools
+import os
+from pathlib import Path
+from typing import Any
+
+from armsdk.boards.board import Board
+from armsdk.errors import InputError
+from armsdk.resources import BOARDS_DIR
+from armsdk.sizes import parse_size
+from armsdk.spelling import unknown_name
+from armsdk.toml_files import Table, convert_table, read_toml
+
+BOARD_FORMAT = 1
+
+
+def builtin_board_names() -> list[str]:
+    return sorted(path.stem for path in BOARDS_DIR.glob("*.toml"))
+
+
+def load_board(board: str | os.PathLike[str]) -> Board:
+    """Load a built-in board by name, or any board by the path of its TOML file."""
+    path = _locate(os.fspath(board), Path())
+    table = _read_with_bases(path, ())
+    try:
+        loaded = convert_table(table, Board)
+        _check(loaded)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return loaded
+
+
+def _locate(board: str, folder: Path) -> Path:
+    if board.lower().endswith(".toml"):
+        return folder / Path(board).expanduser()
+    if board.lower() not in builtin_board_names():
+        raise unknown_name("board", board, [*builtin_board_names(), "a .toml file"])
+    return BOARDS_DIR / f"{board.lower()}.toml"
+
+
+def _read_with_bases(path: Path, extended_by: tuple[Path, ...]) -> Table:
+    if path.resolve() in extended_by:
+        raise InputError(f"{path}: extends: the file extends itself.")
+    table = read_toml(path)
+    try:
+        version = table.pop("format", BOARD_FORMAT)
+        if version != BOARD_FORMAT:
+            raise InputError(f"format: this armsdk reads format {BOARD_FORMAT}, not {version!r}.")
+        table.setdefault("name", path.stem)
+        _resolve_sizes(table)
+        _resolve_paths(table, path.parent)
+        base = table.pop("extends", None)
+        base_path = None if base is None else _locate(str(base), path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if base_path is None:
+        return table
+    inherited = _read_with_bases(base_path, (*extended_by, path.resolve()))
+    inherited.pop("description", None)
+    return _merge(inherited, table)
+
+
+def _merge(base: Table, changes: Table) -> Table:
+    """Tables merge key by key, and a table set to false is dropped."""
+    merged = dict(base)
+    for key, value in changes.items():
+        if not isinstance(base.get(key), dict):
+            merged[key] = value
+        elif value is False:
+            del merged[key]
+        else:
+            merged[key] = _merge(base[key], value) if isinstance(value, dict) else value
+    return merged
+
+
+def _subtable(table: Table, key: str) -> Table:
+    """A value of the wrong type is left for the schema to report."""
+    value = table.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def _resolve_sizes(table: Table) -> None:
+    memories = _subtable(table, "memory")
+    for name, key in itertools.product(memories, ("start", "size")):
+        memory = _subtable(memories, name)
+        if isinstance(memory.get(key), str):
+            try:
+                memory[key] = parse_size(memory[key])
+            except InputError as error:
+                raise InputError(f"memory.{name}.{key}: {error}") from None
+
+
+def _resolve_paths(table: Table, folder: Path) -> None:
+    def resolve(key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [resolve(key, item) for item in value]
+        if not isinstance(value, str):
+            return value
+        if not (folder / value).is_file():
+            raise InputError(f"{key}: there is no file {folder / value}.")
+        return str((folder / value).resolve())
+
+    for section, key in ("npu", "vela_config"), ("sources", "startup"), ("sources", "uart"):
+        settings = _subtable(table, section)
+        if key in settings:
+            settings[key] = resolve(f"{section}.{key}", settings[key])
+
+
+def _check(board: Board) -> None:
+    """Check what types alone cannot: that the tables agree with each other."""
+    by_address = sorted(board.memory.items(), key=lambda item: item[1].start)
+    for (name, memory), (next_name, next_memory) in itertools.pairwise(by_address):
+        if memory.end > next_memory.start:
+            raise InputError(f"memory.{name}: it overlaps memory.{next_name}.")
+    for name, memory in board.memory.items():
+        if memory.end > 1 << 32:
+            raise InputError(f"memory.{name}.size: the memory ends beyond 4 GiB.")
+    for role in board.placement.__struct_fields__:
+        name = getattr(board.placement, role)
+        if name not in board.memory:
+            raise InputError(f"placement.{role}: {unknown_name('memory', name, board.memory)}")
+        if role in ("data", "sram") and not board.memory[name].writable:
+            raise InputError(f"placement.{role}: memory.{name} is not writable.")
+        if role in ("sram", "external") and board.memory[name].npu_port is None:
+            raise InputError(f"placement.{role}: memory.{name} has no npu_port.")
+    if not board.memory_modes:
+        raise InputError(f"npu.memory_modes: none of them works with {board.npu.name} here.")
+    for runner, settings in ("fvp", board.fvp), ("mps", board.mps):
+        if runner in board.runners and settings is None:
+            raise InputError(f"runners: {runner!r} needs an [{runner}] table.")
+    for name in board.mps.load_addresses if board.mps else ():
+        if name not in board.memory:
+            raise InputError(f"mps.load_addresses: {unknown_name('memory', name, board.memory)}")

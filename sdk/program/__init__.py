@@ -1,0 +1,1 @@
+"""A .pte file as a small typed plan, read without ExecuTorch."""

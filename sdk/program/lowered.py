@@ -1,0 +1,54 @@
+"""The result of lowering, as plain data that can be cached and read back without torch."""
+
+from msgspec import Struct
+
+from armsdk.target import MemoryMode
+
+# Compile specs that armsdk adds to each delegate, as decimal text. The stock runtime ignores them.
+CYCLES_SPEC = "armsdk_cycles_estimate"
+FAST_SCRATCH_SPEC = "armsdk_fast_scratch_bytes"
+
+
+class LayerCycles(Struct, frozen=True):
+    """Vela's estimate for the NPU operations that came from one module."""
+
+    module: str
+    cycles: int
+
+
+class Delegate(Struct, frozen=True, kw_only=True):
+    """What is known about one delegate beyond the .pte."""
+
+    tosa: bytes  # The graph as lowered, before any repair: it defines the integer reference.
+    unverified_reason: str | None = None  # None if its stream was run and agreed with the graph.
+    repairs: tuple[str, ...] = ()
+    layers: tuple[LayerCycles, ...] = ()
+
+
+class CpuOperator(Struct, frozen=True, kw_only=True):
+    """An operator that the partitioner left on the CPU."""
+
+    name: str
+    module: str
+    source: str  # file:line
+    reason: str
+
+
+class TradeOff(Struct, frozen=True, kw_only=True):
+    """One of the compiler settings that the search tried."""
+
+    memory_mode: MemoryMode
+    setting: str
+    cycles_estimate: int
+    ram_bytes: int
+    sram_bytes: int
+    fits: bool
+    chosen: bool
+
+
+class Lowered(Struct, frozen=True, kw_only=True):
+    pte: bytes
+    delegates: tuple[Delegate, ...]  # Indexed by DelegateCall.index.
+    cpu_operators: tuple[CpuOperator, ...] = ()
+    trade_offs: tuple[TradeOff, ...] = ()
+    notes: tuple[str, ...] = ()  # Warnings, and choices made for the user.

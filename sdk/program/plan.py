@@ -1,0 +1,124 @@
+"""The typed plan of a model: buffers, the tensors in them, and a straight line of steps."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from armsdk.options import Layout
+from armsdk.program.stream import Stream
+from armsdk.target import MemoryMode, Npu
+
+Array: TypeAlias = NDArray[Any]
+Sample: TypeAlias = tuple[Array, ...]  # One array for each input, or for each output.
+
+
+class Storage(Enum):
+    TEMPORARY = auto()  # Inputs, outputs and intermediate values.
+    CONSTANT = auto()
+    STATE = auto()  # Keeps its value between inferences.
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """Bytes with an identity. Where they go is for the memory plan, not the .pte, to say."""
+
+    index: int
+    size: int
+    storage: Storage = Storage.TEMPORARY
+    data: bytes | None = None  # A constant's bytes, or a state's first value.
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A dense view of a whole buffer. Tensors that share a buffer alias each other."""
+
+    buffer: Buffer
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    dim_order: tuple[int, ...]  # Axes from outermost to innermost in memory.
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.count * self.dtype.itemsize
+
+    def to_bytes(self, array: Array) -> bytes:
+        """Lay out an array of this shape and type as the device holds it."""
+        return array.astype(self.dtype, casting="equiv").transpose(self.dim_order).tobytes()
+
+    def from_bytes(self, data: bytes) -> Array:
+        stored = np.frombuffer(data, self.dtype).reshape([self.shape[i] for i in self.dim_order])
+        return stored.transpose(np.argsort(self.dim_order).tolist()).copy()
+
+
+# ScalarType and MemoryFormat arguments are ExecuTorch's integer codes.
+Argument: TypeAlias = "Tensor | int | float | bool | str | tuple[Argument, ...] | None"
+
+
+@dataclass(frozen=True)
+class KernelCall:
+    """An operator that runs on the CPU."""
+
+    operator: str  # For example "aten::add".
+    overload: str  # For example "out".
+    arguments: tuple[Argument, ...]  # In schema order, without the out arguments.
+    outputs: tuple[Tensor, ...]
+
+
+@dataclass(frozen=True)
+class DelegateCall:
+    """A command stream that runs on the NPU. Tensors pair up with the stream's own, in order."""
+
+    index: int  # Counts the delegate calls of the program, in the order in which they run.
+    stream: Stream
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    cycles_estimate: int | None = None  # Vela's; only files that armsdk lowered record it.
+
+
+Step: TypeAlias = KernelCall | DelegateCall
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """real = (code - zero_point) * scale."""
+
+    scale: float
+    zero_point: int
+    minimum: int
+    maximum: int
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of the firmware, and how it differs from the PyTorch model's."""
+
+    tensor: Tensor
+    quantization: Quantization | None = None  # Set if codes stand in for the model's floats.
+    layout: Layout = "nchw"  # With "nhwc", tensor.shape is the model's, permuted by (0, 2, 3, 1).
+
+
+@dataclass(frozen=True)
+class Program:
+    """The forward method of a .pte. Mutated buffers are state, and never outputs."""
+
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    steps: tuple[Step, ...]
+    npu: Npu | None  # None without a delegate.
+    memory_mode: MemoryMode | None
+
+    @property
+    def delegates(self) -> tuple[DelegateCall, ...]:
+        return tuple(step for step in self.steps if isinstance(step, DelegateCall))
+
+    @property
+    def kernels(self) -> tuple[KernelCall, ...]:
+        return tuple(step for step in self.steps if isinstance(step, KernelCall))

@@ -1,0 +1,34 @@
+"""What Vela compiles a graph to: a driver payload, constants and a memory map."""
+
+import math
+from dataclasses import dataclass
+
+CONSTANTS_REGION = 0
+SCRATCH_REGION = 1
+FAST_SCRATCH_REGION = 2
+
+
+@dataclass(frozen=True)
+class StreamTensor:
+    """Where one dense input or output sits in the NPU's memory."""
+
+    region: int
+    offset: int
+    shape: tuple[int, ...]
+    item_size: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.item_size
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One job for the NPU."""
+
+    payload: bytes  # Starts with COP1; holds the configuration and the command words.
+    constants: bytes
+    scratch_size: int
+    fast_scratch_size: int  # 0 unless the fast scratch is a memory of its own (Dedicated_Sram).
+    inputs: tuple[StreamTensor, ...]
+    outputs: tuple[StreamTensor, ...]

@@ -1,6 +1,7 @@
 """The typed plan of a model: buffers, the tensors in them, and a straight line of steps."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeAlias
@@ -71,6 +72,19 @@ class KernelCall:
     arguments: tuple[Argument, ...]  # In schema order, without the out arguments.
     outputs: tuple[Tensor, ...]
 
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        """Every tensor among the arguments, those in lists too."""
+        return tuple(_tensors_in(self.arguments))
+
+
+def _tensors_in(argument: Argument) -> Iterator[Tensor]:
+    if isinstance(argument, Tensor):
+        yield argument
+    elif isinstance(argument, tuple):
+        for item in argument:
+            yield from _tensors_in(item)
+
 
 @dataclass(frozen=True)
 class DelegateCall:
@@ -122,3 +136,8 @@ class Program:
     @property
     def kernels(self) -> tuple[KernelCall, ...]:
         return tuple(step for step in self.steps if isinstance(step, KernelCall))
+
+    @property
+    def has_state(self) -> bool:
+        written = (tensor for step in self.steps for tensor in step.outputs)
+        return any(tensor.buffer.storage is Storage.STATE for tensor in written)

@@ -1,0 +1,45 @@
+"""Converts between the PyTorch model's tensors and the firmware's own interface."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from armsdk.program.plan import Array, Port
+
+_TO_NHWC = (0, 2, 3, 1)
+_TO_NCHW = (0, 3, 1, 2)
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """The shape and type of one of the model's inputs or outputs."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+def model_spec(port: Port) -> TensorSpec:
+    """What the model takes or gives where the firmware has this port."""
+    shape = port.tensor.shape
+    return TensorSpec(
+        tuple(shape[axis] for axis in _TO_NCHW) if port.layout == "nhwc" else shape,
+        np.dtype(np.float32) if port.quantization else port.tensor.dtype,
+    )
+
+
+def to_device(port: Port, array: Array) -> Array:
+    if port.layout == "nhwc":
+        array = array.transpose(_TO_NHWC)
+    if grid := port.quantization:
+        # As PyTorch does it: a float32 product with the reciprocal, and ties to even.
+        with np.errstate(over="ignore"):
+            codes = np.rint(array.astype(np.float32) * np.float32(1 / grid.scale))
+        array = np.clip(codes.astype(np.float64) + grid.zero_point, grid.minimum, grid.maximum)
+    return np.asarray(array, port.tensor.dtype)
+
+
+def from_device(port: Port, array: Array) -> Array:
+    if grid := port.quantization:
+        array = (array.astype(np.float32) - np.float32(grid.zero_point)) * np.float32(grid.scale)
+    return np.array(array.transpose(_TO_NCHW) if port.layout == "nhwc" else array, order="C")

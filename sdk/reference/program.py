@@ -1,0 +1,69 @@
+"""The integer reference: TOSA's reference model for delegates, and PyTorch for the rest."""
+
+from collections.abc import Callable, Sequence
+
+from armsdk.errors import ToolError
+from armsdk.program.plan import Array, Buffer, DelegateCall, Program, Sample, Step, Storage, Tensor
+from armsdk.reference.tosa import run_tosa
+
+Observer = Callable[[Step, Sample, Sample], None]
+
+
+class Reference:
+    """Runs a program on the host. It never looks at a command stream."""
+
+    def __init__(self, program: Program, graphs: Sequence[bytes]) -> None:
+        self._program = program
+        self._graphs = graphs
+        self._written: dict[Buffer, bytes] = {}
+
+    def reset(self) -> None:
+        """Put the model's state back to its first value."""
+        self._written = {}
+
+    def run(self, inputs: Sample, observe: Observer | None = None) -> Sample:
+        """Run one inference, in the firmware's own interface."""
+        self._written = {
+            buffer: data
+            for buffer, data in self._written.items()
+            if buffer.storage is Storage.STATE
+        }
+        self._write([port.tensor for port in self._program.inputs], inputs)
+        for step in self._program.steps:
+            step_inputs = tuple(map(self._read, step.inputs))
+            if isinstance(step, DelegateCall):
+                outputs = self._run_delegate(step, step_inputs)
+            else:
+                # Importing torch takes seconds, which a model wholly on the NPU need not pay.
+                from armsdk.reference.cpu import run_kernel
+
+                outputs = run_kernel(step, self._read)
+            self._write(step.outputs, outputs)
+            if observe:
+                observe(step, step_inputs, outputs)
+        return tuple(self._read(port.tensor) for port in self._program.outputs)
+
+    def _run_delegate(self, call: DelegateCall, inputs: Sample) -> Sample:
+        results = run_tosa(self._graphs[call.index], as_stored(call.inputs, inputs))
+        if [result.nbytes for result in results] != [tensor.size for tensor in call.outputs]:
+            raise ToolError(f"The TOSA graph of delegate {call.index} does not match the .pte.")
+        return tuple(
+            tensor.from_bytes(result.tobytes())
+            for tensor, result in zip(call.outputs, results, strict=True)
+        )
+
+    def _read(self, tensor: Tensor) -> Array:
+        buffer = tensor.buffer
+        data = self._written.get(buffer, buffer.data)
+        if data is None and buffer.storage is Storage.TEMPORARY and tensor.size:
+            raise ToolError(f"The program reads buffer {buffer.index} before anything writes it.")
+        return tensor.from_bytes((data or bytes(tensor.size))[: tensor.size])
+
+    def _write(self, tensors: Sequence[Tensor], arrays: Sample) -> None:
+        for tensor, array in zip(tensors, arrays, strict=True):
+            self._written[tensor.buffer] = tensor.to_bytes(array)
+
+
+def as_stored(tensors: Sequence[Tensor], arrays: Sample) -> list[Array]:
+    """Order the axes as they are in memory, which is how a TOSA graph takes them."""
+    return [a.transpose(tensor.dim_order) for tensor, a in zip(tensors, arrays, strict=True)]

@@ -1,0 +1,105 @@
+"""An Ethos-U delegate of a .pte: its stream, and the target that it was compiled for."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from armsdk.errors import InputError
+from armsdk.program.delegate_blob import unpack_stream
+from armsdk.program.flatbuffer import DamagedFileError, Table
+from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
+from armsdk.program.payload import read_payload
+from armsdk.program.plan import Tensor
+from armsdk.program.pte import PteFile
+from armsdk.program.stream import CONSTANTS_REGION, FAST_SCRATCH_REGION, SCRATCH_REGION, Stream
+from armsdk.target import Family, MemoryMode, Npu
+
+_BACKENDS = ("EthosUBackend", "ArmBackend")  # The second is its name in early versions.
+_DEFAULT_FAST_SCRATCH = 384 << 10  # What ExecuTorch's own runner provides.
+_MODE = re.compile(r"(shared_sram|sram_only|dedicated_sram)(?:_([0-9]{1,6})kb)?", re.I | re.A)
+
+
+@dataclass(frozen=True)
+class StoredDelegate:
+    stream: Stream
+    npu: Npu
+    memory_mode: MemoryMode
+    cycles_estimate: int | None
+
+
+class DelegateReader:
+    def __init__(self, file: PteFile) -> None:
+        self._file = file
+        self._streams: dict[tuple[int, int], tuple[Stream, Npu]] = {}  # Equal ones are stored once.
+
+    def read(self, table: Table) -> StoredDelegate:
+        if (backend := table.text(0)) not in _BACKENDS:
+            raise InputError(
+                f"The model is delegated to {backend[:100]!r}, and armsdk runs only "
+                "EthosUBackend. Lower it with armsdk, or with ExecuTorch's EthosUPartitioner."
+            )
+        span = self._file.delegate_span(table)
+        if span not in self._streams:
+            stream = unpack_stream(self._file.bytes.copy(*span), named_data=self._file.named_data)
+            self._streams[span] = stream, read_payload(stream.payload).npu
+        stream, npu = self._streams[span]
+
+        specs = {spec.text(0): spec.text(1) for spec in table.tables(2)}
+        mode, fast_scratch_size = memory_settings(specs, npu)
+        cycles = _decimal(specs[CYCLES_SPEC]) if CYCLES_SPEC in specs else None
+        stream = replace(stream, fast_scratch_size=fast_scratch_size)
+        return StoredDelegate(stream, npu, mode, cycles)
+
+
+def memory_settings(specs: dict[str, str], npu: Npu) -> tuple[MemoryMode, int]:
+    """Find the memory mode and the bytes of fast scratch in a delegate's compile specs."""
+    flags = specs.get("compile_flags", "")
+    vela_default = MemoryMode.SHARED_SRAM if npu.family is Family.U55 else MemoryMode.DEDICATED_SRAM
+    name = _flag(flags, "memory-mode") or vela_default
+    match = _MODE.fullmatch(name)
+    if not match:
+        raise InputError(
+            f"The model was compiled for the memory mode {name[:100]!r}, whose layout armsdk does "
+            f"not know. Compile it for one of {', '.join(MemoryMode)}."
+        )
+    mode = MemoryMode.parse(match[1])
+    if not mode.works_on(npu):
+        raise InputError(f"The model was compiled for {mode}, which {npu} cannot run.")
+    if mode is not MemoryMode.DEDICATED_SRAM:
+        return mode, 0
+    if stated := specs.get(FAST_SCRATCH_SPEC) or _flag(flags, "arena-cache-size"):
+        return mode, _decimal(stated)
+    return mode, int(match[2]) << 10 if match[2] else _DEFAULT_FAST_SCRATCH
+
+
+def check_tensors(index: int, stream: Stream, tensors: Sequence[Tensor]) -> None:
+    """Check a delegate's arguments, inputs then outputs, against its stream's memory map."""
+    regions = {SCRATCH_REGION: stream.scratch_size, FAST_SCRATCH_REGION: stream.fast_scratch_size}
+    for position, (tensor, place) in enumerate(
+        zip(tensors, stream.inputs + stream.outputs, strict=True)
+    ):
+        name = f"input {position}"
+        if position >= len(stream.inputs):
+            name = f"output {position - len(stream.inputs)}"
+            regions[CONSTANTS_REGION] = len(stream.constants)
+        if min(place.item_size, *place.shape) < 0 or tensor.size != place.size:
+            raise InputError(
+                f"The model is inconsistent: {name} of delegate {index} is {tensor.dtype} "
+                f"{list(tensor.shape)} ({tensor.size} bytes), and its command stream expects "
+                f"{list(place.shape)} of {place.item_size} bytes each. Lower the model again."
+            )
+        if place.region not in regions or not (
+            0 <= place.offset <= regions[place.region] - place.size
+        ):
+            raise DamagedFileError(f"{name} of delegate {index} is outside region {place.region}")
+
+
+def _flag(flags: str, name: str) -> str | None:
+    values = re.findall(rf"--{name}[= ](\S+)", flags)
+    return values[-1] if values else None
+
+
+def _decimal(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,18}", text):
+        raise DamagedFileError(f"the compile setting {text[:100]!r} is not a number")
+    return int(text)

@@ -1,0 +1,43 @@
+"""What the constant methods of a .pte say about its inputs and outputs."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from armsdk.program.flatbuffer import DamagedFileError
+from armsdk.program.plan import Port, Quantization, Tensor
+from armsdk.program.pte import MethodField, PteFile, Value, Values
+
+
+def read_port(file: PteFile, side: Literal["input", "output"], index: int, tensor: Tensor) -> Port:
+    def setting(key: str) -> Value:
+        name = f"{side}{index}_{key}"
+        method = file.methods.get(name) or file.methods.get(f"forward_{name}")
+        outputs = method.numbers(MethodField.OUTPUTS, "i") if method else ()
+        return Values(file, method)[outputs[0]] if method and outputs else None
+
+    quantization = None
+    match [setting(key) for key in ("scale", "zp", "quant_min", "quant_max")]:
+        case [None, None, None, None]:
+            pass
+        case [float(scale), int(zero_point), int(minimum), int(maximum)] if (
+            0 < scale < math.inf and _holds(tensor, minimum, zero_point, maximum)
+        ):
+            quantization = Quantization(scale, zero_point, minimum, maximum)
+        case _:
+            raise DamagedFileError(f"the quantization of {side} {index} does not suit its tensor")
+
+    layout = setting("layout")
+    if layout in (None, "nchw"):
+        return Port(tensor, quantization)
+    if layout == "nhwc" and len(tensor.shape) == 4:
+        return Port(tensor, quantization, "nhwc")
+    raise DamagedFileError(f"the layout of {side} {index} does not suit its tensor")
+
+
+def _holds(tensor: Tensor, minimum: int, zero_point: int, maximum: int) -> bool:
+    if tensor.dtype.kind not in "iu":
+        return False
+    limits = np.iinfo(tensor.dtype)
+    return limits.min <= minimum <= maximum <= limits.max and limits.min <= zero_point <= limits.max

@@ -1,0 +1,197 @@
+"""Reads the forward method of a .pte into a Program."""
+
+from enum import IntEnum
+
+from armsdk.errors import InputError
+from armsdk.program.buffers import BufferTracker
+from armsdk.program.delegates import DelegateReader, check_tensors
+from armsdk.program.flatbuffer import DamagedFileError, Table
+from armsdk.program.plan import Argument, DelegateCall, KernelCall, Program, Step, Storage, Tensor
+from armsdk.program.ports import read_port
+from armsdk.program.pte import (
+    MethodField,
+    PteFile,
+    StoredTensor,
+    Value,
+    Values,
+    dynamic_shapes_error,
+)
+from armsdk.target import MemoryMode, Npu
+
+# In-place operators, and the out variants that do the same when the output is the first argument.
+_OUT_VARIANTS = {
+    "aten::copy_": ("aten::copy", "out"),
+    "aten::index_put_": ("aten::index_put", "out"),
+}
+_PYTREE_LEAF = '"type": null'
+
+
+class _Instruction(IntEnum):
+    KERNEL = 1
+    DELEGATE = 2
+    MOVE = 3
+    JUMP = 4
+    FREE = 5
+
+
+def read_program(data: bytes) -> Program:
+    """Read a .pte. Raises InputError if it is damaged, or holds something that cannot run."""
+    file = PteFile(data)
+    return _MethodReader(file, file.methods[main_method(file)]).read()
+
+
+def main_method(file: PteFile) -> str:
+    """The method to run: forward, or else the only one that takes inputs."""
+    if "forward" in file.methods:
+        return "forward"
+    names = [name for name, table in file.methods.items() if table.span(MethodField.INPUTS)[1]]
+    if len(names) != 1:
+        raise InputError(
+            f"The model has no method named forward; those that take inputs are {names[:10]}. "
+            "Export the one to deploy by itself."
+        )
+    return names[0]
+
+
+class _MethodReader:
+    def __init__(self, file: PteFile, method: Table) -> None:
+        self._file = file
+        self._method = method
+        self._instructions = [
+            instruction.union(0)
+            for chain in method.tables(MethodField.CHAINS)
+            for instruction in chain.tables(2)
+        ]
+        # This comes before the values, because branches bring dynamic shapes with them.
+        if any(kind in (_Instruction.MOVE, _Instruction.JUMP) for kind, _ in self._instructions):
+            raise InputError(
+                "The model has control flow on the CPU (torch.cond, while_loop, map or scan), and "
+                "armsdk generates straight-line code. Compute both branches and use torch.where, "
+                "or unroll the loop."
+            )
+        self._values = Values(file, method)
+        self._buffers = BufferTracker(file.bytes, self._values.tensors.values())
+        self._delegates = DelegateReader(file)
+        self._steps: list[Step] = []
+        self._targets: list[tuple[Npu, MemoryMode]] = []
+
+    def read(self) -> Program:
+        inputs = tuple(
+            read_port(self._file, "input", index, self._buffers.write(stored))
+            for index, stored in self._tensors_among(self._method.numbers(MethodField.INPUTS, "i"))
+        )
+        for kind, instruction in self._instructions:
+            if kind == _Instruction.KERNEL:
+                self._read_kernel(instruction)
+            elif kind == _Instruction.DELEGATE:
+                self._read_delegate(instruction)
+            elif kind != _Instruction.FREE:
+                raise DamagedFileError(f"an instruction is of unknown kind {kind}")
+        outputs = tuple(
+            read_port(self._file, "output", index, self._output(stored))
+            for index, stored in self._tensors_among(self._user_outputs())
+        )
+        self._buffers.check_state()
+        if not outputs:
+            raise InputError("The model returns no tensor, so there is nothing to check.")
+        if len(set(self._targets)) > 1:
+            targets = ", ".join(sorted({f"{npu} {mode}" for npu, mode in self._targets}))
+            raise InputError(f"The model's delegates are for different targets: {targets}.")
+        npu, memory_mode = self._targets[0] if self._targets else (None, None)
+        return Program(inputs, outputs, tuple(self._steps), npu, memory_mode)
+
+    def _tensors_among(self, indices: tuple[int, ...]) -> list[tuple[int, StoredTensor]]:
+        """Export turns other inputs and outputs into constants, so only tensors are ports."""
+        values = enumerate(self._values[index] for index in indices)
+        return [(place, value) for place, value in values if isinstance(value, StoredTensor)]
+
+    def _user_outputs(self) -> tuple[int, ...]:
+        """Mutated inputs and buffers may be listed first. The pytree spec leaves them out."""
+        outputs = self._method.numbers(MethodField.OUTPUTS, "i")
+        containers = self._method.table(MethodField.CONTAINERS)
+        returned = containers.text(1).count(_PYTREE_LEAF) if containers else 0
+        return outputs[-returned:] if returned else outputs
+
+    def _output(self, stored: StoredTensor) -> Tensor:
+        """An output is never a constant or state itself, so that its reader cannot change them."""
+        tensor = self._buffers.read(stored)
+        if tensor.buffer.storage is Storage.TEMPORARY:
+            return tensor
+        copy = Tensor(self._buffers.create(tensor.size), *stored.type)
+        self._steps.append(KernelCall("aten::clone", "out", (tensor, None), (copy,)))
+        return copy
+
+    def _read_kernel(self, instruction: Table) -> None:
+        entry = self._method.tables(MethodField.OPERATORS)[instruction.integer(0, "i")]
+        operator, overload = entry.text(0), entry.text(1)
+        if not f"{operator}{overload}".replace("::", "_").isidentifier():
+            raise DamagedFileError("an operator has no proper name")
+        values = [self._values[index] for index in instruction.numbers(1, "i")]
+        if len(values) < 2:
+            raise DamagedFileError(f"a call to {operator} has too few arguments")
+
+        # Each call ends with the value that it returns.
+        first, returned = values[0], values[-1]
+        if not isinstance(returned, StoredTensor | tuple):
+            raise dynamic_shapes_error(f"{operator} computes a number at run time")
+        if operator == "executorch_prim::et_view" or operator.endswith("_"):
+            if not isinstance(first, StoredTensor) or not isinstance(returned, StoredTensor):
+                raise DamagedFileError(f"a call to {operator} does not take and return a tensor")
+            target = self._buffers.read(first)
+            if operator.endswith("_"):
+                self._add_in_place(operator, overload, values[:-1], target)
+            self._buffers.alias(returned, target)
+            return
+
+        results = returned if isinstance(returned, tuple) else (returned,)
+        if values[-2] == returned:  # The out argument is one tensor, or one list of them.
+            values = values[:-2]
+        elif results and tuple(values[-1 - len(results) : -1]) == results:
+            values = values[: -1 - len(results)]
+        else:
+            raise InputError(
+                f"The model calls {operator}.{overload}, which is not an out variant. "
+                "Register one for it, and export the model again."
+            )
+        arguments = tuple(map(self._argument, values))
+        outputs = tuple(map(self._result, results))
+        self._steps.append(KernelCall(operator, overload, arguments, outputs))
+
+    def _add_in_place(
+        self, operator: str, overload: str, values: list[Value], target: Tensor
+    ) -> None:
+        if target.size and target.buffer.storage is Storage.CONSTANT:
+            raise DamagedFileError(f"{operator} writes to a constant")
+        operator, overload = _OUT_VARIANTS.get(operator, (operator, overload))
+        arguments = tuple(map(self._argument, values))
+        self._steps.append(KernelCall(operator, overload, arguments, (target,)))
+
+    def _read_delegate(self, instruction: Table) -> None:
+        index = len(self._targets)
+        table = self._method.tables(MethodField.DELEGATES)[instruction.integer(0, "i")]
+        delegate = self._delegates.read(table)
+        stream = delegate.stream
+        tensors = [self._values.tensor(value) for value in instruction.numbers(1, "i")]
+        if len(tensors) != len(stream.inputs) + len(stream.outputs):
+            raise InputError(
+                f"The model is inconsistent: delegate {index} is given {len(tensors)} tensors, and "
+                f"its command stream has {len(stream.inputs)} inputs and {len(stream.outputs)} "
+                "outputs. Lower the model again."
+            )
+        inputs = tuple(map(self._buffers.read, tensors[: len(stream.inputs)]))
+        outputs = tuple(map(self._buffers.write, tensors[len(stream.inputs) :]))
+        check_tensors(index, stream, inputs + outputs)
+        self._targets.append((delegate.npu, delegate.memory_mode))
+        self._steps.append(DelegateCall(index, stream, inputs, outputs, delegate.cycles_estimate))
+
+    def _argument(self, value: Value) -> Argument:
+        if isinstance(value, StoredTensor):
+            return self._buffers.read(value)
+        if isinstance(value, tuple):
+            return tuple(map(self._argument, value))
+        return value
+
+    def _result(self, value: Value) -> Tensor:
+        if not isinstance(value, StoredTensor):
+            raise DamagedFileError("an operator's out argument is not a tensor")
+        return self._buffers.write(value)

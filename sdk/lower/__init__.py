@@ -1,0 +1,1 @@
+"""From PyTorch to a .pte. Importing this package alone does not import torch."""

@@ -1,0 +1,65 @@
+"""An ExecuTorch backend that stops at TOSA, so that Vela can be run later and many times."""
+
+from typing import Any
+
+import tosa_serializer
+from executorch.backends.arm._passes import ArmPassManager
+from executorch.backends.arm.operators.node_visitor import get_node_visitors
+from executorch.backends.arm.process_node import (
+    process_call_function,
+    process_output,
+    process_placeholder,
+)
+from executorch.backends.arm.tosa.backend import TOSABackend
+from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
+from executorch.exir.backend.backend_details import BackendDetails, PreprocessResult
+from executorch.exir.backend.compile_spec_schema import CompileSpec
+from executorch.exir.graph_module import get_cond_while_submodules
+from torch.export import ExportedProgram
+
+from armsdk.lower.origin import module_path
+
+
+class _LocatingSerializer(tosa_serializer.TosaSerializer):  # type: ignore[misc]
+    """Gives each operator the location that is current when it is added."""
+
+    location = ""
+
+    def addOperator(self, *args: Any, **kwargs: Any) -> Any:
+        return super().addOperator(*args, **(kwargs | {"location": self.location}))
+
+
+class LocatedTosaBackend(BackendDetails):  # type: ignore[misc]
+    """Like TOSABackend, but every operator names its module."""
+
+    @staticmethod
+    def preprocess(
+        edge_program: ExportedProgram, compile_specs: list[CompileSpec]
+    ) -> PreprocessResult:
+        if get_cond_while_submodules(edge_program.graph_module):
+            return TOSABackend.preprocess(edge_program, compile_specs)
+        spec = TosaCompileSpec._from_list(compile_specs)
+        ArmPassManager(spec).transform_to_backend_pipeline(edge_program, edge_program.graph_module)
+        return PreprocessResult(processed_bytes=_serialize(edge_program, spec))
+
+
+def _serialize(program: ExportedProgram, compile_spec: TosaCompileSpec) -> bytes:
+    spec = compile_spec.tosa_spec
+    version = spec.version
+    graph = _LocatingSerializer(
+        "",
+        targetMajor=version.major,
+        targetMinor=version.minor,
+        targetPatch=version.micro,
+        targetDraft=False,
+    )
+    visitors = get_node_visitors(spec, None)
+    for node in program.graph.nodes:
+        if node.op == "call_function":
+            graph.location = module_path(node)
+            process_call_function(node, graph, visitors, spec)
+        elif node.op == "placeholder" and node.users:
+            process_placeholder(node, graph, program, None, spec)
+        elif node.op == "output":
+            process_output(node, graph, spec)
+    return bytes(graph.serialize())

@@ -1,0 +1,21 @@
+"""TOSA graphs as typed, immutable data that can be read, built, edited, cut and written."""
+
+from armsdk.lower.compile.tosa.builder import Builder
+from armsdk.lower.compile.tosa.edit import Rule, cut, rewrite
+from armsdk.lower.compile.tosa.flatbuffer import read_graph, write_graph
+from armsdk.lower.compile.tosa.graph import DType, Graph, Operator, Rounding, Value, constant
+
+__all__ = [
+    "Builder",
+    "DType",
+    "Graph",
+    "Operator",
+    "Rounding",
+    "Rule",
+    "Value",
+    "constant",
+    "cut",
+    "read_graph",
+    "rewrite",
+    "write_graph",
+]

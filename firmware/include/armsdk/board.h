@@ -4,7 +4,9 @@
 
 #include <stdint.h>
 
-#include "armsdk/hooks.h" /* armsdk_time_ms, which here advances in steps of 10. */
+/* Here armsdk_time_ms is for timeouts only: it advances in steps of 10, and only while it is being
+ * polled. In return no timer interrupt disturbs an inference. */
+#include "armsdk/hooks.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -22,9 +24,8 @@ void armsdk_print(const char *text);
 /* The CPU's cycle counter, which wraps. The simulator counts instructions in its place. */
 uint32_t armsdk_cpu_cycles(void);
 
-/* Sends the byte 0x04, "exit" and the low byte of the status on the UART, then sleeps for good.
- * Returning from main does the same. */
-void armsdk_exit(int status) __attribute__((noreturn));
+/* Parks the CPU. Returning from main ends here, where a debugger finds the status in r0. */
+void _exit(int status) __attribute__((noreturn));
 
 typedef struct {
     uint32_t exception; /* Its number: 3 is HardFault, and 16 + n an unexpected interrupt n. */
@@ -44,7 +45,6 @@ void armsdk_on_fault(const armsdk_fault_info *fault);
  * handlers and armsdk_npu_irq_handler. */
 void armsdk_start(void) __attribute__((noreturn));
 void armsdk_fault_handler(void);
-void armsdk_systick_handler(void);
 void armsdk_uart_irq_handler(void);
 
 #ifdef __cplusplus

@@ -28,6 +28,10 @@ void armsdk_cache_invalidate(void *start, uint32_t size);
  * never times out. armsdk's board support replaces it with one that runs. */
 uint32_t armsdk_time_ms(void);
 
+/* Called by the default armsdk_npu_wait with interrupts masked. Sleeps until one is pending, or
+ * until armsdk_time_ms should be read again. The default is one WFI. */
+void armsdk_idle(void);
+
 #ifdef __cplusplus
 }
 #endif

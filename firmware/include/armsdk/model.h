@@ -49,6 +49,11 @@ typedef struct {
 } armsdk_tensor;
 
 typedef struct {
+    void *start;
+    uint32_t size;
+} armsdk_range;
+
+typedef struct {
     const char *name;
     armsdk_status (*init)(void); /* Checks the NPU, and resets it and the model's state. */
     armsdk_status (*run)(void);  /* One inference. */
@@ -57,6 +62,9 @@ typedef struct {
     uint32_t output_count;
     const armsdk_tensor *inputs;
     const armsdk_tensor *outputs;
+    /* In SRAM and in external memory; either may be empty. They hold the inputs, the outputs and
+     * what a run needs in between, but no state, so the application may borrow them. */
+    armsdk_range arenas[2];
 } armsdk_model;
 
 /* A short description for logs. */

@@ -1,0 +1,27 @@
+"""A NumPy model of the Ethos-U55, U65 and U85 that executes Vela's command streams."""
+
+from armsdk.npu.errors import (
+    BusError,
+    NotModelledError,
+    ParseError,
+    StreamError,
+    UnwrittenReadError,
+    WeightError,
+)
+from armsdk.npu.job import run_stream
+from armsdk.npu.memory import Memory, PagedMemory, Region
+from armsdk.npu.sequencer import execute
+
+__all__ = [
+    "BusError",
+    "Memory",
+    "NotModelledError",
+    "PagedMemory",
+    "ParseError",
+    "Region",
+    "StreamError",
+    "UnwrittenReadError",
+    "WeightError",
+    "execute",
+    "run_stream",
+]

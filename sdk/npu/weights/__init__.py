@@ -1,0 +1,1 @@
+"""From compressed weight streams back to kernels."""

@@ -1,14 +1,22 @@
-"""Compile all delegates of a program."""
+"""Compiles all delegates of a program: simplify, search, verify, repair."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from armsdk.boards.board import Board
-from armsdk.lower.compile.vela import CompiledGraph, VelaSettings, run_vela
+from armsdk.generate import plan_memory
+from armsdk.lower.compile.cases import calibration_cases, sample_count
+from armsdk.lower.compile.delegate import DelegateCompiler
+from armsdk.lower.compile.search import Candidate, Search, check_room
+from armsdk.lower.compile.vela import CompiledGraph
 from armsdk.options import LowerOptions
+from armsdk.program.interface import to_device
 from armsdk.program.lowered import Delegate, TradeOff
-from armsdk.program.plan import Sample
+from armsdk.program.plan import Program, Sample
+from armsdk.program.reader import read_program
+
+_MOST_FALLBACKS = 3
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,14 @@ class Compilation:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Choice:
+    compiled: tuple[CompiledGraph, ...]
+    delegates: tuple[Delegate, ...]
+    trade_offs: tuple[TradeOff, ...]
+    notes: tuple[str, ...]
+
+
 def compile_program(
     graphs: Sequence[bytes],
     package: Callable[[Sequence[CompiledGraph]], bytes],
@@ -27,7 +43,68 @@ def compile_program(
     samples: Sequence[Sample],
     artifacts: Path,
 ) -> Compilation:
-    settings = VelaSettings.for_board(board, board.memory_modes[0])
-    compiled = [run_vela(graph, settings) for graph in graphs]
-    delegates = tuple(Delegate(tosa=graph, unverified_reason="It was not run.") for graph in graphs)
-    return Compilation(package(compiled), delegates)
+    """Give the best .pte whose streams agree with their graphs.
+
+    `package` serializes the program with a stream for each of `graphs`. `samples` are in the
+    model's own form. A graph that fails is saved in `artifacts`.
+    """
+    if not graphs:
+        pte = package([])
+        check_room([plan_memory(read_program(pte), board)], options.sram_budget)
+        return Compilation(pte, ())
+    choice = choose_streams(
+        graphs, lambda streams: read_program(package(streams)), board, options, samples, artifacts
+    )
+    return Compilation(package(choice.compiled), choice.delegates, choice.trade_offs, choice.notes)
+
+
+def choose_streams(
+    graphs: Sequence[bytes],
+    assemble: Callable[[Sequence[CompiledGraph]], Program],
+    board: Board,
+    options: LowerOptions,
+    samples: Sequence[Sample],
+    artifacts: Path,
+) -> Choice:
+    """Do all but the packaging. `assemble` gives the program round a first set of streams."""
+    compilers = [
+        DelegateCompiler(graph, board, options.optimize, artifacts / f"delegate-{index}-fault")
+        for index, graph in enumerate(graphs)
+    ]
+    program = assemble([compiler.first for compiler in compilers])
+    count = sample_count([compiler.original for compiler in compilers])
+    device_samples = [
+        tuple(to_device(port, array) for port, array in zip(program.inputs, sample, strict=True))
+        for sample in samples[:: max(1, len(samples) // count)][:count]
+    ]
+    observed = calibration_cases(program, graphs, device_samples)
+    for compiler, cases in zip(compilers, observed, strict=True):
+        compiler.set_cases(cases, count)
+
+    candidates = _search_and_repair(program, compilers, board, options)
+    best = candidates[0]
+    fallbacks = [candidate for candidate in candidates if candidate.fits][: 1 + _MOST_FALLBACKS]
+    chosen = next((c for c in fallbacks if all(d.agrees(c.settings) for d in compilers)), best)
+    delegates = tuple(compiler.describe(chosen.settings) for compiler in compilers)
+    notes = []
+    if chosen is not best:
+        notes.append(
+            f"The best setting ({best.settings.memory_mode} {' '.join(best.settings.tuning_flags)})"
+            " gave a command stream that failed verification, so the next that passed is used."
+        )
+    trade_offs = tuple(candidate.trade_off(candidate is chosen) for candidate in candidates)
+    return Choice(chosen.compiled, delegates, trade_offs, tuple(notes))
+
+
+def _search_and_repair(
+    program: Program, compilers: Sequence[DelegateCompiler], board: Board, options: LowerOptions
+) -> list[Candidate]:
+    """A repair changes cycles and memory, so search again until the best needs no more."""
+    while True:
+        variants = [compiler.variant for compiler in compilers]
+        candidates = Search(program, variants, board, options).run()
+        check_room([candidate.memory for candidate in candidates], options.sram_budget)
+        for compiler in compilers:
+            compiler.repair(candidates[0].settings)
+        if variants == [compiler.variant for compiler in compilers]:
+            return candidates

@@ -4,7 +4,7 @@ import marshal
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal, Self
@@ -54,6 +54,9 @@ class VelaSettings:
     def for_board(cls, board: Board, memory_mode: MemoryMode) -> Self:
         config_file = Path(board.npu.vela_config) if board.npu.vela_config else None
         return cls(board.npu.name, memory_mode, board.system_config, config_file)
+
+    def without(self, *features: Feature) -> Self:
+        return replace(self, disabled=tuple(sorted({*self.disabled, *features})))
 
     @property
     def tuning_flags(self) -> tuple[str, ...]:

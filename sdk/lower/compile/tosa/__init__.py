@@ -1,7 +1,7 @@
 """TOSA graphs as typed, immutable data that can be read, built, edited, cut and written."""
 
 from armsdk.lower.compile.tosa.builder import Builder
-from armsdk.lower.compile.tosa.edit import Rule, cut, rewrite
+from armsdk.lower.compile.tosa.edit import Rule, cut, rewrite, without_unused_inputs
 from armsdk.lower.compile.tosa.flatbuffer import read_graph, write_graph
 from armsdk.lower.compile.tosa.graph import DType, Graph, Operator, Rounding, Value, constant
 
@@ -17,5 +17,6 @@ __all__ = [
     "cut",
     "read_graph",
     "rewrite",
+    "without_unused_inputs",
     "write_graph",
 ]

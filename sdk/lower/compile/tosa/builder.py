@@ -1,6 +1,7 @@
 """Appends operators to a graph under construction."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,28 @@ class Builder:
         self.operators.append(Operator(kind, tuple(inputs), (output,), attributes, self.module))
         return output
 
+    def copy(
+        self,
+        operator: Operator,
+        value: Value,
+        dtype: DType | None = None,
+        shape: Sequence[int] | None = None,
+    ) -> Value:
+        """Add an operator again, with another first input."""
+        shape = operator.output.shape if shape is None else shape
+        output = Value(dtype or operator.output.dtype, tuple(shape))
+        inputs = (value, *operator.inputs[1:])
+        self.operators.append(replace(operator, inputs=inputs, outputs=(output,)))
+        return output
+
+    def scalar(self, number: int, like: Value) -> Value:
+        """A constant that broadcasts against a value."""
+        return constant(np.full([1] * len(like.shape), number), like.dtype)
+
     def binary(self, kind: str, left: Value, right: Value | int, **attributes: Any) -> Value:
         """Add a broadcasting operator whose result has the type of its operands."""
         if not isinstance(right, Value):
-            right = constant(np.full([1] * len(left.shape), right), left.dtype)
+            right = self.scalar(right, like=left)
         shape = np.broadcast_shapes(left.shape, right.shape)
         return self.add(kind, [left, right], shape=shape, **attributes)
 

@@ -24,6 +24,11 @@ def cut(graph: Graph, outputs: Sequence[Value], inputs: Sequence[Value] | None =
     return replace(graph, inputs=tuple(inputs), outputs=tuple(outputs), operators=tuple(kept[::-1]))
 
 
+def without_unused_inputs(graph: Graph) -> Graph:
+    used = {*graph.consumers, *graph.outputs}
+    return replace(graph, inputs=tuple(value for value in graph.inputs if value in used))
+
+
 def rewrite(graph: Graph, rule: Rule) -> Graph:
     """Offer each operator to a rule, and drop what is then unused.
 
@@ -52,4 +57,7 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
         for step in steps:
             inputs = tuple(aliases.get(value, value) for value in step.inputs)
             operators.append(step if inputs == step.inputs else replace(step, inputs=inputs))
-    return cut(replace(graph, operators=tuple(operators)), graph.outputs) if changed else graph
+    branches = tuple(rewrite(branch, rule) for branch in graph.branches)
+    if not changed and branches == graph.branches:
+        return graph
+    return cut(replace(graph, operators=tuple(operators), branches=branches), graph.outputs)

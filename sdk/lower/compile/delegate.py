@@ -1,0 +1,100 @@
+"""One delegate on its way from a TOSA graph to a stream that is known to be right."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from armsdk.boards.board import Board
+from armsdk.lower.compile.cases import Case, random_cases
+from armsdk.lower.compile.diagnosis import failure, is_shippable, unverified_reason
+from armsdk.lower.compile.repair import Outcome, prevent, repair
+from armsdk.lower.compile.simplify import simplify
+from armsdk.lower.compile.tosa import read_graph
+from armsdk.lower.compile.variant import Variant
+from armsdk.lower.compile.vela import VelaError, VelaSettings
+from armsdk.lower.compile.verify import examine
+from armsdk.options import Objective
+from armsdk.program.lowered import Delegate, LayerCycles
+
+
+class DelegateCompiler:
+    """Holds the current variant of a graph. Whatever it becomes, the original judges its stream."""
+
+    def __init__(self, tosa: bytes, board: Board, objective: Objective, stem: Path) -> None:
+        """Find a variant that Vela accepts. If none is right, files at `stem` will show why."""
+        self._tosa = tosa
+        self._stem = stem
+        self._cases: list[Case] = []
+        self._outcomes: dict[tuple[Variant, VelaSettings], Outcome] = {}
+        self.original = read_graph(tosa)
+
+        settings = VelaSettings.for_board(board, board.memory_modes[0])
+        self.variant = self._plain = self._accepted(settings)
+        simplified = simplify(self._plain.graph)
+        if simplified is not self._plain.graph:
+            self._prefer(replace(self._plain, graph=simplified), settings, objective)
+        self.first = self.variant.compile(settings)
+
+    def _accepted(self, settings: VelaSettings) -> Variant:
+        outcome = repair(prevent(self.original, settings.npu), settings, [])
+        if outcome.fault:
+            raise failure(outcome, outcome.fault, settings, self._stem)
+        return outcome.variant
+
+    def _prefer(self, other: Variant, settings: VelaSettings, objective: Objective) -> None:
+        """Switch to an equivalent variant if Vela makes more of it."""
+        if objective == "size":
+            settings = replace(settings, optimise="Size")
+
+        def cost(variant: Variant) -> tuple[int, int]:
+            compiled = variant.compile(settings)
+            size = compiled.stream.scratch_size + compiled.stream.fast_scratch_size
+            cycles = compiled.cycles_estimate
+            return (size, cycles) if objective == "size" else (cycles, size)
+
+        with contextlib.suppress(VelaError):
+            self.variant = min(self.variant, other, key=cost)
+
+    def set_cases(self, calibration: Sequence[Case], random_count: int) -> None:
+        self._cases = [*calibration, *random_cases(self.original, self._tosa, random_count)]
+
+    def repair(self, settings: VelaSettings) -> None:
+        if (self.variant, settings) in self._outcomes:
+            return
+        outcome = repair(self.variant, settings, self._cases)
+        if outcome.fault and self._plain is not None and self._plain is not self.variant:
+            retried = repair(self._plain, settings, self._cases)
+            outcome = outcome if retried.fault else retried
+        self._plain = None
+        self.variant = outcome.variant
+        self._outcomes[self.variant, settings] = outcome
+
+    def agrees(self, settings: VelaSettings) -> bool:
+        return self._outcome(settings).fault is None
+
+    def _outcome(self, settings: VelaSettings) -> Outcome:
+        key = self.variant, settings
+        if key not in self._outcomes:
+            self._outcomes[key] = Outcome(
+                self.variant, examine(self.variant, settings, self._cases)
+            )
+        return self._outcomes[key]
+
+    def describe(self, settings: VelaSettings) -> Delegate:
+        """What is known of the stream for these settings. Raises if it must not be shipped."""
+        outcome = self._outcome(settings)
+        reason = None
+        if outcome.fault and not is_shippable(outcome):
+            raise failure(outcome, outcome.fault, settings, self._stem)
+        if outcome.fault:
+            reason = unverified_reason(outcome, outcome.fault, settings, self._stem)
+        elif not self._cases:
+            reason = "The TOSA reference model accepted no sample to compare the stream with."
+        cycles = self.variant.cycles_by_module(self.variant.compile(settings))
+        return Delegate(
+            tosa=self._tosa,
+            unverified_reason=reason,
+            repairs=self.variant.repairs,
+            layers=tuple(LayerCycles(module, count) for module, count in cycles.items()),
+        )

@@ -1,0 +1,75 @@
+"""What the user is told, and given, when a fault cannot be repaired."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from armsdk.errors import ArmsdkError, InputError, MiscompileError
+from armsdk.lower.compile.repair import Outcome
+from armsdk.lower.compile.tosa import DType, write_graph
+from armsdk.lower.compile.vela import VelaSettings
+from armsdk.lower.compile.verify import Fault, Symptom
+
+# The default of --max-steps. A stream that is this close is shipped, but not as verified.
+_TOLERATED_STEPS = 1
+
+
+def is_shippable(outcome: Outcome) -> bool:
+    """Whether the stream may still go to a device, where its outputs are compared in any case."""
+    fault = outcome.fault
+    if fault is None or fault.symptom is Symptom.NOT_MODELLED:
+        return True
+    # Only quantized values have steps: an index or a truth value is right or wrong.
+    outputs = outcome.variant.graph.outputs
+    quantized = all(value.dtype in (DType.INT8, DType.INT16) for value in outputs)
+    return quantized and fault.steps is not None and fault.steps <= _TOLERATED_STEPS
+
+
+def unverified_reason(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) -> str:
+    if fault.symptom is Symptom.NOT_MODELLED:
+        return f"The NPU model cannot run {_place(outcome)}: {fault.detail}"
+    return _wrong_stream(outcome, fault, settings, stem)
+
+
+def failure(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) -> ArmsdkError:
+    if fault.symptom is Symptom.WRONG:
+        message = _wrong_stream(outcome, fault, settings, stem)
+        return MiscompileError(f"{message} {_ADVICE}", stem.with_suffix(".tosa"))
+    return InputError(
+        f"Vela cannot compile {_place(outcome)} for {settings.npu}: {fault.detail.rstrip('.')}. "
+        f"{_save_reproducer(outcome, fault, settings, stem)} {_ADVICE}"
+    )
+
+
+_ADVICE = "Write that layer another way, or try another --precision or NPU."
+
+
+def _place(outcome: Outcome) -> str:
+    return outcome.site.culprit.label if outcome.site else "this graph"
+
+
+def _wrong_stream(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) -> str:
+    return (
+        f"Vela's command stream for {settings.npu} disagrees with the TOSA graph, first at "
+        f"{_place(outcome)}: {fault.detail}. No repair helped. "
+        f"{_save_reproducer(outcome, fault, settings, stem)}"
+    )
+
+
+def _save_reproducer(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) -> str:
+    """Write the smallest failing graph, and its data in the form that `armsdk simulate` takes."""
+    site = outcome.site
+    variant = site.variant if site else outcome.variant
+    case = next(iter(site.cases), None) if site else fault.case
+    graph_file = stem.with_suffix(".tosa")
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    graph_file.write_bytes(write_graph(replace(variant.source, inputs=variant.graph.inputs)))
+    saved = str(graph_file)
+    if case:
+        arrays = {f"input_{index}": array for index, array in enumerate(case.inputs)}
+        arrays |= {f"output_{index}": array for index, array in enumerate(case.expected)}
+        np.savez(stem.with_suffix(".npz"), allow_pickle=False, **arrays)
+        saved += f", with its inputs and the right outputs in {stem.name}.npz"
+    flags = " ".join(settings.without(*variant.disabled).flags)
+    return f"A minimal graph to send to Arm is {saved}; compile it with `vela {flags}`."

@@ -1,0 +1,78 @@
+"""A graph together with all that was done to it, or to Vela, to get a right stream."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from armsdk.lower.compile.tosa import Graph, Value, without_unused_inputs, write_graph
+from armsdk.lower.compile.vela import CompiledGraph, Feature, VelaError, VelaSettings, run_vela
+from armsdk.program.stream import SCRATCH_REGION, Stream, StreamTensor
+
+_ALIGNMENT = 16
+_STREAM_RANK = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    graph: Graph
+    # Vela is told that these are outputs too, so it must store them and cannot fuse across them.
+    pinned: tuple[Value, ...] = ()
+    disabled: tuple[Feature, ...] = ()
+    repairs: tuple[str, ...] = ()
+
+    @cached_property
+    def source(self) -> Graph:
+        """The graph as Vela gets it."""
+        graph = self.graph
+        pinned = [v for v in self.pinned if v in graph.producers and v not in graph.outputs]
+        return without_unused_inputs(replace(graph, outputs=(*graph.outputs, *pinned)))
+
+    @cached_property
+    def tosa(self) -> bytes:
+        return write_graph(self.source)
+
+    @cached_property
+    def _results(self) -> dict[VelaSettings, CompiledGraph | VelaError]:
+        return {}
+
+    def compile(self, settings: VelaSettings) -> CompiledGraph:
+        """Run Vela, once for each setting. The stream has exactly the graph's own interface."""
+        settings = settings.without(*self.disabled)
+        if settings not in self._results:
+            try:
+                compiled = run_vela(self.tosa, settings)
+                self._results[settings] = replace(compiled, stream=self._restore(compiled.stream))
+            except VelaError as error:
+                self._results[settings] = error
+        result = self._results[settings]
+        if isinstance(result, VelaError):
+            raise result
+        return result
+
+    def _restore(self, stream: Stream) -> Stream:
+        """Hide the pinned values, and make room for the inputs that nothing reads."""
+        source = self.source
+        if (len(stream.inputs), len(stream.outputs)) != (len(source.inputs), len(source.outputs)):
+            raise VelaError("it changed the number of inputs or outputs.")
+        places = dict(zip(source.inputs, stream.inputs, strict=True))
+        end = stream.scratch_size
+        for value in self.graph.inputs:
+            if value not in places:
+                shape = (1,) * (_STREAM_RANK - len(value.shape)) + value.shape
+                start = end + -end % _ALIGNMENT
+                places[value] = StreamTensor(SCRATCH_REGION, start, shape, value.dtype.bits // 8)
+                end = start + places[value].size
+        return replace(
+            stream,
+            scratch_size=end,
+            inputs=tuple(places[value] for value in self.graph.inputs),
+            outputs=stream.outputs[: len(self.graph.outputs)],
+        )
+
+    def cycles_by_module(self, compiled: CompiledGraph) -> dict[str, int]:
+        """Vela's estimate for each module, in the order of the graph."""
+        cycles: dict[str, int] = {}
+        for index, count in sorted(compiled.operator_cycles.items()):
+            position = index - len(self.source.constants)
+            module = self.source.operators[position].module if position >= 0 else ""
+            cycles[module] = cycles.get(module, 0) + count
+        return cycles

@@ -34,9 +34,8 @@ class Scale:
         """Scale exactly, however wide the product is."""
         multiplier, shift = np.asarray(self.multiplier), np.asarray(self.shift)
         most_multiplier, most_shift = int(multiplier.max()), int(shift.max())
-        if most_shift == 0:
-            if multiplier.size == 1 and most_multiplier == 1:
-                return values
+        if most_shift == 0 and most_multiplier == multiplier.size == 1:
+            return values
         most_product = magnitude(values) * most_multiplier
         if most_product + (1 << most_shift) + (1 << 30) < 1 << 63:
             return self._round(values * multiplier, shift)

@@ -16,9 +16,14 @@ def look_up(machine: Machine, offset: int, entry_type: np.dtype[Any], index: Val
     return _read(machine, offset, 256, entry_type)[index]
 
 
+def read_segments(machine: Machine, offset: int) -> Values:
+    """The start of each of 512 straight segments, and the rise over each."""
+    return _read(machine, offset, 1024, np.dtype("<i2")).reshape(512, 2).T
+
+
 def interpolate(machine: Machine, offset: int, index: Values) -> Values:
     """Follow 512 straight segments by a 16-bit index. The result has 7 bits of fraction."""
-    base, slope = _read(machine, offset, 1024, np.dtype("<i2")).reshape(512, 2).T
+    base, slope = read_segments(machine, offset)
     segment, fraction = index >> FRACTION_BITS, index & ((1 << FRACTION_BITS) - 1)
     result: Values = (base[segment] << FRACTION_BITS) + slope[segment] * fraction
     return result

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armsdk.npu import tables
+from armsdk.npu import curves, tables
 from armsdk.npu.bits import Values, decode, field
 from armsdk.npu.errors import ParseError, not_modelled
 from armsdk.npu.feature_map import FeatureMap
@@ -13,7 +13,7 @@ ROUNDINGS = {0: Rounding.DOUBLE, 1: Rounding.TO_ZERO, 2: Rounding.NATURAL}
 
 _ACCUMULATOR_BITS = {0: 32, 1: 40, 2: None}
 _FORCED_RANGES = {0: None, 2: np.dtype("u1"), 3: np.dtype("i1"), 5: np.dtype("i2")}
-_BUILT_IN_FUNCTIONS = {3: "tanh", 4: "sigmoid"}
+_BUILT_IN_FUNCTIONS = {3: curves.built_in_tanh, 4: curves.built_in_sigmoid}
 _TABLES = range(16, 24)
 _TABLE_SLOT_BYTES = 256
 _SMALL_SHARED_BUFFER = 16 * 1024  # Has no room set aside for tables.
@@ -77,7 +77,9 @@ class Output:
     def store(self, values: Values) -> None:
         """Finish values that are already scaled."""
         if self._function in _BUILT_IN_FUNCTIONS:
-            raise not_modelled(f"the built-in {_BUILT_IN_FUNCTIONS[self._function]}")
+            if self.map.dtype != np.int16 or self.map.zero_point:
+                raise not_modelled("the built-in tanh and sigmoid, except to symmetric int16")
+            values = _BUILT_IN_FUNCTIONS[self._function](values)
         registers = self._machine.registers
         forced = decode(_FORCED_RANGES, field(registers["activation"], 12, 3), "clipping range")
         limits = np.iinfo(self.map.dtype if forced is None else forced)
@@ -88,7 +90,7 @@ class Output:
             low = max(low, self.map.typed(registers["activation_min"]))
             high = min(high, self.map.typed(registers["activation_max"]))
         values = values.clip(low, high)
-        if self._function:
+        if self._function and self._function not in _BUILT_IN_FUNCTIONS:
             values = self._look_up(values - limits.min, limits.bits)
         self.map.write(np.broadcast_to(values, self.shape))
 

@@ -1,6 +1,7 @@
 """The elementwise unit."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from armsdk.npu.machine import Machine
 from armsdk.npu.scaling import magnitude
 from armsdk.npu.u85.output import Output, scale_register
 
+_MULTIPLY = 0
 _LEAKY_RELU = 5
 _SHIFT_RIGHT = 8
 _LOGICAL_SHIFT_RIGHT = 10
@@ -34,11 +36,14 @@ def _result(machine: Machine, output: Output, mode: int) -> Values:
         return scale.apply(_UNARY[mode](a))
 
     b = _operand(machine, "ifm2_scale", _read(machine, "ifm2"))
+    bits = FeatureMap(machine, "ifm").bits
+    if mode == _MULTIPLY and bits == 32:
+        # A 64-bit product is only shifted, whatever multiplier the register holds.
+        scale = replace(scale, multiplier=1)
     if mode == _SHIFT_RIGHT:
         return integers.shift_right(a, b, scale.rounding)
     if mode == _LOGICAL_SHIFT_RIGHT:
-        mask = (1 << FeatureMap(machine, "ifm").bits) - 1
-        return (a & mask) >> integers.checked_counts(b, 31)
+        return (a & ((1 << bits) - 1)) >> integers.checked_counts(b, 31)
     return scale.apply(decode(_BINARY, mode, "elementwise mode")(a, b))
 
 
@@ -74,7 +79,7 @@ _UNARY: dict[int, Callable[[Values], Values]] = {
     36: np.invert,
 }
 _BINARY: dict[int, Callable[[Values, Values], Values]] = {
-    0: np.multiply,
+    _MULTIPLY: np.multiply,
     1: np.add,
     2: np.subtract,
     3: np.minimum,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from armsdk.npu import tables
+from armsdk.npu import curves, tables
 from armsdk.npu.bits import Values, decode, field
 from armsdk.npu.errors import ParseError, not_modelled
 from armsdk.npu.feature_map import FeatureMap
@@ -25,7 +25,7 @@ _TRANSPOSES = {0: (0, 1, 2), 1: (1, 0, 2), 2: (0, 2, 1), 3: (1, 2, 0), 6: (2, 0,
 _BYTE_TABLES = {1: np.dtype("u1"), 4: np.dtype("i1"), 5: np.dtype("<i2"), 7: np.dtype("<i4")}
 _INTERPOLATE_TO_16_BITS = 8
 _INTERPOLATE_TO_32_BITS = 9
-_SYMMETRIC_TABLES = {10: "tanh", 11: "sigmoid"}
+_CURVES = {10: curves.tanh, 11: curves.sigmoid}
 
 
 def scale_register(machine: Machine, name: str) -> Scale:
@@ -92,6 +92,6 @@ class Output:
         if function in (_INTERPOLATE_TO_16_BITS, _INTERPOLATE_TO_32_BITS):
             fine = tables.interpolate(self._machine, 0, (values + (1 << 15)) & 0xFFFF)
             return fine if function == _INTERPOLATE_TO_32_BITS else tables.drop_fraction(fine)
-        if function in _SYMMETRIC_TABLES:
-            raise not_modelled(f"the {_SYMMETRIC_TABLES[function]} table mode")
+        if function in _CURVES:
+            return _CURVES[function](values, tables.read_segments(self._machine, 0))
         raise ParseError(f"{function} is not a valid activation function")

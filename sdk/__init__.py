@@ -1,1 +1,52 @@
-"""PyTorch to Arm Ethos-U firmware, with proof that the device computes the right tensors."""
+"""PyTorch to Arm Ethos-U firmware, with proof that the device computes the right tensors.
+
+The names in `__all__` are the public Python API. Submodules are not part of it.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from armsdk.errors import (
+    ArmsdkError,
+    DeviceError,
+    InputError,
+    MiscompileError,
+    MissingToolError,
+    ToolError,
+)
+
+if TYPE_CHECKING:
+    from armsdk.report.model import Report
+    from armsdk.workflow.device import Device
+    from armsdk.workflow.request import Options
+    from armsdk.workflow.steps import (
+        build_model,
+        deploy_model,
+        lower_model,
+        lower_to_tosa,
+        open_device,
+    )
+
+__all__ = [
+    "ArmsdkError",
+    "Device",
+    "DeviceError",
+    "InputError",
+    "MiscompileError",
+    "MissingToolError",
+    "Options",
+    "Report",
+    "ToolError",
+    "build_model",
+    "deploy_model",
+    "lower_model",
+    "lower_to_tosa",
+    "open_device",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, since the pytest plugin loads this package in every pytest run.
+    if name in __all__:
+        return getattr(import_module("armsdk.workflow.steps"), name)
+    raise AttributeError(f"module 'armsdk' has no attribute {name!r}")

@@ -20,3 +20,14 @@ def outside():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{folder} is absent")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_cache(tmp_path_factory, worker_id):
+    """One cache for the whole run, so that each model is lowered once over all workers."""
+    base = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(
+            "ARMSDK_CACHE_DIR", str((base if worker_id == "master" else base.parent) / "cache")
+        )
+        yield

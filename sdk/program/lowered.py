@@ -52,3 +52,12 @@ class Lowered(Struct, frozen=True, kw_only=True):
     cpu_operators: tuple[CpuOperator, ...] = ()
     trade_offs: tuple[TradeOff, ...] = ()
     notes: tuple[str, ...] = ()  # Warnings, and choices made for the user.
+
+    @property
+    def repairs(self) -> tuple[str, ...]:
+        return tuple(repair for delegate in self.delegates for repair in delegate.repairs)
+
+    @property
+    def unverified(self) -> tuple[str, ...]:
+        """Why each stream that could not be verified was not."""
+        return tuple(filter(None, (delegate.unverified_reason for delegate in self.delegates)))

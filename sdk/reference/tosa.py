@@ -3,20 +3,33 @@
 from collections.abc import Sequence
 
 import numpy as np
-from tosa_reference_model import GraphStatus, run
 
 from armsdk.errors import InputError, ToolError
 from armsdk.program.plan import Array
+from armsdk.worker import Worker, WorkerDiedError
 
 
 class UndefinedResultError(InputError):
-    """The data overflows the graph, and TOSA does not say what the result is."""
+    """TOSA does not say what the graph gives for this data."""
 
 
 def run_tosa(graph: bytes, inputs: Sequence[Array]) -> list[Array]:
     """Give the graph's outputs. Inputs and outputs are in the order of the serialized graph."""
     try:
-        outputs, status = run(graph, [np.array(array, order="C") for array in inputs])
+        outputs: list[Array] = _worker.call(graph, [np.array(x, order="C") for x in inputs])
+    except WorkerDiedError:
+        raise UndefinedResultError(
+            "The TOSA reference model crashed, as it does on an index out of range or an integer "
+            "division by zero. Check the inputs for those."
+        ) from None
+    return outputs
+
+
+def _run_here(graph: bytes, inputs: list[Array]) -> list[Array]:
+    from tosa_reference_model import GraphStatus, run
+
+    try:
+        outputs, status = run(graph, inputs)
     except (ValueError, RuntimeError) as error:
         raise ToolError(f"The TOSA reference model could not run a graph: {error}") from error
     if status == GraphStatus.TOSA_UNPREDICTABLE:
@@ -27,3 +40,6 @@ def run_tosa(graph: bytes, inputs: Sequence[Array]) -> list[Array]:
     if status != GraphStatus.TOSA_VALID:
         raise ToolError("The TOSA reference model found a graph to be invalid.")
     return list(outputs)
+
+
+_worker = Worker(__name__, _run_here.__name__)

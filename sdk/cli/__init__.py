@@ -1,0 +1,55 @@
+"""The `armsdk` command."""
+
+import signal
+import sys
+import traceback
+from typing import NoReturn
+
+import click
+
+from armsdk.cli.facts import boards, cmake_dir, doctor, inspect
+from armsdk.cli.model_commands import build, deploy, lower
+from armsdk.cli.simulation import run, simulate
+from armsdk.errors import ArmsdkError
+
+_INTERRUPTED = 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="armsdk")
+def armsdk() -> None:
+    """Take a PyTorch model to Arm Ethos-U firmware, and check what the device computes.
+
+    \b
+    Exit status: 0 done (deploy: compared and passed), 1 outputs differ or a threshold was missed,
+    2 bad input or request, 3 a tool or the device failed, 4 nothing to compare with.
+    """
+
+
+for _command in (deploy, lower, build, inspect, simulate, run, boards, doctor, cmake_dir):
+    armsdk.add_command(_command)
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
+    sys.exit(run_command(sys.argv[1:]))
+
+
+def run_command(arguments: list[str]) -> int:
+    """Give the exit status. Whatever goes wrong is one message, and never status 0 or 1."""
+    try:
+        return int(armsdk.main(arguments, "armsdk", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return 2
+    except click.Abort:
+        click.echo("Interrupted.", err=True)
+        return _INTERRUPTED
+    except Exception as error:
+        if {"-v", "--verbose"} & set(arguments):
+            traceback.print_exc()
+        if isinstance(error, ArmsdkError):
+            click.echo(f"Error: {error}", err=True)
+            return error.exit_status
+        click.echo(f"Error: unexpected {type(error).__name__}: {error}. -v shows where.", err=True)
+        return ArmsdkError.exit_status

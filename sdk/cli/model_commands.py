@@ -1,0 +1,135 @@
+"""The commands that take a MODEL: deploy, lower and build."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from armsdk.boards import board_files
+from armsdk.cli import flags
+from armsdk.cli.project import choose, refuse_to_overwrite
+from armsdk.data.files import save_outputs
+from armsdk.errors import ArmsdkError, InputError
+from armsdk.generate import write_board_support
+from armsdk.output_files import write_whole
+from armsdk.report.model import stopped_run_json
+from armsdk.report.terminal import print_pairs, print_report, print_trade_offs
+from armsdk.report.text import lowering_remarks
+from armsdk.sizes import format_size
+from armsdk.workflow import steps
+from armsdk.workflow.build import build as build_firmware
+from armsdk.workflow.build import build_library, open_workspace, write_depfile
+from armsdk.workflow.prepare import Prepared, prepare
+from armsdk.workflow.request import DEFAULT_BOARD, Options, choose_board, make_request
+
+optional_model = click.argument("model", type=flags.FILE, required=False)
+
+
+@click.command()
+@optional_model
+@flags.lowering
+@flags.firmware
+@flags.running
+@click.option("--save-outputs", "outputs_file", type=flags.FILE, help="Save what the device gave.")
+@flags.json_file
+@flags.html_file
+def deploy(
+    model: Path | None,
+    outputs_file: Path | None,
+    json_file: Path | None,
+    html_file: Path | None,
+    **given: Any,
+) -> int:
+    """Lower, build, run and compare, ending in a verdict.
+
+    MODEL is a .py, .pt2, .pte or .bpte file. Without it: the one in [tool.armsdk] of
+    pyproject.toml, or else the built-in example.
+    """
+
+    def write_stopped(error: ArmsdkError | None) -> None:
+        if json_file:
+            write_whole(json_file, stopped_run_json(error))
+
+    model, options = choose(model, given)
+    refuse_to_overwrite(model, options, outputs_file, json_file, html_file)
+    write_stopped(None)
+    try:
+        report = steps.deploy_model(model, **options)
+    except ArmsdkError as error:
+        write_stopped(error)
+        raise
+    print_report(report, with_trade_offs=_asks_for_trade_offs(options))
+    if outputs_file and report.device_outputs:
+        save_outputs(outputs_file, report.device_outputs)
+    if json_file:
+        write_whole(json_file, report.to_json())
+    return report.exit_status
+
+
+@click.command()
+@optional_model
+@click.option("-o", "--output", type=flags.FILE, required=True, help="The file to write.")
+@click.option("--tosa", type=click.Choice(["int", "fp"]), help="Write TOSA, for no board.")
+@flags.lowering
+def lower(
+    model: Path | None, output: Path, tosa: Literal["int", "fp"] | None, **given: Any
+) -> None:
+    """Lower MODEL to a .pte file, or to a .tosa file."""
+    model, options = choose(model, given)
+    refuse_to_overwrite(model, options, output)
+    if tosa:
+        if given["board"] or given["npu"]:
+            raise InputError("--tosa takes the place of a board. Leave out --board and --npu.")
+        data = steps.lower_to_tosa(model, tosa, **options)
+    else:
+        request = steps.unlowered_request(model, options)
+        prepared = prepare(request, open_workspace(request), with_evidence=False)
+        _print_lowering(prepared, options)
+        data = prepared.pte
+    write_whole(output, data)
+    click.echo(f"Wrote {output} ({format_size(len(data))})")
+
+
+@click.command()
+@optional_model
+@flags.lowering
+@flags.firmware
+@click.option("--library", metavar="NAME", hidden=True)
+@click.option("--depfile", type=flags.FILE, hidden=True)
+@click.option("--board-support", is_flag=True, hidden=True)
+def build(
+    model: Path | None, library: str | None, depfile: Path | None, board_support: bool, **given: Any
+) -> None:
+    """Generate the CMake project in --build-dir, and build firmware.elf there."""
+    # The hidden flags are how the CMake package calls armsdk.
+    board_name = given["board"] or DEFAULT_BOARD
+    if board_support:
+        board = choose_board(board_name, given["npu"], given["memory_mode"])
+        board = board.for_runner(given["runner"] or board.runners[0])
+        write_board_support(board, given["build_dir"], board_files(board_name))
+        return
+    model, options = choose(model, given)
+    request = make_request(model, options)
+    if library is None:
+        workspace = open_workspace(request)
+        prepared = prepare(request, workspace, with_evidence=False)
+        _print_lowering(prepared, options)
+        click.echo(f"Built {build_firmware(request, workspace, prepared).elf}")
+        return
+    prepared = build_library(request, library)
+    _print_lowering(prepared, options)
+    if depfile:
+        sources = [model, *prepared.dependencies.files, *board_files(board_name), *request.kernels]
+        sources += map(Path, filter(None, [request.calibration, request.board.npu.vela_config]))
+        write_depfile(depfile, request.build_dir / f"{library}.stamp", sources)
+
+
+def _asks_for_trade_offs(options: Options) -> bool:
+    return any(key in options for key in ("optimize", "sram_budget", "verbose"))
+
+
+def _print_lowering(prepared: Prepared, options: Options) -> None:
+    if prepared.lowered:
+        if _asks_for_trade_offs(options):
+            print_trade_offs(prepared.lowered.trade_offs)
+        print_pairs(lowering_remarks(prepared.lowered))

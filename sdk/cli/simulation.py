@@ -1,0 +1,70 @@
+"""The commands that use the simulator by itself: simulate and run."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from armsdk.cli import flags
+from armsdk.cli.project import refuse_to_overwrite
+from armsdk.data.files import save_outputs
+from armsdk.errors import InputError
+from armsdk.report.text import count_of
+from armsdk.sim import run_elf
+from armsdk.workflow.raw_stream import simulate_file
+from armsdk.workflow.request import choose_board
+
+_DEFAULT_RUN_SECONDS = 60.0
+
+
+@click.command()
+@click.argument("file", type=flags.FILE)
+@click.option("--inputs", type=flags.FILE, help="Raw integers.  [input_0... in FILE]")
+@click.option("--save-outputs", "outputs_file", type=flags.FILE, help="Save the raw outputs.")
+@flags.verbose
+def simulate(file: Path, inputs: Path | None, outputs_file: Path | None, verbose: bool) -> int:
+    """Run Vela's raw output, FILE.npz, on the NPU model alone.
+
+    If FILE holds its own inputs and expected_0..., the outputs must equal those.
+    """
+    refuse_to_overwrite(file, {"inputs": inputs}, outputs_file)
+    result = simulate_file(file, inputs)
+    click.echo(f"Ran {count_of(len(result.outputs), 'sample')} on the model of {result.npu}.")
+    if outputs_file:
+        save_outputs(outputs_file, result.outputs)
+        click.echo(f"Wrote {outputs_file}")
+    if result.matches is not None:
+        click.echo(f"The outputs {'equal' if result.matches else 'DIFFER from'} those in {file}.")
+    return 1 if result.matches is False else 0
+
+
+@click.command()
+@click.argument("elf", type=flags.FILE)
+@flags.board
+@flags.simulator
+@flags.verbose
+def run(
+    elf: Path,
+    board: str | None,
+    npu: str | None,
+    timeout: float | None,
+    debug_port: int | None,
+    verbose: bool,
+) -> int:
+    """Run your own firmware, ELF, on the simulator and show its UART.
+
+    The exit status is 0 if its main returns 0, and 1 if it returns anything else.
+    """
+
+    def show(data: bytes) -> None:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+
+    if timeout is not None and not 0 < timeout < 1e6:
+        raise InputError(f"--timeout cannot be {timeout}.")
+    chosen = choose_board(board, npu, None)
+    seconds = timeout or _DEFAULT_RUN_SECONDS
+    status = run_elf(elf, chosen, show, timeout=seconds, debug_port=debug_port)
+    if status:
+        click.echo(f"The program ended with status {status}.", err=True)
+    return 1 if status else 0

@@ -1,0 +1,1 @@
+"""Users' tensors, from files or from Python, as samples that fit a model."""

@@ -1,0 +1,49 @@
+"""What a model file read while it ran, as facts that can be checked again without running it."""
+
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+from armsdk.digest import digest, file_digest
+
+
+class Dependencies(Struct, frozen=True, kw_only=True):
+    paths: dict[str, str] = {}  # To a content hash, "folder" or "absent".
+    listings: dict[str, str] = {}  # Folder to a hash of its names.
+    environment: dict[str, str | None] = {}  # Name to a hash of its value.
+    # False if the file may have read something unseen, through native code or another process.
+    complete: bool = True
+
+    @property
+    def files(self) -> list[Path]:
+        return [Path(p) for p, state in self.paths.items() if state not in ("folder", "absent")]
+
+    def still_hold(self) -> bool:
+        return (
+            self.complete
+            and all(path_state(path) == state for path, state in self.paths.items())
+            and all(listing_state(path) == state for path, state in self.listings.items())
+            and all(variable_state(name) == state for name, state in self.environment.items())
+        )
+
+
+def path_state(path: str) -> str:
+    try:
+        if Path(path).is_file():
+            return file_digest(Path(path))
+        return "folder" if Path(path).is_dir() else "absent"
+    except OSError:
+        return "absent"
+
+
+def listing_state(folder: str) -> str:
+    try:
+        return digest(sorted(os.fsencode(entry.name) for entry in Path(folder).iterdir()))
+    except OSError:
+        return "absent"
+
+
+def variable_state(name: str) -> str | None:
+    """A hash, because values may be secrets and the cache is on disk."""
+    return digest(os.fsencode(os.environ[name])) if name in os.environ else None

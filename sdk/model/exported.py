@@ -1,0 +1,91 @@
+"""An exported model with its data: what lowering starts from."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
+
+from armsdk.data.samples import as_array
+from armsdk.digest import digest
+from armsdk.errors import InputError
+from armsdk.model.dependencies import Dependencies
+from armsdk.program.interface import TensorSpec
+from armsdk.program.plan import Sample
+
+
+@dataclass(frozen=True)
+class Model:
+    program: ExportedProgram
+    example: Sample | None
+    calibration: list[Sample] | None = None
+    passes: tuple[Any, ...] = ()
+    notes: tuple[str, ...] = ()
+    dependencies: Dependencies = field(default_factory=Dependencies)
+
+    @property
+    def input_specs(self) -> list[TensorSpec]:
+        return input_specs(self.program)
+
+    def fingerprint(self) -> str:
+        """A hash of the graph, its weights and the names that reports show."""
+        graphs = [
+            (
+                node.format_node(),
+                node.meta.get("stack_trace"),
+                str(node.meta.get("nn_module_stack")),
+            )
+            for module in self.program.graph_module.modules()
+            if isinstance(module, torch.fx.GraphModule)
+            for node in module.graph.nodes
+        ]
+        stored = {**self.program.state_dict, **self.program.constants}
+        tensors = {
+            name: (as_array(value), value.stride())
+            for name, value in stored.items()
+            if isinstance(value, torch.Tensor)
+        }
+        inputs = [(spec.shape, str(spec.dtype)) for spec in self.input_specs]
+        signature = str(self.program.graph_signature)
+        return digest(self.program.graph_module.code, graphs, signature, tensors, inputs)
+
+    def run_float(self, samples: Sequence[Sample]) -> list[Sample]:
+        """Run the samples in order, from the model's first state."""
+        module = copy.deepcopy(self.program.module(check_guards=False))
+        try:
+            with torch.no_grad():
+                return [self._run(module, sample) for sample in samples]
+        except (IndexError, RuntimeError) as error:
+            raise InputError(f"PyTorch cannot run the model on these inputs: {error}") from error
+
+    def _run(self, module: torch.nn.Module, sample: Sample) -> Sample:
+        tensors = [torch.tensor(array) for array in sample]
+        args, kwargs = pytree.tree_unflatten(tensors, self.program.call_spec.in_spec)
+        outputs = pytree.tree_leaves(module(*args, **kwargs))
+        return tuple(as_array(out).copy() for out in outputs if isinstance(out, torch.Tensor))
+
+
+def input_specs(program: ExportedProgram) -> list[TensorSpec]:
+    values = {node.name: node.meta.get("val") for node in program.graph.nodes}
+    specs = []
+    for index, name in enumerate(program.graph_signature.user_inputs):
+        value = values.get(name)
+        if not isinstance(value, torch.Tensor):
+            raise InputError(
+                f"Input {index} of the model is {name!r}, not a tensor. "
+                "Make it an attribute of the module."
+            )
+        if not all(isinstance(extent, int) for extent in value.shape):
+            raise InputError(
+                f"Input {index} of the model has a dynamic shape, and firmware needs fixed ones. "
+                "Export the model without dynamic_shapes."
+            )
+        dtype = as_array(torch.empty(0, dtype=value.dtype)).dtype
+        specs.append(TensorSpec(tuple(value.shape), np.dtype(dtype)))
+    if not specs:
+        raise InputError("The model has no inputs. It needs at least one tensor.")
+    return specs

@@ -1,0 +1,50 @@
+"""Tells the CPU operators that only convert inputs and outputs from those that compute."""
+
+from collections.abc import Iterator
+
+from armsdk.program.plan import Buffer, KernelCall, Program, Tensor
+
+QUANTIZE = "quantized_decomposed::quantize_per_tensor"
+DEQUANTIZE = "quantized_decomposed::dequantize_per_tensor"
+# These keep every value, and change at most where it is in memory.
+_MOVES = frozenset(
+    {
+        "aten::clone",
+        "aten::permute_copy",
+        "aten::view_copy",
+        "dim_order_ops::_clone_dim_order",
+        "dim_order_ops::_to_dim_order_copy",
+    }
+)
+
+
+def computing_kernels(program: Program) -> list[KernelCall]:
+    """The CPU operators other than input and output conversion."""
+    converting = {
+        id(call) for port in program.outputs for call in output_chain(port.tensor, program)
+    }
+    converted: set[Buffer] = {port.tensor.buffer for port in program.inputs}
+    for call in program.kernels:
+        if (call.operator == QUANTIZE or _is_move(call)) and call.inputs[0].buffer in converted:
+            converting.add(id(call))
+            converted.add(call.outputs[0].buffer)
+    return [call for call in program.kernels if id(call) not in converting]
+
+
+def cpu_operator_names(program: Program) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(call.operator for call in computing_kernels(program)))
+
+
+def output_chain(tensor: Tensor, program: Program) -> Iterator[KernelCall]:
+    """The moves and dequantization that end in this output, last first."""
+    for step in reversed(program.steps):
+        if all(output.buffer is not tensor.buffer for output in step.outputs):
+            continue
+        if not isinstance(step, KernelCall) or not (step.operator == DEQUANTIZE or _is_move(step)):
+            return
+        yield step
+        tensor = step.inputs[0]
+
+
+def _is_move(call: KernelCall) -> bool:
+    return call.operator in _MOVES and call.inputs[0].dtype == call.outputs[0].dtype

@@ -1,0 +1,1 @@
+"""What a run found, as data, on the terminal and as a page."""

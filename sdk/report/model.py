@@ -1,0 +1,128 @@
+"""The report of a deployment. Its fields are those of the JSON file, and are only ever added to."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from armsdk.errors import ArmsdkError, DeviceError, MiscompileError
+from armsdk.program.lowered import CpuOperator, TradeOff
+from armsdk.program.plan import Sample
+from armsdk.reference.compare import Element
+
+SCHEMA = 1
+
+Verdict = Literal["pass", "fail", "unverified"]
+Blame = Literal["quantization", "compiler", "device"]
+
+_EXIT_STATUSES = {"pass": 0, "fail": 1, "unverified": 4}
+
+
+class Histogram(Struct, frozen=True):
+    """Counts of the device's error against float. There is one more edge than counts."""
+
+    edges: tuple[float, ...]
+    counts: tuple[int, ...]
+
+
+class OutputReport(Struct, frozen=True, kw_only=True):
+    name: str
+    shape: tuple[int, ...]
+    scale: float | None  # One quantization step; None if the output is not quantized.
+    max_steps: int | None  # None if there was nothing to compare with.
+    sqnr_db: float | None
+    worst: tuple[Element, ...] = ()
+    histogram: Histogram | None = None
+
+
+class MemoryReport(Struct, frozen=True, kw_only=True):
+    name: str
+    used: int
+    size: int
+    parts: dict[str, int]
+
+
+class TaskAccuracy(Struct, frozen=True, kw_only=True):
+    """Top-1 of the first output, as fractions."""
+
+    count: int
+    device_top1: float
+    float_top1: float | None
+    agreement: float | None
+
+
+class Layer(Struct, frozen=True, kw_only=True):
+    """One module's part in the model's error and cost."""
+
+    module: str
+    kind: str
+    runs_on: Literal["npu", "cpu"]
+    precision: str
+    sqnr_db: float | None  # Against float, with the error of all earlier layers in it.
+    own_sqnr_db: float | None  # Against the float layer on the very same input.
+    clipped: float  # The fraction of float values outside the quantized range.
+    cycles_estimate: int
+
+
+class Analysis(Struct, frozen=True, kw_only=True):
+    layers: tuple[Layer, ...]
+    sqnr_db: float | None  # Of the worst output.
+    advice: tuple[str, ...]
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    verdict: Verdict
+    blame: Blame | None = None
+    reasons: tuple[str, ...] = ()  # Why the verdict is not a pass.
+    model: str
+    board: str
+    npu: str
+    memory_mode: str | None
+    runner: str
+    samples: int
+    outputs: tuple[OutputReport, ...]
+    accuracy: TaskAccuracy | None = None
+    delegates: int
+    cpu_ops: tuple[str, ...]
+    cpu_layers: tuple[CpuOperator, ...] = ()
+    repairs: tuple[str, ...] = ()
+    unverified_streams: tuple[str, ...] = ()
+    npu_cycles_estimate: int | None
+    npu_cycles_measured: int | None = None
+    cpu_instructions: int | None
+    ram_bytes: int
+    sram_bytes: int
+    code_bytes: int
+    memory: tuple[MemoryReport, ...] = ()
+    trade_offs: tuple[TradeOff, ...] = ()
+    analysis: Analysis | None = None
+    notes: tuple[str, ...] = ()
+    build_dir: str
+    build_hash: str
+    device_outputs: list[Sample] = []  # In the model's own form. Not in the JSON file.
+
+    @property
+    def exit_status(self) -> int:
+        return _EXIT_STATUSES[self.verdict]
+
+    def to_json(self) -> bytes:
+        fields = msgspec.structs.asdict(self)
+        del fields["device_outputs"]
+        if self.blame is None:
+            del fields["blame"]
+        return as_json(fields)
+
+
+def stopped_run_json(error: ArmsdkError | None) -> bytes:
+    """The report of a run that reached no comparison. It takes the place of any older PASS."""
+    fields: dict[str, Any] = {"schema": SCHEMA, "verdict": "unverified"}
+    if isinstance(error, MiscompileError | DeviceError):
+        fields["verdict"] = "fail"
+        fields["blame"] = "device" if isinstance(error, DeviceError) else "compiler"
+    fields["reasons"] = [str(error) if error else "The run did not finish."]
+    return as_json(fields)
+
+
+def as_json(value: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"

@@ -1,0 +1,1 @@
+"""Lower, build, run and compare, with the cache and the build directory."""

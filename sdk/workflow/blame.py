@@ -1,0 +1,34 @@
+"""Finds out whether the compiler or the device is behind wrong outputs."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+from armsdk.deploy import RunnerSettings
+from armsdk.errors import ArmsdkError
+from armsdk.program.plan import Sample
+from armsdk.report.model import Blame
+from armsdk.workflow.target import Target
+
+
+def find_culprit(
+    target: Target, inputs: list[Sample], is_right: Callable[[list[Sample]], bool]
+) -> tuple[Blame, str]:
+    """`inputs` are all that the device was given since its state was last reset."""
+    firmware = target.firmware
+    image = firmware.elf.read_bytes()
+    if any(call.stream.constants not in image for call in firmware.program.delegates):
+        return "device", f"{firmware.elf} does not hold the weights that were compiled."
+    if target.settings.runner == "sim":
+        return (
+            "compiler",
+            "This is the simulator, so the compiled model itself computes these values.",
+        )
+    try:
+        log = target.log.with_name("simulator.log")
+        with closing(Target(firmware, RunnerSettings(runner="sim"), log)) as simulator:
+            outputs = [simulator.run(sample) for sample in inputs]
+    except ArmsdkError as error:
+        return "device", f"The compiler is not ruled out: the simulator could not run this. {error}"
+    if is_right(outputs):
+        return "device", "The same firmware gives the right outputs on the simulator."
+    return "compiler", "The same firmware gives wrong outputs on the simulator too."

@@ -1,0 +1,69 @@
+"""Turns a prepared model into firmware, or into a library for the user's own CMake build."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from armsdk.errors import InputError
+from armsdk.generate import Firmware, build_firmware, generated_names, plan_memory, write_library
+from armsdk.output_files import write_whole
+from armsdk.program.conversions import cpu_operator_names
+from armsdk.sizes import format_size
+from armsdk.workflow.prepare import Prepared, prepare
+from armsdk.workflow.request import Request
+from armsdk.workflow.workspace import Workspace
+
+
+def open_workspace(request: Request, name: str = "model") -> Workspace:
+    return Workspace(request, generated_names(name))
+
+
+def build(request: Request, workspace: Workspace, prepared: Prepared) -> Firmware:
+    _check_limits(request, prepared)
+    if prepared.lowered:
+        write_whole(workspace.pte, prepared.pte)
+    workspace.progress("Building the firmware")
+    firmware = build_firmware(
+        prepared.program,
+        request.board.for_runner(request.runner.runner),
+        workspace.folder,
+        workspace.log,
+        kernel_sources=request.kernels,
+    )
+    workspace.record(firmware.build_hash)
+    return firmware
+
+
+def build_library(request: Request, name: str) -> Prepared:
+    """Write the sources of the model alone, without start-up code, UART or main."""
+    workspace = open_workspace(request, name)
+    prepared = prepare(request, workspace, with_evidence=False)
+    _check_limits(request, prepared)
+    write_library(
+        prepared.program, request.board, workspace.folder, name, kernel_sources=request.kernels
+    )
+    return prepared
+
+
+def write_depfile(path: Path, target: Path, sources: Iterable[Path]) -> None:
+    """Tell Make or Ninja which files `target` was made from."""
+    escapes = str.maketrans({" ": r"\ ", "#": r"\#", "$": "$$"})
+
+    def escaped(file: Path) -> str:
+        return file.absolute().as_posix().translate(escapes)
+
+    rule = " \\\n  ".join([f"{escaped(target)}:", *sorted(set(map(escaped, sources)))])
+    write_whole(path, f"{rule}\n".encode(errors="surrogateescape"))
+
+
+def _check_limits(request: Request, prepared: Prepared) -> None:
+    """Lowering meets these limits itself. A .pte from elsewhere can only be held to them."""
+    if request.lowering.require_npu and (names := cpu_operator_names(prepared.program)):
+        raise InputError(f"--require-npu: these operators run on the CPU: {', '.join(names)}.")
+    budget = request.lowering.sram_budget
+    if budget is not None:
+        needed = plan_memory(prepared.program, request.board).sram_bytes
+        if needed > budget:
+            raise InputError(
+                f"{request.model_name} needs {format_size(needed)} ({needed} bytes) of SRAM, "
+                f"which is more than the --sram-budget of {format_size(budget)}."
+            )

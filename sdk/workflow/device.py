@@ -1,0 +1,109 @@
+"""A deployed model: runs inputs on the target and compares what comes back."""
+
+from types import TracebackType
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from armsdk.errors import InputError
+from armsdk.npu import NotModelledError
+from armsdk.program.plan import Array, Sample
+from armsdk.report.model import Report
+from armsdk.report.text import describe_failure
+from armsdk.workflow.blame import find_culprit
+from armsdk.workflow.evidence import Evidence, ModelReference
+from armsdk.workflow.prepare import Prepared, read_expected, read_inputs
+from armsdk.workflow.reporting import make_report
+from armsdk.workflow.request import Request
+from armsdk.workflow.target import Target
+from armsdk.workflow.verdict import Judge, Judgement
+
+
+class Device:
+    """A model on the simulator, an FVP or a board. Tensors are in the model's own form.
+
+    `report` holds the verdict on the inputs that the model was deployed with.
+    """
+
+    def __init__(self, request: Request, prepared: Prepared, target: Target) -> None:
+        self._program = prepared.program
+        self._target = target
+        self._judge = Judge(prepared.program, request.max_steps, request.min_sqnr)
+        self._reference = prepared.lowered and ModelReference(prepared.program, prepared.lowered)
+        # For a model with state: the inputs since the last reset, and how many the reference saw.
+        self._history: list[Sample] = []
+        self._referenced = 0
+        self.reset()
+        outputs, judgement = self._check_deployment(prepared.evidence)
+        self.report: Report = make_report(request, prepared, target, outputs, judgement)
+        self.reset()
+
+    def run(self, *inputs: Any) -> tuple[Array, ...]:
+        """Run one inference, and give the device's outputs."""
+        return self._run(self._one_sample(inputs))
+
+    def assert_matches(self, *inputs: Any, expected: Any = None) -> None:
+        """Run one inference. It must match the integer reference, and `expected` if given."""
+        __tracebackhide__ = True
+        sample = self._one_sample(inputs)
+        evidence = Evidence(inputs=[sample])
+        if expected is not None:
+            evidence = replace(evidence, expected=read_expected(expected, self._program, 1))
+        outputs = self._run(sample)
+        if self._reference:
+            unseen = self._history[self._referenced :] or [sample]
+            evidence = replace(evidence, reference=self._reference.run(unseen)[-1:])
+            self._referenced = len(self._history)
+        found = self._compare([outputs], evidence)
+        if found.verdict != "pass":
+            raise AssertionError(describe_failure(found.reasons, found.blame, found.outputs))
+
+    def reset(self) -> None:
+        """Put the model's state back to its first value."""
+        if self._program.has_state and self._target.is_usable:
+            self._target.reset()
+        if self._reference:
+            self._reference.reset()
+        self._history, self._referenced = [], 0
+
+    def close(self) -> None:
+        """Stop the simulator or FVP, or let go of the board."""
+        self._target.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def _one_sample(self, inputs: tuple[Any, ...]) -> Sample:
+        samples = read_inputs([inputs], self._program)
+        if len(samples) != 1:
+            raise InputError(f"Give one sample at a time; these inputs hold {len(samples)}.")
+        return samples[0]
+
+    def _run(self, sample: Sample) -> Sample:
+        outputs = self._target.run(sample)
+        if self._program.has_state:
+            self._history.append(sample)
+        return outputs
+
+    def _check_deployment(self, evidence: Evidence) -> tuple[list[Sample], Judgement]:
+        try:
+            outputs = [self._run(sample) for sample in evidence.inputs]
+        except NotModelledError as error:
+            reason = f"The simulator cannot run this model, though an FVP or a board may: {error}"
+            return [], Judgement("unverified", (), reasons=(reason,))
+        return outputs, self._compare(outputs, evidence)
+
+    def _compare(self, outputs: list[Sample], evidence: Evidence) -> Judgement:
+        replay = self._history or evidence.inputs
+        return self._judge.judge(
+            outputs,
+            evidence,
+            lambda is_right: find_culprit(
+                self._target, replay, lambda replayed: is_right(replayed[-len(outputs) :])
+            ),
+        )

@@ -1,0 +1,108 @@
+"""The stages that need torch: load the model, lower it, and run it on the host."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from armsdk.data.samples import read_samples
+from armsdk.errors import InputError, ToolError
+from armsdk.model.exported import Model
+from armsdk.model.load import load_model
+from armsdk.options import LowerOptions
+from armsdk.program.interface import model_spec
+from armsdk.program.lowered import Lowered
+from armsdk.program.plan import Program, Sample
+from armsdk.program.reader import read_program
+from armsdk.workflow.cache import board_key, cached
+from armsdk.workflow.evidence import Evidence, ModelReference, Outcome
+from armsdk.workflow.request import Request
+from armsdk.workflow.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Job:
+    """A loaded model with the data that the request chose for it."""
+
+    model: Model
+    calibration: list[Sample]
+    inputs: list[Sample]
+    request: Request
+    workspace: Workspace
+
+    @classmethod
+    def load(cls, request: Request, workspace: Workspace) -> "Job":
+        model = load_model(request.model, request.inputs)
+        example = [model.example] if model.example else None
+        calibration, inputs = model.calibration or example, example
+        if request.calibration is not None:
+            calibration = read_samples(request.calibration, model.input_specs, "calibration")
+        if request.inputs is not None:
+            inputs = read_samples(request.inputs, model.input_specs, "inputs")
+        if calibration is None:
+            raise InputError(f"{request.model_name} holds no example inputs. Give --calibration.")
+        if calibration is example:
+            read_samples(example, model.input_specs, "calibration")  # Refuses NaN and infinity.
+        return cls(model, calibration, inputs or calibration[:1], request, workspace)
+
+    @property
+    def passes(self) -> tuple[Any, ...]:
+        return (*self.model.passes, *self.request.passes)
+
+    def lower(self, options: LowerOptions) -> Lowered:
+        def compute() -> Lowered:
+            self.workspace.progress("Starting ExecuTorch")
+            from armsdk.lower.pipeline import lower
+
+            return lower(
+                self.model.program,
+                self.calibration,
+                self.request.board,
+                options,
+                artifacts=self.workspace.folder,
+                passes=self.passes,
+                progress=self.workspace.progress,
+            )
+
+        if self.passes:  # What a function does cannot be hashed.
+            return compute()
+        key = (self.model.fingerprint(), self.calibration, board_key(self.request.board), options)
+        return cached(key, Lowered, compute)
+
+    def lower_to_tosa(self, profile: Literal["int", "fp"]) -> bytes:
+        self.workspace.progress("Lowering to TOSA")
+        from armsdk.lower.pipeline import lower_to_tosa
+
+        program, options = self.model.program, self.request.lowering
+        return lower_to_tosa(program, self.calibration, profile, options, passes=self.passes)
+
+    def evidence(self, lowered: Lowered, inputs: list[Sample]) -> Evidence:
+        program = read_program(lowered.pte)
+        exact = self.model.run_float(inputs)
+        _check_outputs_match(program, exact[0])
+        return Evidence(
+            inputs=inputs, reference=ModelReference(program, lowered).run(inputs), exact=exact
+        )
+
+
+def lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: bool) -> Outcome:
+    job = Job.load(request, workspace)
+    lowered = job.lower(request.lowering)
+    evidence = Evidence()
+    if with_evidence:
+        workspace.progress("Computing the float and integer references")
+        evidence = job.evidence(lowered, job.inputs)
+    return Outcome(
+        lowered=replace(lowered, notes=(*job.model.notes, *lowered.notes)),
+        evidence=evidence,
+        dependencies=job.model.dependencies,
+    )
+
+
+def _check_outputs_match(program: Program, exact: Sample) -> None:
+    lowered_shapes = [model_spec(port).shape for port in program.outputs]
+    if lowered_shapes != [array.shape for array in exact]:
+        raise ToolError(
+            f"Lowering changed the model's outputs from {[array.shape for array in exact]} "
+            f"to {lowered_shapes}."
+        )

@@ -1,0 +1,142 @@
+"""From a request to a .pte and the tensors that the device's outputs will be compared with."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from armsdk.data.samples import Data, Role, read_samples
+from armsdk.errors import InputError
+from armsdk.model.dependencies import Dependencies, path_state, variable_state
+from armsdk.program.bundled import Bundle, is_bundle, read_bundle
+from armsdk.program.interface import TensorSpec, from_device, model_spec
+from armsdk.program.lowered import Lowered
+from armsdk.program.plan import Array, Port, Program, Sample
+from armsdk.program.reader import read_program
+from armsdk.workflow.cache import board_key, cached
+from armsdk.workflow.evidence import Evidence, Outcome
+from armsdk.workflow.request import Request
+from armsdk.workflow.task_accuracy import read_labels
+from armsdk.workflow.workspace import Workspace
+
+
+@dataclass
+class Prepared:
+    pte: bytes
+    program: Program
+    evidence: Evidence
+    lowered: Lowered | None = None  # None for a .pte that was made elsewhere.
+    notes: tuple[str, ...] = ()
+    dependencies: Dependencies = field(default_factory=Dependencies)
+    labels: Array | None = None
+
+
+def prepare(request: Request, workspace: Workspace, *, with_evidence: bool) -> Prepared:
+    if request.is_lowered:
+        workspace.progress(f"Reading {request.model_name}")
+        prepared = _from_pte(request, with_evidence)
+    else:
+        outcome = _lower(request, workspace, with_evidence)
+        lowered, program = outcome.lowered, read_program(outcome.lowered.pte)
+        prepared = Prepared(
+            lowered.pte, program, outcome.evidence, lowered, lowered.notes, outcome.dependencies
+        )
+    program, count = prepared.program, len(prepared.evidence.inputs)
+    if with_evidence and request.expected is not None:
+        expected = read_expected(request.expected, program, count)
+        prepared.evidence = replace(prepared.evidence, expected=expected)
+    if with_evidence and request.labels is not None:
+        prepared.labels = read_labels(request.labels, program, count)
+    return prepared
+
+
+def read_inputs(data: Data, program: Program) -> list[Sample]:
+    return read_samples(data, [model_spec(port) for port in program.inputs], "inputs")
+
+
+def read_expected(data: Data, program: Program, count: int) -> list[Sample]:
+    expected = read_samples(data, [model_spec(port) for port in program.outputs], "expected")
+    if len(expected) != count:
+        raise InputError(
+            f"There are {len(expected)} samples of expected outputs, but {count} of inputs. "
+            "Give --inputs and --expected with the same number."
+        )
+    return expected
+
+
+def _lower(request: Request, workspace: Workspace, with_evidence: bool) -> Outcome:
+    def compute() -> Outcome:
+        with workspace.quiet():
+            workspace.progress(f"Loading {request.model_name}")
+            from armsdk.workflow.lowering import lower_and_evaluate
+
+            return lower_and_evaluate(request, workspace, with_evidence)
+
+    def is_fresh(outcome: Outcome) -> bool:
+        if fresh := outcome.dependencies.still_hold():
+            workspace.progress(f"Reusing the lowered {request.model_name}: nothing has changed")
+        return fresh
+
+    data = (request.calibration, request.inputs)
+    all_files = all(item is None or isinstance(item, str | os.PathLike) for item in data)
+    if not isinstance(request.model, Path) or not all_files or request.passes:
+        return compute()
+    key = (
+        # A script finds its imports and files through these.
+        os.fsencode(request.model.absolute()),
+        os.fsencode(Path.cwd()),
+        variable_state("PYTHONPATH"),
+        [item and (Path(item).suffix, path_state(os.fspath(item))) for item in data],
+        board_key(request.board),
+        request.lowering,
+        request.auto_precision and request.min_sqnr,
+        with_evidence,
+    )
+    return cached(key, Outcome, compute, is_fresh)
+
+
+def read_pte_file(path: Path) -> tuple[bytes, Program, Bundle | None]:
+    try:
+        data = path.read_bytes()
+        bundle = read_bundle(data) if is_bundle(data) else None
+        pte = bundle.pte if bundle else data
+        return pte, read_program(pte), bundle
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _from_pte(request: Request, with_evidence: bool) -> Prepared:
+    pte, program, bundle = read_pte_file(request.model)
+    if not with_evidence:
+        return Prepared(pte, program, Evidence())
+
+    expected, notes = None, []
+    if request.inputs is not None:
+        inputs = read_inputs(request.inputs, program)
+    elif bundle and bundle.inputs:
+        inputs = _bundled(bundle.inputs, program.inputs, "inputs")
+        expected = (
+            _bundled(bundle.expected, program.outputs, "expected") if bundle.expected else None
+        )
+    elif request.expected is not None:
+        raise InputError("--expected needs the --inputs that it belongs to.")
+    else:
+        random = np.random.default_rng(0)
+        inputs = [tuple(_random_input(model_spec(port), random) for port in program.inputs)]
+        notes.append("No --inputs were given, so the model ran on seeded random data.")
+    return Prepared(pte, program, Evidence(inputs=inputs, expected=expected), notes=tuple(notes))
+
+
+def _bundled(samples: list[Sample], ports: tuple[Port, ...], role: Role) -> list[Sample]:
+    specs = [TensorSpec(port.tensor.shape, port.tensor.dtype) for port in ports]
+    return [tuple(map(from_device, ports, sample)) for sample in read_samples(samples, specs, role)]
+
+
+def _random_input(spec: TensorSpec, random: np.random.Generator) -> Array:
+    """Integers may be indices, so they are left at zero."""
+    values = random.standard_normal(spec.shape) if spec.dtype.kind == "f" else np.zeros(spec.shape)
+    return np.asarray(values, spec.dtype)

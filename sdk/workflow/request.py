@@ -1,0 +1,229 @@
+"""The options that users give, and the checked request that the stages work from."""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+
+from armsdk.boards import Board, Runner, load_board
+from armsdk.data.samples import Data
+from armsdk.deploy import RunnerSettings
+from armsdk.errors import InputError
+from armsdk.options import Io, Layout, LowerOptions, Objective, Precision, SigmoidForm
+from armsdk.sizes import parse_size
+from armsdk.spelling import unknown_name
+from armsdk.target import MemoryMode, Npu
+from armsdk.toml_files import convert_table
+
+DEFAULT_BOARD = "corstone-320"
+MAX_MODEL_FILE_BYTES = 1 << 30
+
+PathLike: TypeAlias = str | os.PathLike[str]
+# A model file, a torch.nn.Module or an ExportedProgram. Naming the last two would import torch.
+ModelSource: TypeAlias = Any
+T = TypeVar("T")
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of the Python API. Most are command-line flags too."""
+
+    board: PathLike
+    npu: str
+    memory_mode: str
+
+    calibration: Data
+    inputs: Data
+    expected: Data
+    labels: Data
+
+    precision: Precision | Literal["auto"]
+    module_precision: Mapping[str, Precision]
+    io: Io
+    layout: Layout
+    sigmoid: SigmoidForm
+    optimize: Objective
+    sram_budget: int | str
+    require_npu: bool
+    passes: Sequence[Callable[[Any], Any]]
+    kernels: Sequence[PathLike]
+
+    runner: Runner
+    port: str
+    timeout: float
+    debug_port: int
+    fvp: PathLike
+    fvp_fast: bool
+    gdb: PathLike
+    gdb_server: str
+    gdb_commands: Sequence[str]
+    probe: str
+    pyocd_target: str
+    drive: PathLike
+    console: str
+
+    max_steps: int
+    min_sqnr: float
+    build_dir: PathLike
+    progress: Callable[[str], None]
+    verbose: bool
+
+
+_LOWERING_ONLY = (
+    "calibration",
+    "io",
+    "layout",
+    "module_precision",
+    "optimize",
+    "passes",
+    "precision",
+    "sigmoid",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    model: ModelSource
+    board: Board
+    lowering: LowerOptions
+    auto_precision: bool
+    runner: RunnerSettings
+    calibration: Data
+    inputs: Data
+    expected: Data
+    labels: Data
+    passes: tuple[Callable[[Any], Any], ...]
+    kernels: tuple[Path, ...]
+    max_steps: int
+    min_sqnr: float | None
+    build_dir: Path
+    progress: Callable[[str], None]
+    verbose: bool
+
+    @property
+    def model_name(self) -> str:
+        return self.model.name if isinstance(self.model, Path) else type(self.model).__name__
+
+    @property
+    def is_lowered(self) -> bool:
+        """Whether the model is a .pte already."""
+        return isinstance(self.model, Path) and self.model.suffix.lower() in (".pte", ".bpte")
+
+
+def make_request(model: ModelSource, options: Options) -> Request:
+    """Check every option before any slow work starts. None stands for an option's default."""
+    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+    for key in given:
+        if key not in Options.__annotations__:
+            raise unknown_name("option", key, Options.__annotations__)
+    if isinstance(model, str | os.PathLike):
+        model = check_model_file(Path(model))
+    board = choose_board(given.get("board"), given.get("npu"), given.get("memory_mode"))
+    stem = model.stem if isinstance(model, Path) else type(model).__name__
+    request = Request(
+        model=model,
+        board=board,
+        lowering=_lower_options(given),
+        auto_precision=given.get("precision") == "auto",
+        runner=_runner_settings(given, board),
+        calibration=given.get("calibration"),
+        inputs=given.get("inputs"),
+        expected=given.get("expected"),
+        labels=given.get("labels"),
+        passes=tuple(given.get("passes", ())),
+        kernels=tuple(map(_kernel_file, given.get("kernels", ()))),
+        max_steps=_checked(given, "max_steps", 1, lambda v: isinstance(v, int) and 0 <= v < 65536),
+        min_sqnr=_checked(given, "min_sqnr", None, math.isfinite),
+        build_dir=Path(
+            given.get("build_dir", Path("armsdk-build", f"{stem}-{Path(board.name).name}"))
+        ),
+        progress=given.get("progress", lambda _: None),
+        verbose=given.get("verbose", False),
+    )
+    _check_combination(request, given)
+    return request
+
+
+def choose_board(board: PathLike | None, npu: str | None, memory_mode: str | None) -> Board:
+    chosen = load_board(board or DEFAULT_BOARD)
+    if npu is not None:
+        chosen = chosen.with_npu(Npu.parse(npu))
+    if memory_mode is not None:
+        chosen = chosen.with_memory_mode(MemoryMode.parse(memory_mode))
+    return chosen
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def check_model_file(path: Path) -> Path:
+    if not path.is_file():
+        raise InputError(f"There is no model file {path}.")
+    suffix = path.suffix.lower()
+    if suffix in (".pt", ".pth", ".ckpt", ".safetensors", ".bin"):
+        raise InputError(
+            f"{path} is a state dict or a pickled module, not a model that armsdk can load. "
+            "Write a .py file that builds the module as `model`, calls "
+            "model.load_state_dict(...) and defines `inputs`; or use torch.export.save."
+        )
+    if suffix not in (".py", ".pt2", ".pte", ".bpte"):
+        raise InputError(f"{path} is not a model file. armsdk takes .py, .pt2, .pte and .bpte.")
+    if path.stat().st_size > MAX_MODEL_FILE_BYTES:
+        raise InputError(f"{path} is larger than 1 GiB, the limit for a model file.")
+    return path
+
+
+def _kernel_file(path: PathLike) -> Path:
+    if not Path(path).is_file():
+        raise InputError(f"There is no kernel source {path}.")
+    return Path(path).absolute()
+
+
+def _checked(given: dict[str, Any], key: str, default: T, is_valid: Callable[[Any], bool]) -> T:
+    if key in given and not (isinstance(given[key], int | float) and is_valid(given[key])):
+        raise InputError(f"{flag(key)} cannot be {given[key]!r}.")
+    return given.get(key, default)  # type: ignore[no-any-return]
+
+
+def _lower_options(given: dict[str, Any]) -> LowerOptions:
+    table = {key: given[key] for key in LowerOptions.__struct_fields__ if key in given}
+    if table.get("precision") == "auto":
+        del table["precision"]
+    if "sram_budget" in table:
+        table["sram_budget"] = parse_size(table["sram_budget"])
+    if isinstance(table.get("module_precision"), Mapping):
+        table["module_precision"] = sorted(table["module_precision"].items())
+    return convert_table(table, LowerOptions)
+
+
+def _runner_settings(given: dict[str, Any], board: Board) -> RunnerSettings:
+    _checked(given, "timeout", None, lambda seconds: 0 < seconds < 1e6)
+    table = {
+        key: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for key, value in given.items()
+        if key in RunnerSettings.__struct_fields__
+    }
+    return convert_table({"runner": board.runners[0], **table}, RunnerSettings)
+
+
+def _check_combination(request: Request, given: dict[str, Any]) -> None:
+    if request.auto_precision and request.min_sqnr is None:
+        raise InputError("--precision auto needs a target: give --min-sqnr too.")
+    if not request.is_lowered:
+        return
+    defaults = LowerOptions()
+    for key in _LOWERING_ONLY:
+        if key in given and not (
+            isinstance(given[key], str) and given[key] == getattr(defaults, key, None)
+        ):
+            raise InputError(
+                f"{flag(key)} cannot apply: {request.model_name} is lowered already. "
+                "Leave it out, or start from the .py or .pt2 model."
+            )
+    if request.min_sqnr is not None:
+        raise InputError(
+            f"--min-sqnr needs the float model, which {request.model_name} does not hold. "
+            "Use --expected, or start from the .py or .pt2 model."
+        )

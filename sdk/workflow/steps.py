@@ -1,0 +1,60 @@
+"""The steps of the Python API, which the command line and the pytest plugin use too."""
+
+from pathlib import Path
+from typing import Literal, Unpack
+
+from armsdk.errors import InputError
+from armsdk.report.model import Report
+from armsdk.workflow.build import build, open_workspace
+from armsdk.workflow.device import Device
+from armsdk.workflow.pool import DevicePool
+from armsdk.workflow.prepare import prepare
+from armsdk.workflow.request import ModelSource, Options, Request, make_request
+
+
+def lower_model(model: ModelSource, **options: Unpack[Options]) -> bytes:
+    """Quantize and compile a model, and give the bytes of its .pte."""
+    request = unlowered_request(model, options)
+    return prepare(request, open_workspace(request), with_evidence=False).pte
+
+
+def lower_to_tosa(
+    model: ModelSource, profile: Literal["int", "fp"], **options: Unpack[Options]
+) -> bytes:
+    """Give a model as one TOSA graph, quantized ("int") or in float ("fp")."""
+    request = unlowered_request(model, options)
+    workspace = open_workspace(request)
+    with workspace.quiet():
+        from armsdk.workflow.lowering import Job
+
+        return Job.load(request, workspace).lower_to_tosa(profile)
+
+
+def build_model(model: ModelSource, **options: Unpack[Options]) -> Path:
+    """Generate and build the firmware, and give the path of its ELF file."""
+    request = make_request(model, options)
+    workspace = open_workspace(request)
+    return build(request, workspace, prepare(request, workspace, with_evidence=False)).elf
+
+
+def open_device(model: ModelSource, **options: Unpack[Options]) -> Device:
+    """Deploy a model and leave it running. Close the device, or use it in a `with` block."""
+    pool = DevicePool()
+    try:
+        return pool.open(make_request(model, options))
+    except BaseException:
+        pool.close()
+        raise
+
+
+def deploy_model(model: ModelSource, **options: Unpack[Options]) -> Report:
+    """Lower, build, run and compare. Wrong outputs give a failing report; errors are raised."""
+    with open_device(model, **options) as device:
+        return device.report
+
+
+def unlowered_request(model: ModelSource, options: Options) -> Request:
+    request = make_request(model, options)
+    if request.is_lowered:
+        raise InputError(f"{request.model_name} is lowered already. Give the .py or .pt2 model.")
+    return request

@@ -1,0 +1,41 @@
+"""Firmware running on a target, taking and giving tensors in the model's own form."""
+
+from pathlib import Path
+
+from armsdk.deploy import Inference, RunnerSettings, connect
+from armsdk.generate import Firmware
+from armsdk.program.interface import from_device, to_device
+from armsdk.program.plan import Sample
+
+
+class Target:
+    def __init__(self, firmware: Firmware, settings: RunnerSettings, log: Path) -> None:
+        self.firmware = firmware
+        self.settings = settings
+        self.log = log
+        self.last_inference: Inference | None = None
+        self.is_usable = True
+        self._connection = connect(firmware, settings, log)
+
+    def run(self, sample: Sample) -> Sample:
+        program = self.firmware.program
+        inputs = [
+            port.tensor.to_bytes(to_device(port, array))
+            for port, array in zip(program.inputs, sample, strict=True)
+        ]
+        try:
+            self.last_inference = self._connection.infer(inputs)
+        except BaseException:
+            self.close()  # After a fault or an interrupt, nothing is known of its state.
+            raise
+        return tuple(
+            from_device(port, port.tensor.from_bytes(data))
+            for port, data in zip(program.outputs, self.last_inference.outputs, strict=True)
+        )
+
+    def reset(self) -> None:
+        self._connection.reset()
+
+    def close(self) -> None:
+        self.is_usable = False
+        self._connection.close()

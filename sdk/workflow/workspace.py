@@ -1,0 +1,118 @@
+"""The build directory: its manifest, its log, and the progress that the user sees."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+
+import msgspec
+
+from armsdk.errors import InputError
+from armsdk.output_files import write_whole
+from armsdk.workflow.request import Request
+
+BUILD_FORMAT = 1
+MANIFEST = "armsdk-build.json"
+
+_STANDARD_STREAMS = (1, 2)
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """Marks a folder as armsdk's to write in, and says what was last built there."""
+
+    format: int
+    armsdk: str = ""
+    model: str = ""
+    board: str = ""
+    npu: str = ""
+    build_hash: str | None = None
+
+
+class Workspace:
+    def __init__(self, request: Request, generated_names: frozenset[str]) -> None:
+        self.folder = request.build_dir.absolute()
+        self.log = self.folder / "armsdk.log"
+        self.serial_log = self.folder / "serial.log"
+        self.pte = self.folder / "lowered.pte"
+        self._request = request
+        self._terminal: list[int] = []
+        self._log_shown = 0
+        self._claim(generated_names | {self.log.name, self.serial_log.name, self.pte.name})
+        self.record(build_hash=None)
+        write_whole(self.log, b"")
+
+    def record(self, build_hash: str | None) -> None:
+        manifest = Manifest(
+            format=BUILD_FORMAT,
+            armsdk=version("armsdk"),
+            model=self._request.model_name,
+            board=self._request.board.name,
+            npu=self._request.board.npu.name,
+            build_hash=build_hash,
+        )
+        write_whole(self.folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
+
+    def progress(self, message: str) -> None:
+        """Tell the user what starts now, even while output is going to the log."""
+        with _redirected(self._terminal):
+            self.show_log()
+            self._request.progress(message)
+
+    def show_log(self) -> None:
+        """With `verbose`, pass on what the log has gained."""
+        if self._request.verbose:
+            news = self.log.read_bytes()[self._log_shown :]
+            self._log_shown += len(news)
+            sys.stderr.write(news.decode(errors="replace"))
+
+    @contextmanager
+    def quiet(self) -> Iterator[None]:
+        """Send what libraries print, from native code too, to the log."""
+        try:
+            with self.log.open("ab") as log, _redirected([log.fileno()] * 2) as self._terminal:
+                yield
+        finally:
+            self._terminal = []
+            self.show_log()
+
+    def _claim(self, names: frozenset[str]) -> None:
+        manifest = self.folder / MANIFEST
+        if not manifest.is_file():
+            if clashes := sorted(name for name in names if (self.folder / name).exists()):
+                raise InputError(
+                    f"{self.folder} holds {clashes[0]}, which armsdk did not make and would "
+                    "overwrite. Give another --build-dir."
+                )
+            return
+        try:
+            found = msgspec.json.decode(manifest.read_bytes(), type=Manifest).format
+        except (OSError, msgspec.DecodeError) as error:
+            raise InputError(
+                f"Cannot read {manifest}: {error}. Give another --build-dir."
+            ) from None
+        if found > BUILD_FORMAT:
+            raise InputError(
+                f"{self.folder} was made by a newer armsdk (format {found}). "
+                "Upgrade, or give another --build-dir."
+            )
+
+
+@contextmanager
+def _redirected(targets: list[int]) -> Iterator[list[int]]:
+    """Point standard output and error at `targets`, if any. Yields where they pointed before."""
+
+    def point_at(descriptors: list[int]) -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        for stream, descriptor in zip(_STANDARD_STREAMS, descriptors, strict=False):
+            os.dup2(descriptor, stream)
+
+    before = [os.dup(stream) for stream in _STANDARD_STREAMS]
+    try:
+        point_at(targets)
+        yield before
+    finally:
+        point_at(before)
+        for descriptor in before:
+            os.close(descriptor)

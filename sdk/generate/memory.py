@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from armsdk.boards import Board
 from armsdk.errors import InputError
+from armsdk.generate.kernels import fuse_conversions
 from armsdk.generate.lifetimes import CACHE_LINE, TENSOR_ALIGNMENT, Lifetimes, buffer_uses
 from armsdk.generate.packing import Block, extent, pack, round_up
 from armsdk.program.payload import read_payload
@@ -73,6 +74,7 @@ class MemoryUse:
 
 @dataclass(frozen=True)
 class MemoryPlan:
+    program: Program  # As it runs: with its conversions fused.
     board: Board
     sizes: dict[Area, int]  # Each a whole number of cache lines.
     buffers: dict[Buffer, Location]
@@ -124,6 +126,7 @@ class MemoryPlan:
 
 def plan_memory(program: Program, board: Board) -> MemoryPlan:
     """Plan for any program, whether it fits or not. What the NPU never sees may leave SRAM."""
+    program = fuse_conversions(program)
     for call in program.delegates:
         _check_input_slots(call)
     dedicated = program.memory_mode is MemoryMode.DEDICATED_SRAM
@@ -180,7 +183,7 @@ class _Planner:
                     first_values[buffer] = self._store(Area.EXTERNAL_WEIGHTS, buffer.data)
         sizes = {area: round_up(size, CACHE_LINE) for area, size in self._sizes.items()}
         constants = {location: data for (_, data), location in self._stored.items()}
-        return MemoryPlan(self._board, sizes, buffers, first_values, jobs, constants)
+        return MemoryPlan(self._program, self._board, sizes, buffers, first_values, jobs, constants)
 
     def _place_temporaries(self) -> tuple[dict[Buffer, Location], dict[int, Location]]:
         """Copy between delegates only where that makes the arenas smaller."""

@@ -24,7 +24,8 @@ void armsdk_print(const char *text);
 /* The CPU's cycle counter, which wraps. The simulator counts instructions in its place. */
 uint32_t armsdk_cpu_cycles(void);
 
-/* Parks the CPU. Returning from main ends here, where a debugger finds the status in r0. */
+/* Sends the byte 0x04, "exit" and the low byte of the status on the UART, then sleeps for good.
+ * Returning from main ends here. */
 void _exit(int status) __attribute__((noreturn));
 
 typedef struct {

@@ -32,7 +32,8 @@ typedef enum {
     ARMSDK_FLOAT32 = 6,
     ARMSDK_FLOAT64 = 7,
     ARMSDK_BOOL = 11,
-    ARMSDK_UINT16 = 27
+    ARMSDK_UINT16 = 27,
+    ARMSDK_UINT32 = 28
 } armsdk_dtype;
 
 /* An input or output. Inputs and outputs share memory: a run destroys the inputs, and writing an

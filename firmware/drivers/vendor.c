@@ -1,0 +1,32 @@
+/* Runs jobs through Arm's ethos-u-core-driver, as vendor SDKs ship it. The application initializes
+ * that driver and routes the NPU's interrupt to it. */
+#include <stddef.h>
+
+#include "armsdk/job.h"
+#include "ethosu_driver.h"
+
+/* That driver compares each payload with the NPU by itself. */
+armsdk_status armsdk_npu_init(const armsdk_npu_target *target) {
+    (void)target;
+    return ARMSDK_OK;
+}
+
+armsdk_status armsdk_npu_execute(const armsdk_npu_job *job) {
+    uint64_t addresses[ARMSDK_REGION_COUNT];
+    size_t sizes[ARMSDK_REGION_COUNT];
+    for (int i = 0; i < ARMSDK_REGION_COUNT; i++) {
+        addresses[i] = (uintptr_t)job->regions[i].start;
+        sizes[i] = job->regions[i].size;
+    }
+    const int regions = sizes[ARMSDK_FAST_SCRATCH] ? ARMSDK_REGION_COUNT : ARMSDK_FAST_SCRATCH;
+    const int payload_size = (int)(job->header_size + job->commands_size);
+
+    struct ethosu_driver *driver = ethosu_reserve_driver();
+    if (driver == NULL) {
+        return ARMSDK_ERROR_NOT_INITIALIZED;
+    }
+    const int result =
+        ethosu_invoke_v3(driver, job->payload, payload_size, addresses, sizes, regions, NULL);
+    ethosu_release_driver(driver);
+    return result == 0 ? ARMSDK_OK : ARMSDK_ERROR_NPU_FAULT;
+}

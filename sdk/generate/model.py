@@ -1,0 +1,134 @@
+"""Renders a program as C: a header, straight-line code and its weights."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from armsdk.boards import Board
+from armsdk.errors import InputError
+from armsdk.generate.jobs import Job, describe_job
+from armsdk.generate.kernels import KernelBinding, bind_kernel, supplied_kernels
+from armsdk.generate.memory import Area, Location, MemoryPlan, plan_memory
+from armsdk.generate.templates import Files, render
+from armsdk.program.plan import DelegateCall, KernelCall, Program, Storage
+
+# Their headers would hide the C library's, or their symbols meet armsdk's.
+_RESERVED_NAMES = re.compile(
+    r"armsdk.*|board_config|arm_mve|assert|ctype|errno|fenv|float|inttypes|limits|math|newlib"
+    r"|signal|std(arg|bool|def|int|io|lib)|strings?|time",
+    re.IGNORECASE,
+)
+
+_C_TYPES = {
+    "bool": "bool",
+    "float16": "uint16_t",  # C99 has no such type, so these are the raw bits.
+    "float32": "float",
+    "float64": "double",
+}
+
+
+@dataclass(frozen=True)
+class ModelSources:
+    files: Files
+    kernel_files: tuple[str, ...]  # Those of firmware/kernels that it needs.
+    memory: MemoryPlan
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    operator: str
+    binding: KernelBinding
+
+
+def render_model(
+    program: Program, board: Board, name: str, kernel_sources: Sequence[Path]
+) -> ModelSources:
+    """Refuses a program that is for another target, or that does not fit."""
+    _check_name(name)
+    _check_target(program, board)
+    plan = plan_memory(program, board)
+    plan.check_fit()
+    supplied = supplied_kernels(kernel_sources)
+
+    def address(location: Location) -> str:
+        return f"({name}_{location.area} + {location.offset})"
+
+    def bind(call: KernelCall, number: int) -> _Kernel:
+        binding = bind_kernel(
+            call,
+            lambda tensor: address(plan.buffers[tensor.buffer]),
+            f"{name}_step{number}",
+            supplied,
+        )
+        return _Kernel(f"{call.operator}.{call.overload}", binding)
+
+    steps: list[Job | _Kernel] = []
+    for number, step in enumerate(plan.program.steps):
+        if isinstance(step, KernelCall):
+            steps.append(bind(step, number))
+        elif isinstance(step, DelegateCall) and program.memory_mode:
+            steps.append(describe_job(step, program.memory_mode, plan))
+    bindings = [step.binding for step in steps if isinstance(step, _Kernel)]
+
+    weights = {area: _weights(plan, area) for area in Area if area.kind == "weights"}
+    values = {
+        "name": name,
+        "NAME": name.upper(),
+        "board": board,
+        "program": program,
+        "plan": plan,
+        "Area": Area,
+        "address": address,
+        "c_type": lambda dtype: _C_TYPES.get(dtype.name, f"{dtype.name}_t"),
+        "ports": {"input": program.inputs, "output": program.outputs},
+        "steps": steps,
+        "jobs": [step for step in steps if isinstance(step, Job)],
+        "headers": sorted({header for binding in bindings for header in binding.headers}),
+        "state": [buffer for buffer in plan.buffers if buffer.storage is Storage.STATE],
+        "digests": {area: hashlib.sha256(data).hexdigest() for area, data in weights.items()},
+    }
+    files = {
+        f"{name}.h": render("model.h", **values),
+        f"{name}.c": render("model.c", **values),
+        f"{name}_weights.c": render("weights.c", **values),
+        **{f"{name}_{area}.bin": data for area, data in weights.items() if data},
+    }
+    kernel_files = sorted({file for binding in bindings for file in binding.files})
+    return ModelSources(files, tuple(kernel_files), plan)
+
+
+def _check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+        raise InputError(
+            f"{name!r} cannot name a model in C. Use a letter, then up to 63 letters, digits "
+            "and underscores."
+        )
+    if _RESERVED_NAMES.fullmatch(name):
+        raise InputError(f"The name {name!r} is taken by armsdk or the C library. Choose another.")
+
+
+def _check_target(program: Program, board: Board) -> None:
+    if program.npu not in (None, board.npu.name):
+        advice = "Lower it again for this board"
+        if program.npu in board.npu.alternatives:
+            advice = f"Pass --npu {program.npu}, or lower it again"
+        raise InputError(
+            f"The model was compiled for {program.npu}, and {board.name} has {board.npu.name}. "
+            f"{advice}."
+        )
+    if program.memory_mode not in (None, *board.memory_modes):
+        raise InputError(
+            f"The model was compiled for {program.memory_mode}, and {board.name} with "
+            f"{board.npu.name} is set up for {', '.join(board.memory_modes)}. "
+            "Lower it again for this board."
+        )
+
+
+def _weights(plan: MemoryPlan, area: Area) -> bytes:
+    image = bytearray(plan.sizes[area])
+    for location, data in plan.constants.items():
+        if location.area is area:
+            image[location.offset : location.offset + len(data)] = data
+    return bytes(image)

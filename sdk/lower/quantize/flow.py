@@ -1,57 +1,180 @@
-"""Post-training quantization, from a float graph to one with quantize and dequantize nodes."""
+"""Post-training quantization, and the choices that it makes by measuring."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import copy
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import torch
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
-from executorch.backends.arm.quantizer import (
-    TOSAQuantizer,
-    get_symmetric_a16w8_quantization_config,
-    get_symmetric_quantization_config,
-)
 from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
 from torch import Tensor
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
+from armsdk.lower.origin import describe, module_path
+from armsdk.lower.passes.abs import canonicalize_abs
+from armsdk.lower.passes.norm.operator import NORMALIZE
+from armsdk.lower.passes.norm.rewrite import (
+    FoundNorm,
+    decompose_norms,
+    find_norms,
+    use_norm_operator,
+)
+from armsdk.lower.passes.sigmoid import (
+    canonicalize_sigmoid,
+    decompose_float_sigmoids,
+    sigmoids,
+    table_error,
+)
+from armsdk.lower.quantize.calibration import Samples, calibrate, outputs_of
+from armsdk.lower.quantize.precision import check_module_names, precision_of
+from armsdk.lower.quantize.prequantized import adopt, is_quantized, parameters_around
+from armsdk.lower.quantize.quantizer import Quantizer
 from armsdk.options import LowerOptions
+
+# Up to these sizes a decomposed int8 norm takes fewer cycles than the operator.
+_SMALL_TENSOR_ON_U55 = 512
+_SMALL_GROUP_ON_U85 = 128
+
+_AS_ACCURATE_DB = 0.25
+# A decomposition fitted to a few samples measures well on them, and clips on any other.
+_FEWEST_COMPARED_SAMPLES = 8
+_MOST_COMPARED_SAMPLES = 32
+
+# A table that errs by more than this is worse than the decomposition.
+_TABLE_TOLERANCE = 2**-10
 
 
 @dataclass(frozen=True)
 class Quantized:
     graph: GraphModule
     notes: tuple[str, ...] = ()
+    sigmoid_tables: bool = False  # Whether sigmoid="decompose" would give another graph.
 
 
 def quantize(
-    graph: GraphModule,
-    calibration: Sequence[tuple[Tensor, ...]],
-    spec: ArmCompileSpec,
-    options: LowerOptions,
+    graph: GraphModule, calibration: Samples, spec: ArmCompileSpec, options: LowerOptions
 ) -> Quantized:
     """Quantize `graph`, which is used up. One that is quantized already keeps its parameters."""
-    if any("quantized_decomposed" in str(node.target) for node in graph.graph.nodes):
-        return Quantized(graph)
-    if options.precision == "int8":
-        config = get_symmetric_quantization_config()
-    else:
-        config = get_symmetric_a16w8_quantization_config()
-    state = {name: buffer.clone() for name, buffer in graph.named_buffers()}
-    prepared = prepare_pt2e(graph, TOSAQuantizer(spec).set_global(config))
-    with torch.no_grad():
-        for sample in calibration:
-            prepared(*(tensor.clone() for tensor in sample))
-        for name, buffer in prepared.named_buffers():
-            if name in state:
-                buffer.copy_(state[name])
-    return Quantized(convert_pt2e(prepared))
+    if is_quantized(graph):
+        adopt(graph)
+        return Quantized(graph, _prequantized_notes(options))
+    check_module_names(graph, options)
+    canonicalize_abs(graph)
+    canonicalize_sigmoid(graph)
+
+    recipe = _Recipe(graph, calibration, spec, options)
+    quantized = recipe.apply()
+    notes = []
+    if options.sigmoid == "auto" and (coarse := _coarse_sigmoids(quantized)):
+        recipe = replace(recipe, decomposed_sigmoids={node.name for node in coarse})
+        quantized = recipe.apply()
+        notes += [
+            f"{describe(node)} is decomposed: its input is so wide that one table would be off "
+            f"by {error:.2g}."
+            for node, error in coarse.items()
+        ]
+    small = [norm.node for norm in find_norms(graph) if _is_small(norm, spec, options)]
+    if small and len(calibration) >= _FEWEST_COMPARED_SAMPLES:
+        quantized, note = _choose_small_norms(recipe, quantized, small)
+        notes.append(note)
+    return Quantized(quantized, tuple(notes), bool(sigmoids(quantized)))
 
 
 def prepare_float(graph: GraphModule, options: LowerOptions) -> GraphModule:
     """Apply the passes of the float TOSA pipeline."""
+    canonicalize_abs(graph)
+    canonicalize_sigmoid(graph)
+    decompose_norms(graph, find_norms(graph))
+    if options.sigmoid == "decompose":
+        decompose_float_sigmoids(graph)
     return graph
 
 
 def register_operators(partitioner: TOSAPartitioner) -> None:
     """Let `partitioner` delegate the operators that have their own TOSA."""
+    partitioner.register_custom_partition_op(NORMALIZE)
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """One way to quantize a graph. Nodes go by name, since each attempt works on a copy."""
+
+    graph: GraphModule
+    calibration: Samples
+    spec: ArmCompileSpec
+    options: LowerOptions
+    decomposed_norms: Collection[str] = ()
+    decomposed_sigmoids: Collection[str] = ()
+
+    def apply(self) -> GraphModule:
+        graph = GraphModule(self.graph, copy.deepcopy(self.graph.graph))
+        chosen = [norm for norm in find_norms(graph) if norm.node.name in self.decomposed_norms]
+        decompose_norms(graph, chosen)
+        use_norm_operator(graph, find_norms(graph))
+        prepared = prepare_pt2e(graph, Quantizer(self.spec, self.options, self._decomposes))
+        calibrate(prepared, self.calibration)
+        converted: GraphModule = convert_pt2e(prepared)
+        return converted
+
+    def _decomposes(self, sigmoid: Node) -> bool:
+        return self.options.sigmoid == "decompose" or sigmoid.name in self.decomposed_sigmoids
+
+
+def _prequantized_notes(options: LowerOptions) -> tuple[str, ...]:
+    note = "The model is quantized already, and keeps its own parameters."
+    if options.precision != "int8" or options.module_precision or options.sigmoid == "decompose":
+        note += " The precision and sigmoid options do not apply to it."
+    return (note,)
+
+
+def _coarse_sigmoids(quantized: GraphModule) -> dict[Node, float]:
+    """An int8 table has an entry for every code, but an int16 table interpolates."""
+    errors = {}
+    for node in sigmoids(quantized):
+        around = parameters_around(node)
+        if around and around[0].dtype == torch.int16:
+            errors[node] = table_error(*around)
+    return {node: error for node, error in errors.items() if error > _TABLE_TOLERANCE}
+
+
+def _is_small(norm: FoundNorm, spec: ArmCompileSpec, options: LowerOptions) -> bool:
+    # At 16 bits fake quantization hides the decomposition's faults, so it cannot be measured.
+    if precision_of(norm.node, options) != "int8":
+        return False
+    if spec.tosa_spec.is_U55_subset:
+        return math.prod(norm.layout) <= _SMALL_TENSOR_ON_U55
+    return norm.group_size <= _SMALL_GROUP_ON_U85
+
+
+def _choose_small_norms(
+    recipe: _Recipe, exact: GraphModule, small: list[Node]
+) -> tuple[GraphModule, str]:
+    """Decompose the small norms if the model's outputs are no worse for it."""
+    cheap = replace(recipe, decomposed_norms={node.name for node in small}).apply()
+    samples = recipe.calibration[:_MOST_COMPARED_SAMPLES]
+    expected = outputs_of(recipe.graph, samples)
+    exact_db, cheap_db = max(
+        (
+            (_sqnr_db(wanted, exact_output), _sqnr_db(wanted, cheap_output))
+            for wanted, exact_output, cheap_output in zip(
+                expected, outputs_of(exact, samples), outputs_of(cheap, samples), strict=True
+            )
+        ),
+        key=lambda pair: pair[0] - pair[1],
+        default=(math.inf, -math.inf),
+    )
+    layers = ", ".join(dict.fromkeys(module_path(node) or node.name for node in small))
+    figures = f"{exact_db:.1f} dB in 32 bits against {cheap_db:.1f} dB in 8-bit steps"
+    if cheap_db >= exact_db - _AS_ACCURATE_DB:
+        choice = "run in 8-bit steps, which take fewer cycles and measure as accurate"
+        return cheap, f"Small norms ({layers}) {choice}: {figures}, on the calibration data."
+    choice = "run in 32 bits, which costs cycles and buys accuracy"
+    return exact, f"Small norms ({layers}) {choice}: {figures}, on the calibration data."
+
+
+def _sqnr_db(expected: Tensor, actual: Tensor) -> float:
+    tiny = torch.finfo(torch.float32).tiny
+    signal, noise = (float(x.double().square().sum()) + tiny for x in (expected, expected - actual))
+    return 10 * math.log10(signal / noise)

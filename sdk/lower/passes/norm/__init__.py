@@ -1,0 +1,1 @@
+"""GroupNorm, LayerNorm and InstanceNorm as one operator with its own integer arithmetic."""

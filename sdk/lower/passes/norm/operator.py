@@ -1,0 +1,89 @@
+"""armsdk::normalize, which stays whole through quantization and then writes its own TOSA."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import tosa_serializer
+from executorch.backends.arm.operators.node_visitor import NodeVisitor, register_node_visitor
+from executorch.backends.arm.tosa.mapping import TosaArg
+from torch import Tensor
+from torch.fx import Node
+
+from armsdk.lower.compile.tosa import DType, Operator, Value
+from armsdk.lower.passes.norm.fixed_point import FixedPoint
+from armsdk.lower.passes.norm.recipe import Norm, normalize
+
+
+@torch.library.custom_op("armsdk::normalize", mutates_args=())
+def _normalize(
+    x: Tensor, layout: Sequence[int], weight: Sequence[float], bias: Sequence[float], eps: float
+) -> Tensor:
+    """`layout` views x as (batch, groups, channels in a group, positions).
+
+    The affine terms are numbers, since the recipe folds them into its own 32-bit constants.
+    """
+    normalized = torch.nn.functional.layer_norm(x.reshape(layout), layout[2:], eps=eps)
+    terms = x.new_tensor([weight, bias]).view(2, layout[1], layout[2], 1)
+    return (normalized * terms[0] + terms[1]).reshape(x.shape).contiguous()
+
+
+@_normalize.register_fake
+def _(x: Tensor, *_: Any) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+NORMALIZE = torch.ops.armsdk.normalize.default
+
+
+@register_node_visitor
+class NormalizeVisitor(NodeVisitor):  # type: ignore[misc]
+    target = "armsdk.normalize.default"
+
+    def define_node(
+        self, node: Node, tosa_graph: Any, inputs: list[TosaArg], output: TosaArg
+    ) -> None:
+        layout, weight, bias = (argument.special for argument in inputs[1:4])
+        source = node.meta["input_qparams"][0]
+        result = next(iter(node.meta["output_qparams"].values()))
+        norm = Norm(
+            gain=np.reshape(weight, layout[1:3]) / result.scale,
+            offset=np.reshape(bias, layout[1:3]) / result.scale + result.zp,
+            eps=inputs[4].number / source.scale**2,
+        )
+        ops = FixedPoint()
+        codes = ops.input(DType(int(output.dtype)), output.shape)
+        names = {codes: inputs[0].name, normalize(ops, codes, layout, norm): output.name}
+        for operator in ops.operators:
+            for value in (*operator.inputs, operator.output):
+                if value not in names:
+                    names[value] = f"{output.name}_part{len(names)}"
+                    _declare(tosa_graph, value, names[value])
+            self._serialize_operator(
+                node,
+                tosa_graph,
+                getattr(tosa_serializer.Op, operator.kind),
+                [names[value] for value in operator.inputs],
+                [names[operator.output]],
+                _attribute(operator),
+            )
+
+
+def _declare(tosa_graph: Any, value: Value, name: str) -> None:
+    dtype = tosa_serializer.DType(value.dtype.value)
+    if value.data is None:
+        tosa_graph.currRegion.currBasicBlock.addTensor(name, list(value.shape), dtype)
+    else:
+        tosa_graph.addConst(list(value.shape), dtype, value.data, name=name)
+
+
+def _attribute(operator: Operator) -> Any:
+    fields = dict(operator.attributes)
+    if operator.kind == "RESCALE":
+        fields["rounding_mode"] = tosa_serializer.RoundingMode(fields["rounding_mode"].value)
+    if operator.kind in ("MINIMUM", "MAXIMUM"):
+        fields["nan_mode"] = tosa_serializer.NanPropagationMode.PROPAGATE
+    attribute = tosa_serializer.TosaSerializerAttribute()
+    getattr(attribute, operator.kind.title().replace("_", "") + "Attribute")(**fields)
+    return attribute

@@ -1,0 +1,109 @@
+"""The TOSA operators that normalize quantized groups and apply the affine terms."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from armsdk.lower.compile.tosa import DType, Value
+from armsdk.lower.passes.norm.fixed_point import (
+    INVERSE_ROOT_SCALE,
+    MAX_SHIFT,
+    SAFE_BITS,
+    FixedPoint,
+    integers,
+    run_length,
+)
+from armsdk.lower.passes.norm.moments import Moments, measure
+
+Floats = NDArray[np.float64]
+
+_NEWTON_STEPS = {DType.INT8: 2, DType.INT16: 3}
+_MOST_OUTPUT_FRACTION = 16
+_PREFERRED_RUN = 256
+
+
+@dataclass(frozen=True)
+class Norm:
+    """A normalization in codes: output = gain * (x - mean) / sqrt(variance + eps) + offset.
+
+    Gain and offset have the shape (groups, channels in a group).
+    """
+
+    gain: Floats
+    offset: Floats
+    eps: float
+
+
+def normalize(ops: FixedPoint, codes: Value, layout: Sequence[int], norm: Norm) -> Value:
+    """Normalize int8 or int16 codes, viewed as (batch, groups, channels in a group, positions).
+
+    Vela copies a tensor that is read under two shapes, so each form below keeps to one view.
+    """
+    batch, _, _, positions = layout
+    if positions == 1:
+        result, fraction = _by_element(ops, codes, batch, norm)
+    else:
+        result, fraction = _by_run(ops, codes, batch, positions, norm)
+    return ops.reshape(ops.narrow(result, codes.dtype, fraction), codes.shape)
+
+
+def _by_run(
+    ops: FixedPoint, codes: Value, batch: int, positions: int, norm: Norm
+) -> tuple[Value, int]:
+    """Each run of a channel's positions gets one slope and one intercept, which hold all terms."""
+    length = run_length(positions, _PREFERRED_RUN) or positions
+    gain, offset = (
+        np.tile(terms.repeat(positions // length, axis=1), (batch, 1))
+        for terms in (norm.gain, norm.offset)
+    )
+    groups, runs = gain.shape
+    moments = measure(ops, ops.reshape(codes, (groups, runs, length)), (groups, 1, 1), norm.eps)
+    fraction = _output_fraction(moments, norm)
+    inverse = ops.inverse_root(moments.variance, _NEWTON_STEPS[codes.dtype])
+    slope, shift = _slope(ops, moments, ops.reshape(inverse, (groups, 1)), gain * 2.0**fraction)
+    mean = ops.reshape(moments.mean, (groups, 1))
+    at_mean = ops.product(slope, mean, shift + moments.mean_fraction)
+    intercept = ops.binary("SUB", integers(offset * 2.0**fraction, 2), at_mean)
+
+    per_run = (groups, runs, 1)
+    result = ops.multiply(ops.widen(moments.codes), ops.reshape(slope, per_run), shift)
+    return ops.binary("ADD", result, ops.reshape(intercept, per_run)), fraction
+
+
+def _by_element(ops: FixedPoint, codes: Value, batch: int, norm: Norm) -> tuple[Value, int]:
+    """With one position to a channel nothing can be folded: normalize, then apply the terms."""
+    per_group = (batch, len(norm.gain), 1)
+    moments = measure(ops, ops.reshape(codes, (batch, *norm.gain.shape)), per_group, norm.eps)
+    fraction = _output_fraction(moments, norm)
+    inverse = ops.inverse_root(moments.variance, _NEWTON_STEPS[codes.dtype])
+    peak = norm.gain.flat[np.abs(norm.gain).argmax()]
+    slope, shift = _slope(ops, moments, inverse, peak * 2.0**fraction)
+    at_mean = ops.product(slope, moments.mean, shift + moments.mean_fraction)
+
+    result = ops.multiply(ops.widen(moments.codes), ops.reshape(slope, per_group), shift)
+    result = ops.binary("SUB", result, ops.reshape(at_mean, per_group))
+    if (norm.gain != peak).any():
+        result = ops.multiply(result, _staged(ops, norm.gain / peak * 2**SAFE_BITS), SAFE_BITS)
+    return ops.binary("ADD", result, _staged(ops, norm.offset * 2.0**fraction)), fraction
+
+
+def _staged(ops: FixedPoint, terms: Floats) -> Value:
+    """A copy in scratch, since the NPU would read a constant from flash again for every row."""
+    return ops.binary("ADD", integers(terms, 3), 0)
+
+
+def _slope(ops: FixedPoint, moments: Moments, inverse: Value, gain: Floats) -> tuple[Value, int]:
+    """gain / deviation, and its number of fraction bits."""
+    fraction = max(0, math.frexp(moments.reach * moments.least_deviation)[1])
+    factors = gain * 2.0 ** (fraction + moments.variance_fraction / 2) / INVERSE_ROOT_SCALE
+    shift = min(MAX_SHIFT, SAFE_BITS - math.frexp(np.abs(factors).max())[1])
+    return ops.multiply(inverse, integers(factors * 2.0**shift, 2), shift), fraction
+
+
+def _output_fraction(moments: Moments, norm: Norm) -> int:
+    """The most fraction bits with which no term of the output can overflow."""
+    largest = max(moments.reach * np.abs(norm.gain).max(), np.abs(norm.offset).max())
+    return min(_MOST_OUTPUT_FRACTION, SAFE_BITS - 1 - math.frexp(largest)[1])

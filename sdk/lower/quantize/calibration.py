@@ -1,0 +1,120 @@
+"""Runs samples through a graph, and leaves its state as it was."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule, Interpreter, Node
+from torch.utils import _pytree as pytree
+from torchao.quantization.pt2e import DerivedObserverOrFakeQuantize, ObserverBase
+
+from armsdk.errors import InputError
+from armsdk.lower.origin import describe
+from armsdk.lower.passes.editing import constant_value, is_written
+
+Samples = Sequence[tuple[Tensor, ...]]
+
+aten = torch.ops.aten
+
+_RECTIFIERS = (aten.relu.default, aten.relu_.default, aten.hardtanh.default, aten.hardtanh_.default)
+_BIAS_LIMIT = 2**30  # The other half of an int32 accumulator is left to the products.
+
+
+def calibrate(prepared: GraphModule, samples: Samples) -> None:
+    """Show the samples to the observers of a prepared graph, in order."""
+    calibrator = _Calibrator(prepared)
+    with _restoring_state(prepared):
+        for sample in samples:
+            calibrator.run(*_copies(sample))
+    _make_room_for_biases(prepared)
+
+
+def outputs_of(graph: GraphModule, samples: Samples) -> list[Tensor]:
+    """Each float output, with all samples in one row."""
+    with _restoring_state(graph):
+        results = [_copies(pytree.tree_leaves(graph(*_copies(sample)))) for sample in samples]
+    outputs = (torch.stack(output).flatten() for output in zip(*results, strict=True))
+    return [output for output in outputs if output.is_floating_point()]
+
+
+def _copies(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """A model may change its inputs in place, and may return its own state."""
+    return [tensor.clone() for tensor in tensors]
+
+
+@contextmanager
+def _restoring_state(graph: GraphModule) -> Iterator[None]:
+    written = filter(is_written, graph.graph.find_nodes(op="get_attr"))
+    state = [operator.attrgetter(node.target)(graph) for node in written]
+    with torch.no_grad():
+        initial = _copies(state)
+        yield
+        for tensor, value in zip(state, initial, strict=True):
+            tensor.copy_(value)
+
+
+class _Calibrator(Interpreter):
+    def __init__(self, prepared: GraphModule) -> None:
+        super().__init__(prepared)
+        self.extra_traceback = False
+        self._observers = _observers(prepared)
+        self._skipped = set(filter(self._is_about_to_be_clamped, self._observers))
+
+    def run_node(self, n: Node) -> Any:
+        if n not in self._observers:
+            return super().run_node(n)
+        source = n.all_input_nodes[0]
+        value = self.env[source]
+        if n in self._skipped:
+            return value
+        if value.isnan().any():
+            raise InputError(
+                f"{describe(source)} gives NaN on the calibration data, so it has no range to "
+                "quantize. Check the data, and the model's weights."
+            )
+        if source.op == "get_attr" and not is_written(source):
+            self._skipped.add(n)  # A weight looks the same every time.
+        return self._observers[n](value)
+
+    def _is_about_to_be_clamped(self, node: Node) -> bool:
+        """Values that a clamp of the same scale is sure to cut off need no codes.
+
+        16 bits have codes to spare, and a layer that is nearly always off would get a scale so
+        small that rescaling its negative values overflows. So there only full clamps count.
+        """
+        observer = self._observers[node]
+        if len(node.users) != 1:
+            return False
+        (user,) = node.users
+        is_full_clamp = user.target is aten.clamp.default and None not in (*user.args, None)[1:3]
+        is_rectifier = user.target in _RECTIFIERS and observer.dtype == torch.int8
+        shares_scale = any(self._observers.get(after) is observer for after in user.users)
+        return (is_full_clamp or is_rectifier) and shares_scale
+
+
+def _observers(prepared: GraphModule) -> dict[Node, Any]:
+    nodes = prepared.graph.find_nodes(op="call_module")
+    modules = {node: prepared.get_submodule(node.target) for node in nodes}
+    return {node: module for node, module in modules.items() if isinstance(module, ObserverBase)}
+
+
+def _make_room_for_biases(prepared: GraphModule) -> None:
+    """Raise the scale of the weights of any channel whose bias would not fit in 32 bits.
+
+    A bias has the product of the input's and the weights' scales. Where it overflows, it is
+    so large that the coarser weights err by about one step of the output.
+    """
+    for node, observer in _observers(prepared).items():
+        if not isinstance(observer, DerivedObserverOrFakeQuantize):
+            continue
+        bias = constant_value(prepared, node.all_input_nodes[0])
+        activation, weight = observer.obs_or_fqs
+        if bias is not None:
+            input_scale, _ = activation.calculate_qparams()
+            needed = bias.abs() / (input_scale * _BIAS_LIMIT) * weight.quant_max
+            if needed.shape != weight.max_val.shape:
+                needed = needed.max()
+            weight.max_val.copy_(torch.maximum(weight.max_val, needed))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from armsdk.generate.packing import Block, Group, collides, round_up
-from armsdk.program.plan import Argument, Buffer, DelegateCall, Program, Step, Storage, Tensor
+from armsdk.program.plan import Buffer, DelegateCall, Program, Storage
 from armsdk.program.stream import SCRATCH_REGION, StreamTensor
 
 TENSOR_ALIGNMENT = 16  # What the NPU asks of a base pointer, and the width of a Helium vector.
@@ -15,21 +15,8 @@ def buffer_uses(program: Program) -> Iterator[tuple[int, Buffer]]:
     """Each use of a buffer with its step. Inputs come before the first, outputs after the last."""
     yield from ((-1, port.tensor.buffer) for port in program.inputs)
     for time, step in enumerate(program.steps):
-        yield from ((time, tensor.buffer) for tensor in _tensors_of(step))
+        yield from ((time, tensor.buffer) for tensor in step.inputs + step.outputs)
     yield from ((len(program.steps), port.tensor.buffer) for port in program.outputs)
-
-
-def _tensors_of(step: Step) -> Iterator[Tensor]:
-    yield from _tensors_in(step.inputs if isinstance(step, DelegateCall) else step.arguments)
-    yield from step.outputs
-
-
-def _tensors_in(argument: Argument) -> Iterator[Tensor]:
-    if isinstance(argument, Tensor):
-        yield argument
-    elif isinstance(argument, tuple):
-        for item in argument:
-            yield from _tensors_in(item)
 
 
 class Lifetimes:

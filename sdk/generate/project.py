@@ -34,7 +34,7 @@ def write_project(
     model = render_model(program, board, name, kernel_sources)
     model_files = {f"model/{path}": data for path, data in model.files.items()}
     support = render_board(board)
-    runtime = own_files(["include/armsdk/*.h", "runtime/*.c", "drivers/ethos_u.c"])
+    runtime = own_files(["include/armsdk/*.h", "runtime/*.c", "drivers/ethos_u.c", "drivers/job.c"])
     kernels = own_files(f"kernels/{file}" for file in model.kernel_files)
     runner = own_files(["runner/*.[ch]"])
 

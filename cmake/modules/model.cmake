@@ -1,0 +1,90 @@
+# armsdk_add_model(<name> MODEL <file> BOARD <board> [options]): a static library and its header.
+function(armsdk_add_model name)
+  set(settings BOARD NPU MEMORY_MODE CALIBRATION PRECISION IO LAYOUT SIGMOID OPTIMIZE SRAM_BUDGET)
+  cmake_parse_arguments(PARSE_ARGV 1 arg
+    "REQUIRE_NPU" "MODEL;ARENA;VENDOR_DRIVER;${settings}" "KERNELS;OPTIONS;DEPENDS")
+  _armsdk_check_arguments("armsdk_add_model(${name})" MODEL BOARD)
+
+  string(MAKE_C_IDENTIFIER "${name}" c_name)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/armsdk/${name}")
+  set(sources "${folder}/${c_name}.h" "${folder}/${c_name}.c" "${folder}/${c_name}_weights.c")
+  set(stamp "${folder}/${c_name}.stamp")
+  cmake_path(ABSOLUTE_PATH arg_MODEL NORMALIZE)
+
+  _armsdk_flags(flags ${settings})
+  if(arg_REQUIRE_NPU)
+    list(APPEND flags --require-npu)
+  endif()
+  foreach(kernel IN LISTS arg_KERNELS)
+    list(APPEND flags "--kernel=${kernel}")
+  endforeach()
+
+  # armsdk rewrites only the sources that change, so the stamp is what shows that it has run.
+  # The depfile names all that it read: the model's imports and data, and the board's files.
+  add_custom_command(
+    OUTPUT "${stamp}"
+    BYPRODUCTS ${sources}
+    COMMAND "${ARMSDK_EXECUTABLE}" build "${arg_MODEL}" ${flags} ${arg_OPTIONS}
+            --library "${c_name}" --build-dir "${folder}" --depfile "${folder}/${c_name}.d"
+    COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
+    DEPENDS "${arg_MODEL}" "${ARMSDK_EXECUTABLE}" ${arg_DEPENDS}
+    DEPFILE "${folder}/${c_name}.d"
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+    COMMENT "Generating model ${name}"
+    VERBATIM)
+  add_custom_target(${name}_sources DEPENDS "${stamp}")
+
+  _armsdk_firmware_dir(firmware)
+  add_library(${name} STATIC ${sources} ${arg_KERNELS})
+  add_dependencies(${name} ${name}_sources)
+  _armsdk_set_up_target(${name})
+  target_include_directories(${name} PUBLIC "${folder}" PRIVATE "${firmware}/kernels")
+  target_compile_options(${name} PRIVATE -fno-fast-math)
+  set_source_files_properties("${folder}/${c_name}_weights.c" PROPERTIES COMPILE_OPTIONS -fno-lto)
+
+  if(DEFINED arg_VENDOR_DRIVER)
+    _armsdk_link_driver(${name} armsdk_vendor_driver vendor.c)
+    target_link_libraries(armsdk_vendor_driver PUBLIC ${arg_VENDOR_DRIVER})
+  else()
+    _armsdk_link_driver(${name} armsdk_driver ethos_u.c)
+  endif()
+  if(DEFINED arg_ARENA)
+    _armsdk_share_arena(${name} ${c_name} "${folder}" ${arg_ARENA})
+  endif()
+endfunction()
+
+function(_armsdk_link_driver model driver source)
+  if(NOT TARGET ${driver})
+    _armsdk_firmware_dir(firmware)
+    _armsdk_add_runtime()
+    add_library(${driver} STATIC EXCLUDE_FROM_ALL
+      "${firmware}/drivers/job.c" "${firmware}/drivers/${source}")
+    _armsdk_set_up_target(${driver})
+    target_link_libraries(${driver} PUBLIC armsdk_runtime)
+    # CMake then refuses an image whose models ask for different drivers.
+    set_target_properties(${driver} PROPERTIES
+      INTERFACE_ARMSDK_NPU_DRIVER ${driver} COMPATIBLE_INTERFACE_STRING ARMSDK_NPU_DRIVER)
+  endif()
+  target_link_libraries(${model} PUBLIC ${driver})
+endfunction()
+
+# The arena is a library of its own, whose one source includes the header of each of its models.
+function(_armsdk_share_arena model c_name folder arena_name)
+  string(MAKE_C_IDENTIFIER "armsdk_arena_${arena_name}" arena)
+  if(NOT TARGET ${arena})
+    set(source "${CMAKE_CURRENT_BINARY_DIR}/armsdk/${arena}.c")
+    file(READ "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/arena.c.in" template)
+    string(CONFIGURE "${template}" content @ONLY)
+    file(GENERATE OUTPUT "${source}" CONTENT "${content}")
+    add_library(${arena} STATIC EXCLUDE_FROM_ALL "${source}")
+    _armsdk_set_up_target(${arena})
+  endif()
+  string(TOUPPER "${c_name}" prefix)
+  set_property(TARGET ${arena} APPEND PROPERTY ARMSDK_INCLUDES "#include \"${c_name}.h\"")
+  set_property(TARGET ${arena} APPEND PROPERTY ARMSDK_MEMBERS "MEMBER(${prefix}_##kind)")
+  target_include_directories(${arena} PRIVATE "${folder}")
+  add_dependencies(${arena} ${model}_sources)
+  target_link_libraries(${model} PRIVATE ${arena})
+  target_compile_definitions(${model} PRIVATE
+    ${prefix}_SHARED_SRAM_ARENA=${arena}_sram ${prefix}_SHARED_EXTERNAL_ARENA=${arena}_external)
+endfunction()

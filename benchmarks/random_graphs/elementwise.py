@@ -10,8 +10,11 @@ _SAFE_TO_ADD = (-1 << 29, 1 << 29)
 
 def binary(b: RandomBuilder) -> Value:
     kind = b.pick("ADD", "SUB", "MAXIMUM", "MINIMUM")
-    left, right = b.operands(INT32, _SAFE_TO_ADD, _SAFE_TO_ADD)
-    return b.binary(kind, left, b.integer(*_SAFE_TO_ADD) if b.one_in(4) else right)
+    if b.one_in(4):
+        x = b.bounded_input(INT32, b.image_shape(), _SAFE_TO_ADD)
+        scalar = b.scalar(b.integer(*b.pick(_SAFE_TO_ADD, (-999, 999))), like=x)
+        return b.binary(kind, *b.pick((x, scalar), (scalar, x)))
+    return b.binary(kind, *b.operands(INT32, _SAFE_TO_ADD, _SAFE_TO_ADD))
 
 
 def quantized_add(b: RandomBuilder) -> Value:

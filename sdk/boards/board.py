@@ -91,7 +91,8 @@ class FvpSettings(_Table, frozen=True, kw_only=True):
 class MpsSettings(_Table, frozen=True, kw_only=True):
     images_dir: str  # The folder of images.txt on the board's drive.
     update: Literal["AUTO", "RAM"]
-    image_port: int | None = None
+    image_port: int | None = None  # The controller's way into memory, where it has several.
+    image_ports: dict[str, int] = {}  # By memory name, where it differs from image_port.
     # By memory name, where the board's controller sees a memory at another address than the CPU.
     load_addresses: dict[str, Address] = {}
 

@@ -129,6 +129,7 @@ def _check(board: Board) -> None:
     for runner, settings in ("fvp", board.fvp), ("mps", board.mps):
         if runner in board.runners and settings is None:
             raise InputError(f"runners: {runner!r} needs an [{runner}] table.")
-    for name in board.mps.load_addresses if board.mps else ():
-        if name not in board.memory:
-            raise InputError(f"mps.load_addresses: {unknown_name('memory', name, board.memory)}")
+    for key in ("load_addresses", "image_ports") if board.mps else ():
+        for name in getattr(board.mps, key):
+            if name not in board.memory:
+                raise InputError(f"mps.{key}: {unknown_name('memory', name, board.memory)}")

@@ -1,0 +1,74 @@
+"""Loads and starts the image through any GDB server."""
+
+import contextlib
+import re
+import tempfile
+from collections.abc import Iterator
+
+from armsdk.deploy.errors import UnavailableError
+from armsdk.deploy.runners import attach
+from armsdk.deploy.runners.helper import Helper, find_program, run_helper
+from armsdk.deploy.target import Job, Target
+from armsdk.errors import DeviceError, InputError
+from armsdk.tools import ADVICE
+
+_PROGRAMS = ("gdb-multiarch", "arm-none-eabi-gdb")
+_SERVER = re.compile(r"([\w.-]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}")
+_RESET = ("monitor reset halt",)
+_CONNECTED, _LOADED = "armsdk: connected", "armsdk: loaded"
+
+
+def find_tools(program: str | None = None) -> str:
+    return str(find_program([program] if program else _PROGRAMS, ADVICE["gdb-multiarch"]))
+
+
+def _script(job: Job) -> str:
+    """GDB stops a script at the first error, which it does not do for its -ex options."""
+    lines = [
+        "set confirm off",
+        "set remotetimeout 30",
+        "set tcp connect-timeout 3",
+        f"target remote {job.settings.gdb_server}",
+        rf"echo {_CONNECTED}\n",
+        *(job.settings.gdb_commands or _RESET),
+        "load",
+        "compare-sections",
+        # A reset may be masked off, or lead to a boot loader.
+        f"set $sp = {job.image.stack_pointer:#x}",
+        f"set $pc = {job.image.entry:#x}",
+        "set $xpsr = 0x1000000",
+        rf"echo {_LOADED}\n",
+        # GDB stays attached, because not every server resumes the CPU on a detach.
+        "continue",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+@contextlib.contextmanager
+def start(job: Job) -> Iterator[Target]:
+    server = str(job.settings.gdb_server)
+    if not _SERVER.fullmatch(server):
+        raise InputError(f"--gdb-server takes HOST:PORT, such as localhost:3333, not {server!r}.")
+    program = find_tools(job.settings.gdb)
+    with (
+        attach.start(job) as target,
+        tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".gdb") as script,
+    ):
+        script.write(_script(job))
+        script.flush()
+        command = [program, "-nx", "-batch", "-x", script.name, str(job.image.path.absolute())]
+        with run_helper("GDB", command, job.log) as gdb:
+            _await_load(gdb, server, job.timeout)
+            yield target
+
+
+def _await_load(gdb: Helper, server: str, timeout: float) -> None:
+    try:
+        gdb.wait_for(_CONNECTED, f"reach a GDB server at {server}", timeout)
+    except DeviceError as error:
+        raise UnavailableError(str(error)) from None
+    gdb.wait_for(_LOADED, "load the image", timeout)
+    if "MIS-MATCHED" in gdb.output():
+        raise DeviceError(
+            "The image did not read back as GDB wrote it. Check the board file's memory table."
+        )

@@ -1,0 +1,102 @@
+"""Loads and starts the image through a debug probe, with pyOCD as a library.
+
+pyOCD is an optional extra and slow to import, so each function imports what it needs.
+"""
+
+import contextlib
+import importlib.metadata
+import importlib.util
+from collections.abc import Iterator
+from typing import Any
+
+from armsdk.boards import Board
+from armsdk.deploy.errors import UnavailableError
+from armsdk.deploy.runners import attach
+from armsdk.deploy.target import Job, Target
+from armsdk.errors import DeviceError, InputError, MissingToolError
+from armsdk.sim.image import Image
+
+_GENERIC_TARGET = "cortex_m"
+_THUMB = 1 << 24
+
+
+def find_tools() -> str:
+    if importlib.util.find_spec("pyocd") is None:
+        raise MissingToolError("pyOCD", "Install it with `pip install 'armsdk[pyocd]'`.")
+    return f"pyOCD {importlib.metadata.version('pyocd')}"
+
+
+@contextlib.contextmanager
+def start(job: Job) -> Iterator[Target]:
+    find_tools()
+    from pyocd.core.exceptions import Error
+
+    with attach.start(job) as target:
+        try:
+            with _new_session(job) as session:  # Closing it leaves the CPU running.
+                _load(session, job.image)
+        except (Error, OSError) as error:
+            raise DeviceError(f"pyOCD could not start the image: {error}.") from None
+        yield target
+
+
+def _choose_probe(unique_id: str | None) -> Any:
+    from pyocd.core.helpers import ConnectHelper
+
+    probes = ConnectHelper.get_all_connected_probes(blocking=False, unique_id=unique_id)
+    if not probes:
+        which = f" with the ID {unique_id}" if unique_id else ""
+        raise UnavailableError(f"pyOCD finds no debug probe{which}. `pyocd list` shows them.")
+    if len(probes) > 1:
+        ids = ", ".join(probe.unique_id for probe in probes)
+        raise InputError(f"There are several debug probes. Choose one with --probe: {ids}.")
+    return probes[0]
+
+
+def _new_session(job: Job) -> Any:
+    from pyocd.core.exceptions import TargetSupportError
+    from pyocd.core.session import Session
+
+    probe, target_type = _choose_probe(job.settings.probe), job.settings.pyocd_target
+    try:
+        session = Session(probe, target_override=target_type or _GENERIC_TARGET)
+    except TargetSupportError as error:
+        raise InputError(f"--pyocd-target: {error}") from None
+    if target_type is None:  # A named target has a map of its own, with its flash algorithms.
+        session.target.memory_map = _memory_map(job.firmware.board)
+    return session
+
+
+def _memory_map(board: Board) -> Any:
+    """An FPGA's ROM is RAM to a debugger."""
+    from pyocd.core.memory_map import MemoryMap, RamRegion
+
+    return MemoryMap(
+        RamRegion(name=name, start=memory.start, length=memory.size)
+        for name, memory in board.memory.items()
+    )
+
+
+def _load(session: Any, image: Image) -> None:
+    from pyocd.flash.loader import MemoryLoader
+
+    target = session.target
+    target.reset_and_halt()
+    loader = MemoryLoader(session, progress=lambda _: None)
+    for segment in image.segments:
+        try:
+            loader.add_data(segment.address, segment.data)
+        except ValueError as error:
+            raise InputError(f"--pyocd-target does not match the board file: {error}.") from None
+    loader.commit()
+    for segment in image.segments:
+        if bytes(target.read_memory_block8(segment.address, len(segment.data))) != segment.data:
+            raise DeviceError(
+                f"Memory {segment.memory} did not read back as pyOCD wrote it. If it is flash, "
+                "name the chip with --pyocd-target."
+            )
+    # Arm's subsystems can mask a software reset, so the start does not rely on one.
+    target.write_core_register("sp", image.stack_pointer)
+    target.write_core_register("pc", image.entry)
+    target.write_core_register("xpsr", _THUMB)
+    target.resume()

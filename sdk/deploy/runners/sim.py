@@ -1,0 +1,43 @@
+"""Runs the image on the built-in simulator."""
+
+import contextlib
+from collections.abc import Iterator
+
+from armsdk.deploy.links import Link
+from armsdk.deploy.target import Job, Target
+from armsdk.sim import Simulator, simulate
+from armsdk.tools import find_tool
+
+
+class SimulatorLink(Link):
+    lossless = True  # A needless repeat would also add its interrupts to the instruction count.
+
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator = simulator
+
+    def read(self, timeout: float) -> bytes:
+        return self._simulator.read(timeout)
+
+    def write(self, data: bytes) -> None:
+        self._simulator.write(data)
+
+    def clock(self) -> float:
+        return self._simulator.clock()
+
+
+def find_tools() -> str:
+    return str(find_tool("qemu-system-arm"))
+
+
+@contextlib.contextmanager
+def start(job: Job) -> Iterator[Target]:
+    board, settings = job.firmware.board, job.settings
+    with simulate(
+        job.image, board, npu=settings.sim_npu, debug_port=settings.debug_port
+    ) as machine:
+        yield Target(
+            SimulatorLink(machine),
+            counts_npu_cycles=False,
+            counts_cpu_cycles=False,
+            simulator=machine,
+        )

@@ -1,0 +1,55 @@
+"""Registers that QEMU lacks, and that the host answers for."""
+
+from typing import Protocol
+
+from armsdk.sim.qemu import UART_BASE, Qemu
+
+
+class Device(Protocol):
+    """A window of 32-bit registers."""
+
+    window: range
+
+    def read(self, offset: int) -> int: ...
+
+    def write(self, offset: int, value: int) -> None: ...
+
+
+class InstructionCounter:
+    """The CPU's cycle counter, DWT CYCCNT, which here counts instructions exactly."""
+
+    window = range(0xE000_1004, 0xE000_1008)
+
+    def __init__(self, qemu: Qemu) -> None:
+        self._qemu = qemu
+        self._origin = 0
+        self._last_reading = 0
+        self.interval = 0  # Between the last two readings. Unlike the register, it cannot wrap.
+
+    def read(self, offset: int) -> int:
+        now = self._qemu.instructions()
+        self.interval, self._last_reading = now - self._last_reading, now
+        return (now - self._origin) & 0xFFFF_FFFF
+
+    def write(self, offset: int, value: int) -> None:
+        self._origin = self._qemu.instructions() - value
+
+
+class UartAlias:
+    """QEMU's CMSDK UART at another address, as on the Corstone-320 FVP. Every access is a trap."""
+
+    def __init__(self, qemu: Qemu, base: int) -> None:
+        self.window = range(base, base + 0x1000)
+        self._qemu = qemu
+
+    def read(self, offset: int) -> int:
+        self._open_gate()
+        return int(self._qemu.qtest(f"readl {UART_BASE + offset:#x}"), 16)
+
+    def write(self, offset: int, value: int) -> None:
+        self._open_gate()
+        self._qemu.qtest(f"writel {UART_BASE + offset:#x} {value:#x}")
+
+    def _open_gate(self) -> None:
+        """qtest counts as non-secure, which the UART's gate refuses again after each reset."""
+        self._qemu.qtest("writel 0x50080088 8")

@@ -1,0 +1,176 @@
+"""A board made of QEMU and the devices that the host models."""
+
+import contextlib
+import re
+import selectors
+import time
+from collections.abc import Iterator
+
+from armsdk.boards import Board
+from armsdk.errors import ArmsdkError, DeviceError, ToolError
+from armsdk.sim import thumb
+from armsdk.sim.debugger import CONTINUE, Debugger
+from armsdk.sim.devices import Device, InstructionCounter, UartAlias
+from armsdk.sim.image import Image
+from armsdk.sim.npu_device import NpuDevice
+from armsdk.sim.qemu import UART_BASE, Qemu, check_board, launch
+from armsdk.target import Npu
+
+_WATCHPOINT = re.compile(rb"watch:([0-9a-f]+)")
+_LOCKUP = re.compile(r"Lockup.*?R15=([0-9a-f]{8})", re.DOTALL)
+
+
+class Simulator:
+    """The host's devices answer only while `read` waits, so there is no thread to manage."""
+
+    def __init__(self, qemu: Qemu, image: Image, board: Board, npu: Npu) -> None:
+        self.npu = NpuDevice(qemu, board, npu)
+        self.counter = InstructionCounter(qemu)
+        self._devices: list[Device] = [self.npu, self.counter]
+        if board.uart.base != UART_BASE:
+            self._devices.append(UartAlias(qemu, board.uart.base))
+        self._qemu = qemu
+        self._image = image
+        self._debugger: Debugger | None = None
+        self._failure: ArmsdkError | None = None
+
+    def clock(self) -> float:
+        """Monotonic seconds, without those spent in the NPU model or halted in a debugger."""
+        halted = self._debugger.halted_seconds if self._debugger else 0
+        return time.monotonic() - halted - self.npu.busy_seconds
+
+    def write(self, data: bytes) -> None:
+        """Send bytes to the UART."""
+        with self._running():
+            self._qemu.uart.sendall(data)
+
+    def read(self, timeout: float) -> bytes:
+        """Run until the UART has sent something, or for `timeout` on `clock`."""
+        deadline = self.clock() + timeout
+        uart, stub = self._qemu.uart, self._qemu.gdb
+        with self._running():
+            while True:
+                ready = self._wait(deadline - self.clock())
+                if uart in ready:
+                    if data := uart.recv(1 << 16):
+                        return data
+                    raise ConnectionResetError
+                if stub.socket in ready:
+                    self._handle_stop(stub.receive())
+                elif self._debugger and ready:
+                    self._debugger.poll()
+                if self.clock() >= deadline:
+                    return b""
+
+    def write_memory(self, address: int, data: bytes) -> None:
+        with self._running():
+            self._qemu.write(address, data)
+
+    def locate_cpu(self) -> str:
+        """Say which function the CPU is in, for the report of a timeout."""
+        with self._running():
+            registers = self._qemu.qmp(
+                "human-monitor-command", **{"command-line": "info registers"}
+            )
+        return self._image.locate(int(registers.partition("R15=")[2][:8], 16))
+
+    def start(self, debug_port: int | None, cleanup: contextlib.ExitStack) -> None:
+        stub = self._qemu.gdb
+        with self._running():
+            self._qemu.boot_from(self._image.vectors)
+            # Asking for the description selects the register layout that `thumb` expects.
+            stub.send(b"qXfer:features:read:target.xml:0,7ff")
+            while not stub.receive().startswith((b"l", b"m")):
+                pass
+            for device in self._devices:
+                stub.ask(b"Z4,%x,%x" % (device.window.start, len(device.window)))
+            if debug_port is not None:
+                self._debugger = Debugger(stub, debug_port)
+                cleanup.enter_context(self._debugger.socket)
+            stub.send(self._debugger.hold(None) if self._debugger else CONTINUE)
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        """Explain the loss of QEMU. Any failure is final, as it may leave a trap half done."""
+        if self._failure:
+            raise self._failure
+        self._failure = DeviceError("The simulator was interrupted, and cannot continue.")
+        try:
+            yield
+        except OSError:
+            self._failure = self._explain_loss()
+            raise self._failure from None
+        except ArmsdkError as error:
+            self._failure = error
+            raise
+        self._failure = None
+
+    def _explain_loss(self) -> ArmsdkError:
+        status, messages = self._qemu.last_words()
+        if lockup := _LOCKUP.search(messages):
+            place = self._image.locate(int(lockup[1], 16))
+            return DeviceError(f"The CPU locked up in {place}: it could not handle a fault.")
+        ending = "stopped answering" if status is None else f"ended with status {status}"
+        return ToolError(f"QEMU {ending}. {messages[:600]}".strip())
+
+    def _wait(self, seconds: float) -> list[object]:
+        with selectors.PollSelector() as selector:
+            selector.register(self._qemu.uart, selectors.EVENT_READ)
+            selector.register(self._qemu.gdb.socket, selectors.EVENT_READ)
+            if self._debugger and self._debugger.attached:
+                selector.register(self._debugger.socket, selectors.EVENT_READ)
+            return [key.fileobj for key, _ in selector.select(min(seconds, 3600))]
+
+    def _handle_stop(self, reply: bytes) -> None:
+        stub = self._qemu.gdb
+        watched = _WATCHPOINT.search(reply)
+        if watched and self._device_at(int(watched[1], 16)):
+            self._run_trapped_instruction()
+            stub.send(self._debugger.after_trap() if self._debugger else CONTINUE)
+        elif self._debugger and reply.startswith(b"T"):
+            stub.send(self._debugger.hold(reply))
+        else:
+            raise ConnectionResetError  # QEMU is saying goodbye.
+
+    def _run_trapped_instruction(self) -> None:
+        registers = thumb.Registers.fetch(self._qemu.gdb)
+        pc = registers[thumb.PC]
+        code = self._qemu.read(pc, 4)
+        access = thumb.decode(code)
+        if access is None:
+            raise DeviceError(
+                f"The simulator cannot run the instruction {code.hex(' ', 2)} in "
+                f"{self._image.locate(pc)} on device registers. Use plain loads and stores."
+            )
+        access.execute(registers, self._load, self._store)
+        self._qemu.gdb.ask(registers.packet())
+
+    def _device_at(self, address: int) -> Device | None:
+        return next((device for device in self._devices if address in device.window), None)
+
+    def _register_at(self, address: int, size: int) -> tuple[Device, int]:
+        device = self._device_at(address)
+        if device is None or address % 4 or (size < 4 and device is self.npu):
+            raise DeviceError(f"The {size}-byte access at {address:#010x} is not to one register.")
+        return device, address - device.window.start
+
+    def _load(self, address: int, size: int) -> int:
+        device, offset = self._register_at(address, size)
+        return device.read(offset) % (1 << 8 * size)
+
+    def _store(self, address: int, size: int, value: int) -> None:
+        device, offset = self._register_at(address, size)
+        device.write(offset, value)
+
+
+@contextlib.contextmanager
+def simulate(
+    image: Image, board: Board, *, npu: Npu | None = None, debug_port: int | None = None
+) -> Iterator[Simulator]:
+    """Boot an image. `npu` fits another NPU than the board's; `debug_port` waits for a debugger."""
+    check_board(board)
+    with contextlib.ExitStack() as cleanup:
+        qemu = cleanup.enter_context(launch(image))
+        simulator = Simulator(qemu, image, board, npu or board.npu.name)
+        simulator.start(debug_port, cleanup)
+        yield simulator

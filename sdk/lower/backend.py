@@ -14,6 +14,7 @@ from executorch.backends.arm.tosa.backend import TOSABackend
 from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
 from executorch.exir.backend.backend_details import BackendDetails, PreprocessResult
 from executorch.exir.backend.compile_spec_schema import CompileSpec
+from executorch.exir.dialects._ops import ops
 from executorch.exir.graph_module import get_cond_while_submodules
 from torch.export import ExportedProgram
 
@@ -36,11 +37,29 @@ class LocatedTosaBackend(BackendDetails):  # type: ignore[misc]
     def preprocess(
         edge_program: ExportedProgram, compile_specs: list[CompileSpec]
     ) -> PreprocessResult:
+        """Also records, for each argument of the delegate, whether its graph has that input."""
         if get_cond_while_submodules(edge_program.graph_module):
-            return TOSABackend.preprocess(edge_program, compile_specs)
-        spec = TosaCompileSpec._from_list(compile_specs)
-        ArmPassManager(spec).transform_to_backend_pipeline(edge_program, edge_program.graph_module)
-        return PreprocessResult(processed_bytes=_serialize(edge_program, spec))
+            tosa = TOSABackend.preprocess(edge_program, compile_specs).processed_bytes
+        else:
+            spec = TosaCompileSpec._from_list(compile_specs)
+            passes = ArmPassManager(spec)
+            passes.transform_to_backend_pipeline(edge_program, edge_program.graph_module)
+            _copy_passed_inputs(edge_program)
+            tosa = _serialize(edge_program, spec)
+        nodes = {node.name: node for node in edge_program.graph.find_nodes(op="placeholder")}
+        read = [bool(nodes[name].users) for name in edge_program.graph_signature.user_inputs]
+        return PreprocessResult(processed_bytes=tosa, _delegate_info_meta=read)
+
+
+def _copy_passed_inputs(program: ExportedProgram) -> None:
+    """Vela refuses a graph whose output is one of its inputs, which removing no-ops can leave."""
+    output = program.graph.output_node()
+    for node in output.all_input_nodes:
+        if node.name in program.graph_signature.user_inputs:
+            with program.graph.inserting_before(output):
+                copy = program.graph.call_function(ops.backend.tosa.IDENTITY.default, (node,))
+            copy.meta = dict(node.meta)
+            output.replace_input_with(node, copy)
 
 
 def _serialize(program: ExportedProgram, compile_spec: TosaCompileSpec) -> bytes:

@@ -2,11 +2,53 @@
 
 import re
 from pathlib import PurePath
+from typing import Any
 
-from torch.fx import Node
+import torch
+from executorch.backends.arm import _passes
+from torch.fx import GraphModule, Node
 
 _FRAME = re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d+)')
-_LIBRARIES = {"torch", "torchao", "executorch"}
+_TORCH = PurePath(torch.__file__).parent
+_ARM_PASSES = PurePath(_passes.__file__).parent
+_INHERITED_TRACE = "armsdk_stack_trace"
+
+
+def track_origins(module: GraphModule) -> None:
+    """Let the nodes that replace another inherit its origin, which Arm's passes often drop."""
+    module._register_erase_node_hook(_bequeath)
+
+
+def settle_origins(module: GraphModule) -> None:
+    """Give each remaining node the origin of its reader, in the fields that export keeps."""
+    for node in reversed(module.graph.nodes):
+        if _is_orphan(node) and node.users:
+            _inherit(node, next(iter(node.users)))
+        if _INHERITED_TRACE in node.meta:
+            node.meta["stack_trace"] = _stack_trace(node.meta)
+
+
+def _bequeath(erased: Node) -> None:
+    if erased.op == "call_function":
+        for direction in ("prev", "next"):
+            heir = getattr(erased, direction)
+            while _is_orphan(heir):
+                _inherit(heir, erased)
+                heir = getattr(heir, direction)
+
+
+def _is_orphan(node: Node) -> bool:
+    return node.op == "call_function" and "nn_module_stack" not in node.meta
+
+
+def _inherit(heir: Node, source: Node) -> None:
+    if "nn_module_stack" in source.meta:
+        heir.meta["nn_module_stack"] = source.meta["nn_module_stack"]
+        heir.meta[_INHERITED_TRACE] = _stack_trace(source.meta)
+
+
+def _stack_trace(meta: dict[str, Any]) -> str:
+    return str(meta.get(_INHERITED_TRACE) or meta.get("stack_trace") or "")
 
 
 def module_path(node: Node) -> str:
@@ -18,14 +60,14 @@ def module_path(node: Node) -> str:
 def source_line(node: Node) -> str:
     """file:line of the innermost frame, preferring the user's own code to PyTorch's."""
     frames = [
-        (PurePath(match["file"]), match["line"])
-        for match in _FRAME.finditer(node.meta.get("stack_trace") or "")
-        if not match["file"].startswith("<")
+        (path, match["line"])
+        for match in _FRAME.finditer(_stack_trace(node.meta))
+        if (path := PurePath(match["file"])).suffix and not path.is_relative_to(_ARM_PASSES)
     ]
-    own = [frame for frame in frames if _LIBRARIES.isdisjoint(frame[0].parts)]
     if not frames:
         return ""
-    path, line = own[-1] if own else frames[0]
+    own = [(path, line) for path, line in frames if not path.is_relative_to(_TORCH)]
+    path, line = (own or frames)[-1]
     return f"{path.name}:{line}"
 
 

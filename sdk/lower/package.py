@@ -4,13 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from executorch.backends.arm.ethosu import EthosUBackend, EthosUCompileSpec
-from executorch.exir import EdgeCompileConfig, EdgeProgramManager, ExecutorchBackendConfig, schema
+from executorch.exir import EdgeProgramManager, ExecutorchBackendConfig, schema
 from executorch.exir._serialize._program import PTEFile, serialize_pte_binary
 from executorch.exir.backend.compile_spec_schema import CompileSpec
+from executorch.exir.lowered_backend_module import get_lowered_submodules
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from torch.export import ExportedProgram
 
 from armsdk.lower.compile import CompiledGraph
+from armsdk.lower.edge import UNCHECKED
+from armsdk.lower.failures import explained
+from armsdk.lower.retrace import fast_retracing
 from armsdk.program.delegate_blob import pack_stream
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
 from armsdk.target import Npu
@@ -29,8 +33,13 @@ class Package:
             passes=[InitializedMutableBufferPass(state)] if state else [],
             extract_delegate_segments=False,
         )
-        edge = EdgeProgramManager(program, dict(constant_methods), EdgeCompileConfig(_check_ir_validity=False))
-        emitted = edge.to_executorch(config)._emitter_output
+        reads = [
+            lowered.meta["_delegate_info_meta"]
+            for _, lowered, _ in get_lowered_submodules(program.graph_module)
+        ]
+        with explained("ExecuTorch cannot write the model as a .pte"), fast_retracing():
+            edge = EdgeProgramManager(program, dict(constant_methods), UNCHECKED)
+            emitted = edge.to_executorch(config)._emitter_output
         self._npu = npu
         self._program = emitted.program
         self._initial_state = emitted.mutable_data
@@ -44,6 +53,9 @@ class Package:
         ]
         self.graphs: list[bytes] = []
         for index, call in enumerate(calls):
+            # The runtime pairs arguments with a stream's inputs by position: none may be spare.
+            spare = {position for position, read in enumerate(reads[index]) if not read}
+            call.args = [value for i, value in enumerate(call.args) if i not in spare]
             reference = self._plan.delegates[call.delegate_index].processed
             self.graphs.append(self._program.backend_delegate_data[reference.index].data)
             call.delegate_index = index

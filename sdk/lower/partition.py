@@ -1,14 +1,33 @@
 """Splits a program between the NPU and the CPU, and keeps the reasons."""
 
+import operator
+import re
+from itertools import count
 from typing import Any
 
+import torch
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
+from executorch.backends.arm.constants import DQ_OPS, Q_OPS
 from executorch.backends.arm.tosa.backend import TOSABackend
 from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
-from executorch.exir.backend.partitioner import DelegationSpec
+from executorch.exir.backend.partitioner import DelegationSpec, PartitionResult
+from executorch.exir.backend.utils import WhyNoPartitionReporter
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+from torch.fx.passes.operator_support import OperatorSupportBase, chain, create_op_support
 
 from armsdk.lower.backend import LocatedTosaBackend
+from armsdk.lower.editing import is_call
+from armsdk.lower.origin import module_path, operator_name, source_line
 from armsdk.lower.quantize import register_operators
+from armsdk.program.lowered import CpuOperator
+
+_CONVERSIONS = (*Q_OPS, *DQ_OPS, operator.getitem)
+_SCHEMA = re.compile(r"<EdgeOpOverload: ([\w.]+)>: schema = .*? -> \S+")
+_PLAINER_REASONS = {
+    "Not included in BaseTOSASupportList": "The Arm backend has no lowering for this operator.",
+    "Partition contained only ops which are removed": "It only copies, and no NPU work is near.",
+}
 
 
 class Partitioner(TOSAPartitioner):  # type: ignore[misc]
@@ -19,4 +38,63 @@ class Partitioner(TOSAPartitioner):  # type: ignore[misc]
         super().__init__(tosa_spec)
         self.delegation_spec = DelegationSpec(LocatedTosaBackend.__name__, tosa_spec._to_list())
         self._requires_resolved_tensor_shapes = True
+        self._reasons: dict[Node, str] = {}
+        self.left_on_cpu: list[Node] = []
         register_operators(self)
+
+    def partition(self, exported_program: ExportedProgram) -> PartitionResult:
+        result = super().partition(exported_program)
+        nodes = exported_program.graph.nodes
+        self.left_on_cpu = [
+            node
+            for node in nodes
+            if node.op == "call_function" and "delegation_tag" not in node.meta
+        ]
+        # The tags come out of a set, and their order would decide the bytes of the .pte.
+        tags = [node.meta.get("delegation_tag") for node in nodes if node.op == "call_function"]
+        result.partition_tags = {tag: self.delegation_spec for tag in tags if tag is not None}
+        return result
+
+    def _tag_module(
+        self,
+        module: GraphModule,
+        containing_program: ExportedProgram,
+        reporter: WhyNoPartitionReporter,
+        tag_iterator: "count[int] | None" = None,
+    ) -> set[str]:
+        self._reasons = reporter._rejected_nodes
+        return set(super()._tag_module(module, containing_program, reporter, tag_iterator))
+
+    def _create_operator_support(
+        self, containing_program: ExportedProgram, reporter: WhyNoPartitionReporter
+    ) -> OperatorSupportBase:
+        signature = containing_program.graph_signature
+        mutated = set(signature.buffers_to_mutate.values())
+        state = {name for name, buffer in signature.inputs_to_buffers.items() if buffer in mutated}
+
+        # Arm's check takes every buffer for a constant, which it could narrow to 32 bits.
+        def reads_no_wide_state(_: object, node: Node) -> bool:
+            inputs = node.all_input_nodes
+            return not any(x.name in state and x.meta["val"].dtype == torch.int64 for x in inputs)
+
+        check = reporter.wrap_check(create_op_support(reads_no_wide_state), "It reads int64 state.")
+        return chain(super()._create_operator_support(containing_program, reporter), check)
+
+    def cpu_operators(self) -> tuple[CpuOperator, ...]:
+        """What the last partitioning left on the CPU, apart from quantizing and reshaping."""
+        return tuple(
+            CpuOperator(
+                name=operator_name(node),
+                module=module_path(node),
+                source=source_line(node),
+                reason=self._reason(node),
+            )
+            for node in self.left_on_cpu
+            if node.target not in _CONVERSIONS
+            and not is_call(node, torch.ops.aten.view_copy.default)
+        )
+
+    def _reason(self, node: Node) -> str:
+        reason = self._reasons.get(node, "The partitioner gave no reason.")
+        plainer = (text for start, text in _PLAINER_REASONS.items() if reason.startswith(start))
+        return next(plainer, _SCHEMA.sub(r"\1", reason))

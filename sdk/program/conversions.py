@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from armsdk.program.plan import Buffer, KernelCall, Program, Tensor
+from armsdk.program.plan import Buffer, KernelCall, Program, Storage, Tensor
 
 QUANTIZE = "quantized_decomposed::quantize_per_tensor"
 DEQUANTIZE = "quantized_decomposed::dequantize_per_tensor"
@@ -23,6 +23,7 @@ def computing_kernels(program: Program) -> list[KernelCall]:
     converting = {
         id(call) for port in program.outputs for call in output_chain(port.tensor, program)
     }
+    converting |= {id(call) for call in program.kernels if _stores_state(call)}
     converted: set[Buffer] = {port.tensor.buffer for port in program.inputs}
     for call in program.kernels:
         if (call.operator == QUANTIZE or _is_move(call)) and call.inputs[0].buffer in converted:
@@ -44,6 +45,10 @@ def output_chain(tensor: Tensor, program: Program) -> Iterator[KernelCall]:
             return
         yield step
         tensor = step.inputs[0]
+
+
+def _stores_state(call: KernelCall) -> bool:
+    return call.operator == "aten::copy" and call.outputs[0].buffer.storage is Storage.STATE
 
 
 def _is_move(call: KernelCall) -> bool:

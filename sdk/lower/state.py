@@ -1,0 +1,114 @@
+"""Mutable buffers, which keep their value from one inference to the next.
+
+The quantizer loses some writes to buffers, so it sees each as one more input and output.
+Afterwards they become buffers again, holding integer codes where the NPU reads and writes them.
+"""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule, Node
+
+from armsdk.lower.editing import DEQUANTIZE, QUANTIZE, Inserter, is_call
+
+_CLONE = torch.ops.aten.clone.default
+_WRITE = torch.ops.aten.copy_.default
+
+Tensors = tuple[Tensor, ...]
+
+
+@dataclass(frozen=True)
+class State:
+    """The first values of the buffers that follow the model's own inputs and outputs."""
+
+    initial: Tensors
+
+    def added_to(self, module: GraphModule, samples: Sequence[Tensors]) -> list[Tensors]:
+        """Run the samples in order, and give each with the state that it met."""
+        if not self.initial:
+            return list(samples)
+        extended, state = [], self.initial
+        # One more step, so that the state's range includes what the last sample leaves.
+        for sample in (*samples, *samples[:1]):
+            extended.append((*sample, *state))
+            with torch.no_grad():
+                state = tuple(module(*sample, *state)[-len(state) :])
+        return extended
+
+
+def detach_state(module: GraphModule) -> State:
+    """Turn the buffers that a functionalized module writes into trailing inputs and outputs."""
+    graph = module.graph
+    output = graph.output_node()
+    initial = []
+    for write in graph.find_nodes(op="call_function", target=_WRITE):
+        name = write.args[0].target
+        *path, leaf = name.split(".")
+        initial.append(getattr(module.get_submodule(".".join(path)), leaf).detach().contiguous())
+        with graph.inserting_after(graph.find_nodes(op="placeholder")[-1]):
+            port = graph.placeholder(f"state_{len(initial)}")
+        port.meta["val"] = write.args[0].meta["val"]
+        for read in graph.nodes:
+            if read.op == "get_attr" and read.target == name:
+                read.replace_all_uses_with(port)
+                graph.erase_node(read)
+        write.replace_all_uses_with(write.args[1])
+        output.args = ((*output.args[0], write.args[1]),)
+        graph.erase_node(write)
+    module.recompile()
+    return State(tuple(initial))
+
+
+def attach_state(module: GraphModule, state: State) -> None:
+    """Undo `detach_state`, on a module that may have been quantized since."""
+    count = len(state.initial)
+    if not count:
+        return
+    graph = module.graph
+    output = graph.output_node()
+    ports = graph.find_nodes(op="placeholder")
+    buffers = []
+    for index, value in enumerate(state.initial, -count):
+        port, result = ports[index], output.args[0][index]
+        with graph.inserting_before(port):
+            buffer = graph.create_node("get_attr", f"_{port.name}")
+            # The writes run one by one, so whatever passes the old value on needs a copy of it.
+            old = graph.call_function(_CLONE, (buffer,)) if _reaches_output(port) else buffer
+        if grid := _only_grid(port, result):
+            value = QUANTIZE(value, *grid)
+            codes = Inserter(output, result)(QUANTIZE, result, *grid)
+            results = list(output.args[0])
+            results[index] = result.args[0] if result.args[1:] == grid else codes
+            output.args = (tuple(results),)
+            for reader in list(port.users):
+                reader.replace_all_uses_with(old)
+                graph.erase_node(reader)
+        module.register_buffer(buffer.target, value.clone())
+        port.replace_all_uses_with(old)
+        graph.erase_node(port)
+        buffers.append(buffer)
+    results = output.args[0]
+    for buffer, result in zip(buffers, results[-count:], strict=True):
+        Inserter(output, result)(_WRITE, buffer, result)
+    output.args = (tuple(results[:-count]),)
+    graph.eliminate_dead_code()
+
+
+def _reaches_output(node: Node) -> bool:
+    """Whether an output may come to share the memory of `node`."""
+    return node.op == "output" or any(
+        _reaches_output(user)
+        for user in node.users
+        if user.op == "output"
+        or user.target in (QUANTIZE, DEQUANTIZE, operator.getitem)
+        or getattr(user.target, "is_view", False)
+    )
+
+
+def _only_grid(port: Node, result: Node) -> tuple[object, ...] | None:
+    """The quantization parameters, if the state is read and written only as codes."""
+    grids = {user.args[1:] if is_call(user, QUANTIZE) else None for user in port.users}
+    return grids.pop() if len(grids) == 1 and is_call(result, DEQUANTIZE) else None

@@ -56,7 +56,9 @@ class Simulator:
                         return data
                     raise ConnectionResetError
                 if stub.socket in ready:
-                    self._handle_stop(stub.receive())
+                    stub.fill()  # Perhaps only an acknowledgement.
+                    if stub.has_packet:
+                        self._handle_stop(stub.receive())
                 elif self._debugger and ready:
                     self._debugger.poll()
                 if self.clock() >= deadline:

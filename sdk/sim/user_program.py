@@ -8,7 +8,7 @@ from armsdk.errors import DeviceError
 from armsdk.sim.image import read_image
 from armsdk.sim.simulator import simulate
 
-_EXIT_MARK = b"\x04exit"  # armsdk_exit sends this, and then the status in one byte.
+_EXIT_MARK = b"\x04exit"  # The board support's _exit sends this, and then the status in one byte.
 
 
 def run_elf(
@@ -33,7 +33,7 @@ def run_elf(
             output(pending)
         raise DeviceError(
             f"{elf} did not end within {timeout:g} s. The CPU is in {simulator.locate_cpu()}. "
-            "A program ends by returning from main or by calling armsdk_exit."
+            "A program ends by returning from main or by calling exit."
         )
 
 

@@ -24,7 +24,6 @@ SCALAR_TYPES: dict[int, np.dtype[Any]] = {
     7: np.dtype("float64"),
     11: np.dtype("bool"),
     27: np.dtype("uint16"),
-    28: np.dtype("uint32"),
 }
 _BFLOAT16 = 15
 

@@ -16,10 +16,11 @@ from armsdk.errors import (
 )
 
 if TYPE_CHECKING:
-    from armsdk.report.model import Report
+    from armsdk.report.model import Analysis, Report
     from armsdk.workflow.device import Device
     from armsdk.workflow.request import Options
     from armsdk.workflow.steps import (
+        analyze_model,
         build_model,
         deploy_model,
         lower_model,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "Analysis",
     "ArmsdkError",
     "Device",
     "DeviceError",
@@ -37,6 +39,7 @@ __all__ = [
     "Options",
     "Report",
     "ToolError",
+    "analyze_model",
     "build_model",
     "deploy_model",
     "lower_model",

@@ -11,7 +11,6 @@ import pytest
 from armsdk.errors import ArmsdkError, MissingToolError
 
 if TYPE_CHECKING:
-
     from armsdk.report.model import Report
     from armsdk.workflow.device import Device
     from armsdk.workflow.pool import DevicePool

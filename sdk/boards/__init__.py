@@ -1,7 +1,7 @@
 """Board files: the one table that the linker script, the fit check and the simulator read."""
 
 from armsdk.boards.board import Board, FvpSettings, Memory, MpsSettings, Runner
-from armsdk.boards.files import builtin_board_names, load_board
+from armsdk.boards.files import board_files, builtin_board_names, load_board
 
 __all__ = [
     "Board",
@@ -9,6 +9,7 @@ __all__ = [
     "Memory",
     "MpsSettings",
     "Runner",
+    "board_files",
     "builtin_board_names",
     "load_board",
 ]

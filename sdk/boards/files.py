@@ -31,6 +31,14 @@ def load_board(board: str | os.PathLike[str]) -> Board:
     return loaded
 
 
+def board_files(board: str | os.PathLike[str]) -> list[Path]:
+    """The TOML file of a board that loads, and those that it extends."""
+    files = [_locate(os.fspath(board), Path()).absolute()]
+    while base := read_toml(files[-1]).get("extends"):
+        files.append(_locate(str(base), files[-1].parent))
+    return files
+
+
 def _locate(board: str, folder: Path) -> Path:
     if board.lower().endswith(".toml"):
         return folder / Path(board).expanduser()

@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from armsdk.cli.facts import boards, cmake_dir, doctor, inspect
-from armsdk.cli.model_commands import build, deploy, lower
+from armsdk.cli.model_commands import analyze, build, deploy, lower
 from armsdk.cli.simulation import run, simulate
 from armsdk.errors import ArmsdkError
 
@@ -26,7 +26,7 @@ def armsdk() -> None:
     """
 
 
-for _command in (deploy, lower, build, inspect, simulate, run, boards, doctor, cmake_dir):
+for _command in (deploy, analyze, lower, build, inspect, simulate, run, boards, doctor, cmake_dir):
     armsdk.add_command(_command)
 
 

@@ -1,4 +1,4 @@
-"""The commands that take a MODEL: deploy, lower and build."""
+"""The commands that take a MODEL: deploy, analyze, lower and build."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -12,8 +12,9 @@ from armsdk.data.files import save_outputs
 from armsdk.errors import ArmsdkError, InputError
 from armsdk.generate import write_board_support
 from armsdk.output_files import write_whole
-from armsdk.report.model import stopped_run_json
-from armsdk.report.terminal import print_pairs, print_report, print_trade_offs
+from armsdk.report.model import as_json, stopped_run_json
+from armsdk.report.page import analysis_page, report_page, stopped_run_page
+from armsdk.report.terminal import print_analysis, print_pairs, print_report, print_trade_offs
 from armsdk.report.text import lowering_remarks
 from armsdk.sizes import format_size
 from armsdk.workflow import steps
@@ -49,10 +50,14 @@ def deploy(
     def write_stopped(error: ArmsdkError | None) -> None:
         if json_file:
             write_whole(json_file, stopped_run_json(error))
+        if html_file:
+            write_whole(html_file, stopped_run_page(error))
 
     model, options = choose(model, given)
     refuse_to_overwrite(model, options, outputs_file, json_file, html_file)
     write_stopped(None)
+    if html_file:
+        options["analyze"] = True
     try:
         report = steps.deploy_model(model, **options)
     except ArmsdkError as error:
@@ -63,7 +68,29 @@ def deploy(
         save_outputs(outputs_file, report.device_outputs)
     if json_file:
         write_whole(json_file, report.to_json())
+    if html_file:
+        write_whole(html_file, report_page(report))
     return report.exit_status
+
+
+@click.command()
+@optional_model
+@flags.lowering
+@flags.inputs
+@flags.json_file
+@flags.html_file
+def analyze(
+    model: Path | None, json_file: Path | None, html_file: Path | None, **given: Any
+) -> None:
+    """List each layer's accuracy, clipping and cycles, and say what to do about them."""
+    model, options = choose(model, given)
+    refuse_to_overwrite(model, options, json_file, html_file)
+    analysis = steps.analyze_model(model, **options)
+    print_analysis(analysis)
+    if json_file:
+        write_whole(json_file, as_json(analysis))
+    if html_file:
+        write_whole(html_file, analysis_page(model.name, analysis))
 
 
 @click.command()

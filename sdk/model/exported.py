@@ -31,6 +31,10 @@ class Model:
     def input_specs(self) -> list[TensorSpec]:
         return input_specs(self.program)
 
+    @property
+    def is_quantized(self) -> bool:
+        return any("quantized_decomposed" in str(node.target) for node in self.program.graph.nodes)
+
     def fingerprint(self) -> str:
         """A hash of the graph, its weights and the names that reports show."""
         graphs = [

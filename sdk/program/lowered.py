@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from armsdk.options import LowerOptions
 from armsdk.target import MemoryMode
 
 # Compile specs that armsdk adds to each delegate, as decimal text. The stock runtime ignores them.
@@ -52,6 +53,7 @@ class Lowered(Struct, frozen=True, kw_only=True):
     cpu_operators: tuple[CpuOperator, ...] = ()
     trade_offs: tuple[TradeOff, ...] = ()
     notes: tuple[str, ...] = ()  # Warnings, and choices made for the user.
+    options: LowerOptions = LowerOptions()  # With `--precision auto`, the mix that was found.
 
     @property
     def repairs(self) -> tuple[str, ...]:

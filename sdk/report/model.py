@@ -60,11 +60,18 @@ class Layer(Struct, frozen=True, kw_only=True):
     precision: str
     sqnr_db: float | None  # Against float, with the error of all earlier layers in it.
     own_sqnr_db: float | None  # Against the float layer on the very same input.
+    error_share: float  # Of the outputs' error power, when each layer errs alone.
     clipped: float  # The fraction of float values outside the quantized range.
     cycles_estimate: int
 
+    @property
+    def label(self) -> str:
+        return self.module or "(model)"
+
 
 class Analysis(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    samples: int
     layers: tuple[Layer, ...]
     sqnr_db: float | None  # Of the worst output.
     advice: tuple[str, ...]
@@ -114,13 +121,17 @@ class Report(Struct, frozen=True, kw_only=True):
         return as_json(fields)
 
 
+def stop_reason(error: ArmsdkError | None) -> str:
+    return str(error) if error else "The run did not finish."
+
+
 def stopped_run_json(error: ArmsdkError | None) -> bytes:
     """The report of a run that reached no comparison. It takes the place of any older PASS."""
     fields: dict[str, Any] = {"schema": SCHEMA, "verdict": "unverified"}
     if isinstance(error, MiscompileError | DeviceError):
         fields["verdict"] = "fail"
         fields["blame"] = "device" if isinstance(error, DeviceError) else "compiler"
-    fields["reasons"] = [str(error) if error else "The run did not finish."]
+    fields["reasons"] = [stop_reason(error)]
     return as_json(fields)
 
 

@@ -7,9 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from armsdk.program.lowered import TradeOff
-from armsdk.report.model import Report
-from armsdk.report.text import describe_failure, figures, headline, remarks
-from armsdk.sizes import format_size
+from armsdk.report import text
+from armsdk.report.model import Analysis, Report
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "unverified": "bold yellow"}
 _UNWRAPPED = 10_000
@@ -24,36 +23,33 @@ def print_report(report: Report, *, with_trade_offs: bool) -> None:
     console = _console()
     if with_trade_offs:
         print_trade_offs(report.trade_offs)
-    print_pairs(remarks(report))
+    print_pairs(text.remarks(report))
     verdict = Text(report.verdict.upper(), _VERDICT_STYLES[report.verdict])
-    console.print(Text.assemble("\n", verdict, "  ", headline(report)))
-    print_pairs([*figures(report), ("Build", report.build_dir)])
+    console.print(Text.assemble("\n", verdict, "  ", text.headline(report)))
+    print_pairs([*text.figures(report), ("Build", report.build_dir)])
     if report.reasons:
-        console.print(Text("\n" + describe_failure(report.reasons, report.blame, report.outputs)))
+        console.print(
+            Text("\n" + text.describe_failure(report.reasons, report.blame, report.outputs))
+        )
 
 
 def print_trade_offs(trade_offs: Sequence[TradeOff]) -> None:
-    rows = [
-        (
-            str(choice.memory_mode),
-            choice.setting,
-            f"{choice.cycles_estimate:,}",
-            format_size(choice.ram_bytes),
-            format_size(choice.sram_bytes),
-            "chosen" if choice.chosen else "" if choice.fits else "does not fit",
-        )
-        for choice in trade_offs
-    ]
-    if rows:
-        print_table(
-            ("Memory mode", "Vela setting", ">Cycles (estimate)", ">RAM", ">SRAM", ""), rows
-        )
+    if trade_offs:
+        print_table(text.TRADE_OFF_HEADINGS, map(text.trade_off_row, trade_offs))
+
+
+def print_analysis(analysis: Analysis) -> None:
+    print_table(text.LAYER_HEADINGS, map(text.layer_row, analysis.layers))
+    samples = text.count_of(analysis.samples, "sample")
+    _console().print()
+    print_pairs([("Output", f"{text.format_db(analysis.sqnr_db)} dB against float, on {samples}")])
+    print_pairs(("Advice", advice) for advice in analysis.advice)
 
 
 def print_pairs(pairs: Iterable[tuple[str, str]]) -> None:
     console = _console()
-    for label, text in pairs:
-        console.print(Text.assemble((f"  {label:<11} ", "dim"), text))
+    for label, value in pairs:
+        console.print(Text.assemble((f"  {label:<11} ", "dim"), value))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

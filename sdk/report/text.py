@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from armsdk.program.lowered import CpuOperator, Lowered
-from armsdk.reference.compare import BEYOND_ANY_TOLERANCE, Element
-from armsdk.report.model import Blame, OutputReport, Report
+from armsdk.program.lowered import CpuOperator, Lowered, TradeOff
+from armsdk.reference.compare import BEYOND_ANY_TOLERANCE, MAX_SQNR_DB, Element
+from armsdk.report.model import Blame, Layer, OutputReport, Report
 from armsdk.sizes import format_size
 
 RUNNER_NAMES = {"sim": "the simulator", "fvp": "the FVP"}
@@ -71,6 +71,49 @@ def _remarks(
 def describe_cpu_layer(layer: CpuOperator) -> str:
     place = f" ({layer.source})" if layer.source else ""
     return f"{layer.name} in {layer.module or 'the model'}{place}: {layer.reason}"
+
+
+LAYER_HEADINGS = (
+    "Module",
+    "Operators",
+    "Runs on",
+    "Precision",
+    ">dB so far",
+    ">Own dB",
+    ">Error share",
+    ">Clipped",
+    ">Cycles (est.)",
+)
+TRADE_OFF_HEADINGS = ("Memory mode", "Vela setting", ">Cycles (estimate)", ">RAM", ">SRAM", "")
+
+
+def layer_row(layer: Layer) -> tuple[str, ...]:
+    return (
+        layer.label,
+        layer.kind,
+        layer.runs_on.upper(),
+        layer.precision,
+        format_db(layer.sqnr_db),
+        format_db(layer.own_sqnr_db),
+        f"{layer.error_share:.0%}",
+        f"{layer.clipped:.2%}",
+        f"{layer.cycles_estimate:,}",
+    )
+
+
+def trade_off_row(choice: TradeOff) -> tuple[str, ...]:
+    return (
+        str(choice.memory_mode),
+        choice.setting,
+        f"{choice.cycles_estimate:,}",
+        format_size(choice.ram_bytes),
+        format_size(choice.sram_bytes),
+        "chosen" if choice.chosen else "" if choice.fits else "does not fit",
+    )
+
+
+def format_db(ratio: float | None) -> str:
+    return "n/a" if ratio is None else "exact" if ratio >= MAX_SQNR_DB else f"{ratio:.1f}"
 
 
 def count_of(count: int, noun: str) -> str:

@@ -9,6 +9,7 @@ from armsdk.program.interface import from_device, to_device
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Program, Sample
 from armsdk.reference.program import Reference
+from armsdk.report.model import Analysis
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
@@ -25,6 +26,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
 
     lowered: Lowered
     evidence: Evidence
+    analysis: Analysis | None
     dependencies: Dependencies
 
 

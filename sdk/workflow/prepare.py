@@ -15,6 +15,7 @@ from armsdk.program.interface import TensorSpec, from_device, model_spec
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Array, Port, Program, Sample
 from armsdk.program.reader import read_program
+from armsdk.report.model import Analysis
 from armsdk.workflow.cache import board_key, cached
 from armsdk.workflow.evidence import Evidence, Outcome
 from armsdk.workflow.request import Request
@@ -30,6 +31,7 @@ class Prepared:
     lowered: Lowered | None = None  # None for a .pte that was made elsewhere.
     notes: tuple[str, ...] = ()
     dependencies: Dependencies = field(default_factory=Dependencies)
+    analysis: Analysis | None = None
     labels: Array | None = None
 
 
@@ -41,7 +43,13 @@ def prepare(request: Request, workspace: Workspace, *, with_evidence: bool) -> P
         outcome = _lower(request, workspace, with_evidence)
         lowered, program = outcome.lowered, read_program(outcome.lowered.pte)
         prepared = Prepared(
-            lowered.pte, program, outcome.evidence, lowered, lowered.notes, outcome.dependencies
+            lowered.pte,
+            program,
+            outcome.evidence,
+            lowered,
+            lowered.notes,
+            outcome.dependencies,
+            outcome.analysis,
         )
     program, count = prepared.program, len(prepared.evidence.inputs)
     if with_evidence and request.expected is not None:
@@ -70,9 +78,7 @@ def _lower(request: Request, workspace: Workspace, with_evidence: bool) -> Outco
     def compute() -> Outcome:
         with workspace.quiet():
             workspace.progress(f"Loading {request.model_name}")
-            from armsdk.workflow.lowering import lower_and_evaluate
-
-            return lower_and_evaluate(request, workspace, with_evidence)
+            return _lower_and_evaluate(request, workspace, with_evidence)
 
     def is_fresh(outcome: Outcome) -> bool:
         if fresh := outcome.dependencies.still_hold():
@@ -93,8 +99,36 @@ def _lower(request: Request, workspace: Workspace, with_evidence: bool) -> Outco
         request.lowering,
         request.auto_precision and request.min_sqnr,
         with_evidence,
+        request.analyze,
     )
     return cached(key, Outcome, compute, is_fresh)
+
+
+def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: bool) -> Outcome:
+    """Imports are late because each of them costs seconds."""
+    from armsdk.workflow.job import Job
+
+    job = Job.load(request, workspace)
+    if request.auto_precision and request.min_sqnr is not None:
+        from armsdk.workflow.auto_precision import lower_to_target
+
+        lowered = lower_to_target(job, request.min_sqnr)
+    else:
+        lowered = job.lower(request.lowering)
+    evidence, analysis = Evidence(), None
+    if with_evidence:
+        workspace.progress("Computing the float and integer references")
+        evidence = job.evidence(lowered, job.inputs)
+    if request.analyze and not job.model.is_quantized:
+        from armsdk.workflow.analysis import analyze
+
+        analysis = analyze(job, lowered)
+    return Outcome(
+        lowered=replace(lowered, notes=(*job.model.notes, *lowered.notes)),
+        evidence=evidence,
+        analysis=analysis,
+        dependencies=job.model.dependencies,
+    )
 
 
 def read_pte_file(path: Path) -> tuple[bytes, Program, Bundle | None]:

@@ -50,6 +50,7 @@ def make_report(
             for use in firmware.memory.usage
         ),
         trade_offs=lowered.trade_offs if lowered else (),
+        analysis=prepared.analysis,
         notes=(*prepared.notes, *judgement.notes),
         build_dir=str(firmware.elf.parent),
         build_hash=firmware.build_hash,

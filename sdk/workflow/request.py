@@ -65,6 +65,7 @@ class Options(TypedDict, total=False):
 
     max_steps: int
     min_sqnr: float
+    analyze: bool
     build_dir: PathLike
     progress: Callable[[str], None]
     verbose: bool
@@ -97,6 +98,7 @@ class Request:
     kernels: tuple[Path, ...]
     max_steps: int
     min_sqnr: float | None
+    analyze: bool
     build_dir: Path
     progress: Callable[[str], None]
     verbose: bool
@@ -138,6 +140,7 @@ def make_request(model: ModelSource, options: Options) -> Request:
         build_dir=Path(
             given.get("build_dir", Path("armsdk-build", f"{stem}-{Path(board.name).name}"))
         ),
+        analyze=given.get("analyze", False),
         progress=given.get("progress", lambda _: None),
         verbose=given.get("verbose", False),
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, Unpack
 
 from armsdk.errors import InputError
-from armsdk.report.model import Report
+from armsdk.report.model import Analysis, Report
 from armsdk.workflow.build import build, open_workspace
 from armsdk.workflow.device import Device
 from armsdk.workflow.pool import DevicePool
@@ -25,9 +25,21 @@ def lower_to_tosa(
     request = unlowered_request(model, options)
     workspace = open_workspace(request)
     with workspace.quiet():
-        from armsdk.workflow.lowering import Job
+        from armsdk.workflow.job import Job
 
         return Job.load(request, workspace).lower_to_tosa(profile)
+
+
+def analyze_model(model: ModelSource, **options: Unpack[Options]) -> Analysis:
+    """Measure each layer's error and cost on the first few `inputs`. No firmware is built."""
+    request = unlowered_request(model, {**options, "analyze": True})
+    analysis = prepare(request, open_workspace(request), with_evidence=False).analysis
+    if analysis is None:
+        raise InputError(
+            f"{request.model_name} is quantized already, so there are no float layers to compare "
+            "with. Give the float model."
+        )
+    return analysis
 
 
 def build_model(model: ModelSource, **options: Unpack[Options]) -> Path:

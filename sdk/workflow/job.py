@@ -1,4 +1,4 @@
-"""The stages that need torch: load the model, lower it, and run it on the host."""
+"""A loaded model with its data. This and the modules that build on it need torch."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,8 +14,9 @@ from armsdk.program.interface import model_spec
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Program, Sample
 from armsdk.program.reader import read_program
+from armsdk.reference.compare import sqnr_db
 from armsdk.workflow.cache import board_key, cached
-from armsdk.workflow.evidence import Evidence, ModelReference, Outcome
+from armsdk.workflow.evidence import Evidence, ModelReference
 from armsdk.workflow.request import Request
 from armsdk.workflow.workspace import Workspace
 
@@ -54,7 +55,7 @@ class Job:
             self.workspace.progress("Starting ExecuTorch")
             from armsdk.lower.pipeline import lower
 
-            return lower(
+            lowered = lower(
                 self.model.program,
                 self.calibration,
                 self.request.board,
@@ -63,6 +64,7 @@ class Job:
                 passes=self.passes,
                 progress=self.workspace.progress,
             )
+            return replace(lowered, options=options)
 
         if self.passes:  # What a function does cannot be hashed.
             return compute()
@@ -84,19 +86,12 @@ class Job:
             inputs=inputs, reference=ModelReference(program, lowered).run(inputs), exact=exact
         )
 
-
-def lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: bool) -> Outcome:
-    job = Job.load(request, workspace)
-    lowered = job.lower(request.lowering)
-    evidence = Evidence()
-    if with_evidence:
-        workspace.progress("Computing the float and integer references")
-        evidence = job.evidence(lowered, job.inputs)
-    return Outcome(
-        lowered=replace(lowered, notes=(*job.model.notes, *lowered.notes)),
-        evidence=evidence,
-        dependencies=job.model.dependencies,
-    )
+    def worst_sqnr(self, lowered: Lowered, inputs: list[Sample]) -> float | None:
+        """The accuracy of the integer reference against float, for its worst output."""
+        program = read_program(lowered.pte)
+        integer = zip(*ModelReference(program, lowered).run(inputs), strict=True)
+        ratios = list(map(sqnr_db, integer, zip(*self.model.run_float(inputs), strict=True)))
+        return None if None in ratios else min(ratio for ratio in ratios if ratio is not None)
 
 
 def _check_outputs_match(program: Program, exact: Sample) -> None:

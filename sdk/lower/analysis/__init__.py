@@ -1,0 +1,1 @@
+"""Measures, layer by layer, how far the integer graph is from the float one."""

@@ -5,7 +5,15 @@ from collections.abc import Callable, Collection
 from armsdk.errors import InputError
 
 # Importing a module registers its binders.
-from armsdk.generate.kernels import quantize  # noqa: F401
+from armsdk.generate.kernels import (  # noqa: F401
+    elementwise,
+    indexing,
+    movement,
+    norms,
+    quantize,
+    reductions,
+    windows,
+)
 from armsdk.generate.kernels.function import Function, KernelBinding, UnsupportedCallError
 from armsdk.generate.kernels.fusion import fuse_conversions
 from armsdk.generate.kernels.registry import BINDERS

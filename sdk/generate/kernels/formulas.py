@@ -7,7 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from armsdk.generate.kernels.c_text import Number, literal, single, type_name
-from armsdk.generate.kernels.function import Function, View, memory_order, merged_axes
+from armsdk.generate.kernels.function import (
+    Function,
+    UnsupportedCallError,
+    View,
+    memory_order,
+    merged_axes,
+)
 
 Operand: TypeAlias = View | Number
 Dtype: TypeAlias = np.dtype[Any]
@@ -21,6 +27,12 @@ _NAMES = "abcdefg"
 
 def is_real(dtype: Dtype) -> bool:
     return dtype.kind == "f"
+
+
+def require_real(*views: View) -> None:
+    for view in views:
+        if not is_real(view.dtype):
+            raise UnsupportedCallError(f"{view.dtype} tensors")
 
 
 def promote(*operands: Operand) -> Dtype:

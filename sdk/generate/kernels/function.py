@@ -84,6 +84,9 @@ class Function:
         self._memories.append(_Memory(name, array))
         return array
 
+    def optional(self, view: View | None, default: float) -> View:
+        return self.table(np.array(default, np.float32)) if view is None else view
+
     def use(self, *files: str) -> None:
         self._files.update(files)
 

@@ -9,16 +9,27 @@ import numpy as np
 from armsdk.lower.compile.tosa import Graph, Value
 from armsdk.program.plan import Array
 from armsdk.target import Family
-from benchmarks.random_graphs import elementwise, kernels, movement
+from benchmarks.random_graphs import elementwise, kernels, movement, networks
 from benchmarks.random_graphs.builder import RandomBuilder
 
 FAMILIES: dict[str, Callable[[RandomBuilder], Value | Graph]] = {
     **kernels.FAMILIES,
     **elementwise.FAMILIES,
     **movement.FAMILIES,
+    "network": networks.network,
 }
 # Families that need a unit which only the Ethos-U85 has.
-U85_ONLY = frozenset({"compare", "bitwise", "divide", "gather_scatter", "control_flow"})
+U85_ONLY = frozenset(
+    {
+        "conv3d",
+        "conv_variable_weights",
+        "compare",
+        "bitwise",
+        "divide",
+        "gather_scatter",
+        "control_flow",
+    }
+)
 
 
 @dataclass(frozen=True)

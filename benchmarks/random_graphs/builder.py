@@ -16,12 +16,10 @@ Span = tuple[int, int]  # Both ends are included.
 _T = TypeVar("_T")
 
 
-class RandomBuilder(Builder):
-    def __init__(self, rng: np.random.Generator, target: Family) -> None:
+class Dice:
+    def __init__(self, rng: np.random.Generator) -> None:
         super().__init__()
         self.rng = rng
-        self.is_u85 = target is Family.U85
-        self._spans: dict[Value, Span] = {}
 
     def integer(self, low: int, high: int) -> int:
         return int(self.rng.integers(low, high, endpoint=True))
@@ -34,6 +32,13 @@ class RandomBuilder(Builder):
 
     def one_in(self, count: int) -> bool:
         return self.integer(1, count) == 1
+
+
+class RandomBuilder(Dice, Builder):
+    def __init__(self, rng: np.random.Generator, target: Family) -> None:
+        super().__init__(rng)
+        self.is_u85 = target is Family.U85
+        self._spans: dict[Value, Span] = {}
 
     def image_shape(self) -> list[int]:
         return [1, self.integer(1, 20), self.integer(1, 20), self.integer(1, 50)]
@@ -110,14 +115,18 @@ class RandomBuilder(Builder):
     ) -> Value:
         """A convolution of any kind, scaled back to its input's type."""
         sums_type = INT32 if value.dtype is INT8 else INT48
-        is_dense = np.count_nonzero(weights) > 0.9 * weights.size
+        gain = 0.005 / (weights.size / shape[-1]) ** 0.5
+        has_zero_point = np.count_nonzero(weights) > 0.9 * weights.size and self.one_in(4)
+        weight_type = INT8
+        if value.dtype is INT8 and self.one_in(10):
+            weight_type, weights, has_zero_point = DType.INT4, np.fmod(weights, 8), False
+            gain *= 16
         operands = [
             value,
-            constant(weights, INT8),
+            constant(weights, weight_type),
             constant(self.rng.integers(-5000, 5000, shape[-1]), sums_type),
             self.zero_point_operand(value.dtype),
-            constant([self.integer(-9, 9) if is_dense and self.one_in(4) else 0], INT8),
+            constant([self.integer(-9, 9) if has_zero_point else 0], weight_type),
         ]
         sums = self.add(kind, operands, sums_type, shape, acc_type=sums_type, **attributes)
-        gain = 0.005 / (weights.size / shape[-1]) ** 0.5
         return self.scale(sums, value.dtype, gain, per_channel=self.one_in(2))

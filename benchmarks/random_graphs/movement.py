@@ -12,7 +12,8 @@ from benchmarks.random_graphs.builder import BOOL, INT8, INT16, INT32, RandomBui
 _NEAREST, _BILINEAR = 1, 2
 
 
-def _move(b: RandomBuilder, x: Value) -> Value:
+def move(b: RandomBuilder, x: Value) -> Value:
+    """Any one operator that moves a rank-4 tensor."""
     kind = b.pick("TRANSPOSE", "TRANSPOSE", "REVERSE", "CONCAT", "PAD", "TILE", "SLICE", "RESHAPE")
     shape, axis = np.array(x.shape), b.integer(0, 3)
     if kind == "TRANSPOSE":
@@ -37,13 +38,13 @@ def layout(b: RandomBuilder) -> Value:
     shape = [b.pick(1, 1, 2), b.integer(1, 8), b.integer(1, 12), b.integer(1, 35)]
     x = b.input(b.pick(INT8, INT16, INT32), shape)
     for _ in range(b.integer(1, 3)):
-        x = _move(b, x)
+        x = move(b, x)
     return x
 
 
 def table_move_table(b: RandomBuilder) -> Value:
     shape = [1, *b.pair(1, 12), b.integer(1, 35)]
-    return b.table(_move(b, b.table(b.input(INT8, shape))))
+    return b.table(move(b, b.table(b.input(INT8, shape))))
 
 
 def resize(b: RandomBuilder) -> Value:

@@ -68,12 +68,16 @@ class Output:
         """Finish values that are already scaled. Without a clamp they wrap."""
         registers = self._machine.registers
         activation = registers["activation"]
+        function = field(activation, 0, 5)
+        if function in _CURVES:
+            # These take up to 18 bits, so the 16-bit clamp can only come after them.
+            values = _CURVES[function](values, tables.read_segments(self._machine, 0))
         if zero_point := self.map.zero_point:
             values = values + zero_point
         if not field(activation, 12):
             low, high = registers["activation_min"], registers["activation_max"]
             values = values.clip(self.map.typed(low), self.map.typed(high))
-        if function := field(activation, 0, 5):
+        if function and function not in _CURVES:
             values = self._look_up(values, function, field(activation, 5, 3))
 
         values = np.broadcast_to(values, self.shape)
@@ -92,6 +96,4 @@ class Output:
         if function in (_INTERPOLATE_TO_16_BITS, _INTERPOLATE_TO_32_BITS):
             fine = tables.interpolate(self._machine, 0, (values + (1 << 15)) & 0xFFFF)
             return fine if function == _INTERPOLATE_TO_32_BITS else tables.drop_fraction(fine)
-        if function in _CURVES:
-            return _CURVES[function](values, tables.read_segments(self._machine, 0))
         raise ParseError(f"{function} is not a valid activation function")

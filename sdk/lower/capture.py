@@ -11,7 +11,7 @@ from torch.fx.graph import CodeGen
 from torch.utils import _pytree as pytree
 
 from armsdk.errors import InputError
-from armsdk.lower.origin import settle_origins, track_origins
+from armsdk.lower.origin import track_origins
 from armsdk.program.plan import Sample
 
 
@@ -48,6 +48,5 @@ def blank_inputs(module: GraphModule) -> tuple[Tensor, ...]:
 
 
 def export(module: GraphModule, inputs: tuple[Tensor, ...]) -> ExportedProgram:
-    settle_origins(module)
     # Passes leave the module's code stale, or not yet generated.
     return torch.export.export(GraphModule(module, module.graph), inputs)

@@ -1,57 +1,78 @@
-"""From a graph of ATen operators to ExecuTorch's edge dialect, with delegates.
-
-This does the work of to_edge_transform_and_lower in one decomposing trace where that takes three.
-"""
+"""From a graph of ATen operators to ExecuTorch's edge dialect, with delegates."""
 
 from collections.abc import Collection
 
-from executorch.exir import EdgeCompileConfig
+from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 from executorch.exir.backend.backend_api import to_backend
-from executorch.exir.program._program import (
-    _generate_edge_program,
-    _register_no_decomp_op,
-    _remove_invalid_ops_for_not_decompose,
-    _restore_transformed_ops_to_aten_ops,
-    aten_op_to_transform_op,
-)
-from executorch.exir.tracer import _default_decomposition_table
-from torch.export import ExportedProgram
-from torch.fx import Node
+from executorch.exir.passes.memory_format_ops_pass import MemoryFormatOpsPass
+from executorch.exir.passes.prune_empty_tensors_pass import PruneEmptyTensorsPass
+from executorch.exir.passes.remove_mixed_type_operators import RemoveMixedTypeOperators
+from executorch.exir.passes.remove_noop_pass import RemoveNoopPass, RemoveToCopyPass
+from executorch.exir.passes.replace_aten_with_edge_pass import OpReplacePass
+from executorch.exir.passes.scalar_to_tensor_pass import ScalarToTensorPass
+from executorch.exir.program._program import lift_constant_tensor_pass
+from executorch.exir.verification.verifier import EXIREdgeDialectVerifier
+from torch.export import ExportedProgram, ModuleCallEntry, ModuleCallSignature
+from torch.fx import GraphModule, Node
+from torch.utils import _pytree as pytree
 
+from armsdk.lower.capture import blank_inputs, export
+from armsdk.lower.decompose import SOURCE_NODE, Decomposition
+from armsdk.lower.origin import settle_origins
 from armsdk.lower.partition import Partitioner
 
 UNCHECKED = EdgeCompileConfig(_check_ir_validity=False)
 
-_KEPT_WHOLE = "armsdk_kept_whole"  # A key of meta["custom"], which survives tracing.
+
+class _ToEdgeOperators(
+    ScalarToTensorPass,  # type: ignore[misc]
+    RemoveMixedTypeOperators,  # type: ignore[misc]
+    OpReplacePass,  # type: ignore[misc]
+    MemoryFormatOpsPass,  # type: ignore[misc]
+):
+    """Four passes in one retrace: each hands its operators on to the next through super()."""
 
 
-def delegate(program: ExportedProgram, partitioner: Partitioner) -> ExportedProgram:
+def delegate(module: GraphModule, partitioner: Partitioner) -> ExportedProgram:
     """Give the edge program in which all that `partitioner` accepts is delegated."""
-    whole = _nodes_to_keep_whole(program, partitioner)
+    settle_origins(module)
+    if any(isinstance(child, GraphModule) for child in module.children()):
+        # Only ExecuTorch's own, slower conversion follows branches and loops.
+        program = export(module, blank_inputs(module))
+        edge = to_edge_transform_and_lower(program, None, [partitioner], None, UNCHECKED)
+        return edge.exported_program()  # type: ignore[no-any-return]
+
+    operators, wanted = partitioner.ops_to_not_decompose(None)
+    whole = {node for node in module.graph.nodes if node.target in operators and wanted(node)}
     while True:
-        lowered: ExportedProgram = to_backend(_to_edge(program, whole), partitioner)
-        marks = {node.meta.get("custom", {}).get(_KEPT_WHOLE) for node in partitioner.left_on_cpu}
-        # The CPU has kernels only for their parts.
-        refused = {node for node in whole if node.name in marks}
+        lowered: ExportedProgram = to_backend(_to_edge(module, whole), partitioner)
+        on_cpu = {node.meta.get(SOURCE_NODE) for node in partitioner.left_on_cpu}
+        # Arm asks for some operators whole and then refuses them. The CPU needs their parts.
+        refused = {node for node in whole if node.name in on_cpu}
         if not refused:
             return lowered
         whole -= refused
 
 
-def _nodes_to_keep_whole(program: ExportedProgram, partitioner: Partitioner) -> set[Node]:
-    """The nodes that the Arm backend would rather lower itself than see decomposed."""
-    operators, wanted = partitioner.ops_to_not_decompose(program)
-    operators = _remove_invalid_ops_for_not_decompose(operators)
-    return {node for node in program.graph.nodes if node.target in operators and wanted(node)}
-
-
-def _to_edge(program: ExportedProgram, whole: Collection[Node]) -> ExportedProgram:
-    for node in whole:
-        _register_no_decomp_op(node.target)
-        node.target = aten_op_to_transform_op[node.target]
-        node.meta["custom"] = {**node.meta.get("custom", {}), _KEPT_WHOLE: node.name}
-    decomposed = program.run_decompositions(_default_decomposition_table())
-    _restore_transformed_ops_to_aten_ops(program)
-    _restore_transformed_ops_to_aten_ops(decomposed)
-    edge: ExportedProgram = _generate_edge_program(UNCHECKED, decomposed)
-    return edge
+def _to_edge(source: GraphModule, whole: Collection[Node]) -> ExportedProgram:
+    parts = Decomposition(source, whole)
+    module = parts.module
+    for edit in (RemoveNoopPass(), PruneEmptyTensorsPass(), RemoveToCopyPass(), _ToEdgeOperators()):
+        module = edit(module).graph_module
+    signature = parts.signature(module.graph)
+    call = ModuleCallSignature(
+        inputs=[],
+        outputs=[],
+        in_spec=pytree.tree_structure((tuple(signature.user_inputs), {})),
+        out_spec=pytree.tree_structure(tuple(signature.user_outputs)),
+    )
+    program = ExportedProgram(
+        root=module,
+        graph=module.graph,
+        graph_signature=signature,
+        state_dict=parts.buffers,
+        range_constraints={},
+        module_call_graph=[ModuleCallEntry("", call)],
+        verifiers=[EXIREdgeDialectVerifier(UNCHECKED, class_only=True)],
+    )
+    return lift_constant_tensor_pass(program)  # type: ignore[no-any-return]

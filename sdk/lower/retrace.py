@@ -3,21 +3,23 @@
 Almost every pass rebuilds the whole graph, some a dozen times. Little of that time goes to
 the pass: it goes to inferring the same shapes again, to copying each node's history, and to
 generating Python code that is never run. Passes build other passes inside themselves, so no
-subclass reaches them all; `fast_retracing` swaps two methods of their base class instead.
+subclass reaches them all; `fast_retracing` swaps three methods of their base class instead.
 """
 
+import gc
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
-from functools import partialmethod
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import torch
+from executorch.exir.delegate import executorch_call_delegate
 from executorch.exir.pass_base import NodeMetadata, ProxyValue, _ExportPassBase
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, in_kernel_invocation_manager
-from torch.fx import GraphModule, Node, Proxy
+from torch.fx import GraphModule, Proxy
 from torch.fx._lazy_graph_module import _LazyGraphModule
+from torch.fx.graph import CodeGen
 from torch.fx.node import map_aggregate
 from torch.fx.passes.infra.pass_base import PassResult
 from torch.fx.proxy import _COPY_META_FIELDS
@@ -39,18 +41,56 @@ class _Layout(NamedTuple):
         return FakeTensor(mode, empty, _CPU)
 
 
+_results: dict[Hashable, _Layout] = {}  # By operator and arguments, for one `fast_retracing`.
+
+
 class _NotMemorableError(Exception):
     """A value is more than its layout: it has data, or a size that is not known."""
 
 
+@contextmanager
+def fast_retracing() -> Iterator[None]:
+    """Within this context, passes give the same graphs in less time."""
+    methods = {"__init__": _initialize, "_fx": _emit, "call_submodule": _retrace}
+    collecting = gc.isenabled()
+    gc.disable()  # New nodes keep triggering collections, and each walks all of PyTorch's heap.
+    try:
+        with patch.multiple(_ExportPassBase, **methods):
+            yield
+    finally:
+        _results.clear()
+        if collecting:
+            gc.enable()
+
+
+def infer(mode: FakeTensorMode, target: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """The fake result of a call, without running it if an equal call was seen before."""
+    key = None
+    with suppress(_NotMemorableError):
+        key = (target, _key(args), _key(list(kwargs.items())))
+    if key in _results:
+        return _results[key].tensor(mode)
+    result = target(*args, **kwargs)
+    if key is not None and _is_pure(target) and (layout := _layout(result)):
+        _results[key] = layout
+    return result
+
+
+def _layout(value: Any) -> _Layout | None:
+    if not isinstance(value, FakeTensor):
+        return None
+    if value.constant is not None or value._has_symbolic_sizes_strides:
+        return None
+    return _Layout(tuple(value.shape), value.stride(), value.dtype)
+
+
 def _key(value: Any) -> Hashable:
-    if isinstance(value, FakeTensor):
-        if value.constant is None and not value._has_symbolic_sizes_strides:
-            return _Layout(tuple(value.shape), value.stride(), value.dtype)
-    elif isinstance(value, _PLAIN):
+    if isinstance(value, _PLAIN):
         return type(value), value  # 1, 1.0 and True are equal, but promote differently.
-    elif isinstance(value, list | tuple):
+    if isinstance(value, list | tuple):
         return tuple(map(_key, value))
+    if layout := _layout(value):
+        return layout
     raise _NotMemorableError
 
 
@@ -59,34 +99,15 @@ def _is_pure(target: Any) -> bool:
     return schema is not None and all(arg.alias_info is None for arg in schema.arguments)
 
 
-def _infer(
-    memory: dict[Hashable, _Layout],
-    mode: FakeTensorMode,
-    target: Callable[..., Any],
-    args: Any,
-    kwargs: Any,
-) -> Any:
-    """The fake result of a call, from `memory` if an equal call was seen before."""
-    key = None
-    with suppress(_NotMemorableError):
-        key = (target, _key(args), _key(list(kwargs.items())))
-    if key in memory:
-        return memory[key].tensor(mode)
-    result = target(*args, **kwargs)
-    if (
-        key is not None
-        and isinstance(result, FakeTensor)
-        and result.constant is None
-        and not result._has_symbolic_sizes_strides
-        and _is_pure(target)
-    ):
-        memory[key] = _Layout(tuple(result.shape), result.stride(), result.dtype)
-    return result
+def _initialize(self: Any) -> None:
+    """As _ExportPassBase.__init__, without the interpreter that only its _fx uses."""
+    self.tracer = self.ExportTracer(self, CodeGen())
+    self.fake_tensor_mode = None
+    self._initialized = True
 
 
 def _emit(
     self: Any,
-    memory: dict[Hashable, _Layout],
     kind: str,
     target: Callable[..., Any],
     args: tuple[Any, ...],
@@ -96,19 +117,17 @@ def _emit(
     """Add a call to the new graph, as _ExportPassBase._fx does."""
     tracer = self.tracer
 
-    def data(value: Any) -> Any:
-        return value.data if isinstance(value, ProxyValue) else value
-
     def argument(value: Any) -> Any:
         if isinstance(value, ProxyValue):
             return value.node
         return value if isinstance(value, _PLAIN) else tracer.create_arg(value)
 
-    fake_args, fake_kwargs = map_aggregate((args, kwargs), data)
     if kind == "output":
-        result = fake_args[0]
+        result = map_aggregate(args[0], _data)
+    elif target is executorch_call_delegate:
+        result = meta["val"]  # Or else its whole graph would be run.
     else:
-        result = _infer(memory, tracer.fake_tensor_mode, target, fake_args, fake_kwargs)
+        result = infer(tracer.fake_tensor_mode, target, *map_aggregate((args, kwargs), _data))
     name = None
     if isinstance(target, torch._ops.OpOverload):
         name = tracer.graph._target_to_str(target.overloadpacket.__name__)
@@ -124,14 +143,17 @@ def _emit(
     return ProxyValue(result, Proxy(node, tracer))
 
 
+def _data(value: Any) -> Any:
+    return value.data if isinstance(value, ProxyValue) else value
+
+
 def _retrace(self: Any, module: GraphModule, inputs: tuple[Any, ...]) -> PassResult:
     """Feed each node to the pass, as _ExportPassBase.call_submodule does."""
     outer = self.tracer
     self.tracer = tracer = self.ExportTracer(self, module.graph._codegen)
     tracer.fake_tensor_mode = outer.fake_tensor_mode
     interpreter = self.ExportInterpreter(self, module)
-    interpreter.args_iter = iter(x.data if isinstance(x, ProxyValue) else x for x in inputs)
-    node: Node
+    interpreter.args_iter = map(_data, inputs)
     for node in module.graph.nodes:
         interpreter.node = tracer.source_node = node
         args, kwargs = interpreter.fetch_args_kwargs_from_env(node)
@@ -141,11 +163,3 @@ def _retrace(self: Any, module: GraphModule, inputs: tuple[Any, ...]) -> PassRes
     track_origins(result)
     self.tracer = outer
     return PassResult(result, True)
-
-
-@contextmanager
-def fast_retracing() -> Iterator[None]:
-    """Within this context, passes give the same graphs in less time."""
-    emit = partialmethod(_emit, {})
-    with patch.multiple(_ExportPassBase, _fx=emit, call_submodule=_retrace):
-        yield

@@ -7,7 +7,7 @@ from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
-from armsdk.lower.capture import as_tensors, blank_inputs, export, flat_module
+from armsdk.lower.capture import as_tensors, flat_module
 from armsdk.lower.edge import delegate
 from armsdk.lower.editing import DEQUANTIZE, is_call
 from armsdk.lower.failures import explained
@@ -64,7 +64,7 @@ def delegate_model(module: GraphModule, spec: ArmCompileSpec, options: LowerOpti
     partitioner = Partitioner(spec)
     with explained("The model cannot be lowered to TOSA"), fast_retracing():
         permuted = use_nhwc_interface(module) if options.layout == "nhwc" else []
-        program = delegate(export(module, blank_inputs(module)), partitioner)
+        program = delegate(module, partitioner)
     methods: dict[str, object] = {f"{port}_layout": "nhwc" for port in permuted}
     notes: list[str] = []
     if options.io == "quantized":

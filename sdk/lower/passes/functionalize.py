@@ -5,6 +5,7 @@ write to a buffer or through a view would be lost without a word.
 """
 
 import torch
+from torch._higher_order_ops.wrap import wrap_with_set_grad_enabled
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.capture import blank_inputs, export, flat_module
@@ -24,6 +25,8 @@ _OUT_OF_PLACE = {
     aten.relu_.default: aten.relu.default,
     aten.silu_.default: aten.silu.default,
 }
+# What `with torch.no_grad()` exports as. The quantizer would not look inside it.
+_GRADIENT_SCOPE = wrap_with_set_grad_enabled
 _INPUT_COPY = "armsdk_input_copy"  # A key of meta["custom"], which survives tracing.
 
 
@@ -32,7 +35,7 @@ def functionalize(module: GraphModule) -> GraphModule:
     for node in module.graph.nodes:
         if node.target in _OUT_OF_PLACE and _owns_its_operand(node):
             node.target = _OUT_OF_PLACE[node.target]
-    if not any(map(_mutates, module.graph.nodes)):
+    if not any(_mutates(node) or node.target is _GRADIENT_SCOPE for node in module.graph.nodes):
         module.recompile()
         return module
 

@@ -15,8 +15,7 @@ class Tone(torch.nn.Module):
         self.fourier.weight.data = torch.cat([angles.cos(), angles.sin()]) * (2 / SAMPLES)
 
     def forward(self, audio):
-        parts = self.fourier(audio).abs()
-        return parts[:, :PITCHES] + parts[:, PITCHES:]
+        return self.fourier(audio).abs().view(1, 2, PITCHES).sum(dim=1)
 
 
 model = Tone().eval()

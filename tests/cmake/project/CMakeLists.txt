@@ -1,0 +1,28 @@
+# Each program checks itself, and returns the line of the first check that fails.
+cmake_minimum_required(VERSION 3.22)
+project(programs C CXX)
+
+find_package(armsdk REQUIRED)
+add_compile_options(-Wall -Wextra -Werror $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions>)
+set(CMAKE_EXECUTABLE_SUFFIX .elf)
+
+armsdk_add_board(board BOARD "my board.toml" STACK_SIZE 4K)
+armsdk_add_model(add MODEL add.pte BOARD "my board.toml" ARENA both)
+armsdk_add_model(second-add MODEL add.pte BOARD corstone-300 ARENA both)
+
+add_library(vendor_sdk STATIC vendor/ethosu_driver.c)
+target_include_directories(vendor_sdk PUBLIC vendor)
+armsdk_add_model(vendor_add MODEL add.pte BOARD corstone-300 VENDOR_DRIVER vendor_sdk)
+
+function(add_program name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE board ${ARGN})
+endfunction()
+
+add_program(two_models two_models.cpp add second-add)
+add_program(rtos rtos.c add)
+add_program(timeouts timeouts.c add)
+add_program(vendor_driver vendor_driver.c vendor_add)
+add_program(bus_fault faults.c)
+add_program(stack_overflow faults.c)
+target_compile_definitions(stack_overflow PRIVATE OVERFLOW_STACK)

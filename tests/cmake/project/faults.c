@@ -1,0 +1,11 @@
+#ifdef OVERFLOW_STACK
+int main(void) {
+    volatile char more_than_the_stack[5000];
+    more_than_the_stack[0] = 0;
+    return more_than_the_stack[0];
+}
+#else
+int main(void) {
+    return *(volatile int *)0x12000000;
+}
+#endif

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+from tests.cmake.helpers import Project
+
+MODEL = """
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from layers import make_layer
+
+model = make_layer(np.load(Path(__file__).parent / "the weights.npy")).eval()
+inputs = (torch.ones(1, 4),)
+"""
+LAYERS = """
+import torch
+
+def make_layer(weights):
+    layer = torch.nn.Linear(4, 4, bias=False)
+    layer.weight.data = torch.from_numpy(weights)
+    return layer
+"""
+
+
+def project_of(armsdk, source, commands, generator="Ninja"):
+    source.mkdir(exist_ok=True)
+    head = "cmake_minimum_required(VERSION 3.22)\nproject(p C)\nfind_package(armsdk REQUIRED)\n"
+    (source / "CMakeLists.txt").write_text(head + commands)
+    return Project(armsdk, source, source.parent / generator, generator)
+
+
+def test_a_python_model_is_generated_again_when_what_it_reads_changes(armsdk_command, tmp_path):
+    source = tmp_path / "my sources"
+    command = (
+        "armsdk_add_model(net MODEL net.py BOARD corstone-320 CALIBRATION data.npy IO quantized)"
+    )
+    projects = [project_of(armsdk_command, source, command, g) for g in ("Ninja", "Unix Makefiles")]
+    (source / "net.py").write_text(MODEL)
+    (source / "layers.py").write_text(LAYERS)
+    np.save(source / "the weights.npy", np.eye(4, dtype=np.float32))
+    np.save(source / "data.npy", np.linspace(-1, 1, 32, dtype=np.float32).reshape(8, 4))
+
+    for project in projects:
+        project.configure()
+        assert "Generating model net" in project.build("net_sources")
+        assert "int8_t *net_input_0" in (project.folder / "armsdk/net/net.h").read_text()
+        for name in "unrelated.py", "layers.py", "the weights.npy", "data.npy", "unrelated.npy":
+            (source / name).touch()
+            generated = "Generating model net" in project.build("net_sources")
+            assert generated == (not name.startswith("unrelated")), name
+
+
+@pytest.mark.parametrize(
+    ("commands", "message"),
+    [
+        ("armsdk_add_model(m MODEL m.pte)", "BOARD needs a value"),
+        ("armsdk_add_model(m FILE m.pte)", "unknown arguments: FILE m.pte"),
+        ("armsdk_add_board(b BOARD corstone-30)", "Did you mean 'corstone-300'?"),
+        (
+            """add_library(sdk INTERFACE)
+            armsdk_add_model(a MODEL m.pte BOARD corstone-300)
+            armsdk_add_model(b MODEL m.pte BOARD corstone-300 VENDOR_DRIVER sdk)
+            file(TOUCH main.c)
+            add_executable(app main.c)
+            target_link_libraries(app a b)""",
+            "ARMSDK_NPU_DRIVER",
+        ),
+    ],
+)
+def test_a_mistake_stops_the_configuration(armsdk_command, tmp_path, commands, message):
+    project = project_of(armsdk_command, tmp_path / "source", commands)
+    assert message in " ".join(project.configure(status=None).split())
+
+
+def test_a_model_for_another_npu_stops_every_build(armsdk_command, tmp_path, outside):
+    model = outside / "pte_add_u85_256/model.pte"
+    command = f"armsdk_add_model(m MODEL [[{model}]] BOARD corstone-300)"
+    project = project_of(armsdk_command, tmp_path / "source", command)
+    project.configure()
+    for _ in range(2):
+        assert "ethos-u85-256" in project.build("m_sources", status=None)

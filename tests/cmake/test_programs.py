@@ -1,0 +1,94 @@
+"""Builds project/ with both compilers and both generators, and runs its programs."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.cmake.helpers import Project, run
+
+BOARD = 'extends = "corstone-300"\n'
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(("Ninja", "gcc"), id="ninja-gcc", marks=pytest.mark.xdist_group("gcc")),
+        pytest.param(
+            ("Unix Makefiles", "clang"), id="make-clang", marks=pytest.mark.xdist_group("clang")
+        ),
+    ],
+)
+def project(request, armsdk_command, outside, tmp_path_factory):
+    root = tmp_path_factory.mktemp("cmake")
+    source = shutil.copytree(Path(__file__).parent / "project", root / "my söurces")
+    shutil.copyfile(outside / "pte_add_u55_128/model.pte", source / "add.pte")
+    (source / "base.toml").write_text(BOARD)
+    (source / "my board.toml").write_text('extends = "base.toml"')
+    project = Project(armsdk_command, source, root / "my build", *request.param)
+    project.configure()
+    assert "warning" not in project.build()
+    return project
+
+
+def test_two_models_share_an_arena_in_cpp(project):
+    assert project.simulate("two_models") == "constructed\nsecond_add is ok\n"
+
+
+def test_hooks_can_be_replaced(project):
+    assert project.simulate("rtos") == "()C C(SW)I"
+
+
+def test_waiting_times_out_on_the_boards_clock(project):
+    assert project.simulate("timeouts") == ""
+
+
+def test_the_vendors_driver_takes_the_place_of_ours(project):
+    assert project.simulate("vendor_driver") == ""
+    assert "armsdk_npu_wait" not in run("arm-none-eabi-nm", project.folder / "vendor_driver.elf")
+
+
+def test_a_fault_is_reported_with_its_place(project):
+    output = project.simulate("bus_fault", status=1)
+    assert "cfsr 0x00008200 address 0x12000000" in output
+    assert "status 255" in output
+    pc = re.search(r"pc (\w+)", output)[1]
+    elf = project.folder / "bus_fault.elf"
+    assert run("arm-none-eabi-addr2line", "-f", "-e", elf, pc).startswith("main\n")
+
+
+def test_a_stack_overflow_is_reported(project):
+    assert "cfsr 0x00100000" in project.simulate("stack_overflow", status=1)
+
+
+def test_a_model_needs_no_start_up_heap_or_printf(project):
+    libraries = [
+        project.folder / f"lib{name}.a" for name in ("add", "armsdk_driver", "armsdk_runtime")
+    ]
+    symbols = run("arm-none-eabi-nm", *libraries)
+    assert "add_run" in symbols
+    assert not re.search(r"alloc|printf|\bputs|\bmain\b|Reset_Handler|uart|__assert", symbols)
+
+
+def test_a_change_rebuilds_what_it_affects_and_no_more(project):
+    def steps():
+        output = project.build("rtos")
+        return sorted(re.findall(r"Generating model [\w-]+|\w+\.c(?=\.o)|rtos\.elf", output))
+
+    assert steps() == []
+    (project.source / "add.pte").touch()
+    assert [step for step in steps() if "Generating" not in step] == []
+
+    (project.source / "base.toml").write_text(BOARD + "npu.base = 0x4810_2000")
+    assert "add.c" in steps()
+    assert "0x48102000" in (project.folder / "armsdk/add/add.c").read_text()
+    assert "0x48102000" in (project.folder / "armsdk/board/board/board_config.h").read_text()
+    assert "()" in project.simulate("rtos", status=1)  # No NPU answers there.
+
+    (project.source / "base.toml").write_text(BOARD)
+    changed = steps()
+    assert {"Generating model add", "add.c", "rtos.elf"} <= set(changed)
+    assert not {"Generating model second-add", "ethos_u.c", "add_weights.c"} & set(changed)
+    assert project.simulate("rtos") == "()C C(SW)I"
+    assert steps() == []

@@ -32,9 +32,6 @@ _WORK_PER_OPERATOR = 100_000
 # Tried in turn until the reference accepts the data. The narrow ones suit shifts and indices.
 _RANGES = ((-(2**31), 2**31 - 1), (-(2**15), 2**15 - 1), (-128, 127), (1, 7), (0, 1))
 
-# Where TOSA leaves the result of these undefined, the reference model ends the process.
-_HAZARDS = ("GATHER", "SCATTER", "INTDIV")
-
 
 @dataclass(frozen=True)
 class Case:
@@ -79,9 +76,7 @@ def calibration_cases(
 
 def random_cases(graph: Graph, tosa: bytes, count: int) -> list[Case]:
     """Seeded data, over the widest range for which the graph has a defined result."""
-    nested = {operator.kind for branch in graph.branches for operator in branch.operators}
-    loops = "WHILE_LOOP" in nested.union(operator.kind for operator in graph.operators)
-    if loops or nested.intersection(_HAZARDS):
+    if any(op.kind == "WHILE_LOOP" for block in (graph, *graph.branches) for op in block.operators):
         return []  # Data that the model was not made for might never leave the loop.
     generator = np.random.default_rng(0)
     cases: list[Case] = []
@@ -95,7 +90,6 @@ def random_cases(graph: Graph, tosa: bytes, count: int) -> list[Case]:
                     for value in graph.inputs
                 ]
                 try:
-                    _check_hazards(graph, inputs)
                     cases.append(Case(inputs, run_tosa(tosa, inputs), is_random=True))
                 except UndefinedResultError:
                     break
@@ -109,21 +103,6 @@ def _draw(generator: np.random.Generator, value: Value, low: int, high: int) -> 
     ends = generator.integers(0, value.count, math.ceil(value.count / 64) if value.count > 2 else 0)
     array[ends] = generator.choice([low, high], ends.size)
     return array.reshape(value.shape).astype(value.dtype.numpy)
-
-
-def _check_hazards(graph: Graph, inputs: Sequence[Array]) -> None:
-    for operator in graph.operators:
-        if operator.kind not in _HAZARDS:
-            continue
-        first, second = operator.inputs[:2]
-        if operator.kind == "INTDIV":
-            dividend, divisor = evaluate(graph, [first, second], inputs)
-            undefined = (divisor == 0) | ((divisor == -1) & (dividend == DType.INT32.minimum))
-        else:
-            (indices,) = evaluate(graph, [second], inputs)
-            undefined = (indices < 0) | (indices >= first.shape[1])
-        if undefined.any():
-            raise UndefinedResultError(f"{operator.label} has no result for this data.")
 
 
 def evaluate(graph: Graph, values: Sequence[Value], inputs: Sequence[Array]) -> list[Array]:

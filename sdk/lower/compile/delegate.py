@@ -8,8 +8,8 @@ from pathlib import Path
 from armsdk.boards.board import Board
 from armsdk.lower.compile.cases import Case, random_cases
 from armsdk.lower.compile.diagnosis import failure, is_shippable, unverified_reason
+from armsdk.lower.compile.improvements import improvements_for
 from armsdk.lower.compile.repair import Outcome, prevent, repair
-from armsdk.lower.compile.simplify import simplify
 from armsdk.lower.compile.tosa import read_graph
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import VelaError, VelaSettings
@@ -31,9 +31,10 @@ class DelegateCompiler:
 
         settings = VelaSettings.for_board(board, board.memory_modes[0])
         self.variant = self._plain = self._accepted(settings)
-        simplified = simplify(self._plain.graph)
-        if simplified is not self._plain.graph:
-            self._prefer(replace(self._plain, graph=simplified), settings, objective)
+        for improve in improvements_for(settings.npu.family):
+            graph = improve(self.variant.graph)
+            if graph is not self.variant.graph:
+                self._prefer(replace(self.variant, graph=graph), settings, objective)
         self.first = self.variant.compile(settings)
 
     def _accepted(self, settings: VelaSettings) -> Variant:

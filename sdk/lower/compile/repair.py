@@ -24,11 +24,10 @@ class Outcome:
 
 def prevent(graph: Graph, npu: Npu) -> Variant:
     """Mend what is always wrong, but by so little that later rounding can hide it from samples."""
-    rule, action = FLOOR_SHIFTS
-    rewritten = graph if npu.family is Family.U85 else rewrite(graph, rule)
+    rewritten = graph if npu.family is Family.U85 else rewrite(graph, FLOOR_SHIFTS.rule)
     if rewritten is graph:
         return Variant(graph)
-    return Variant(rewritten, repairs=(f"{npu} rounds every right shift: {action}",))
+    return Variant(rewritten, repairs=(f"{npu} rounds every right shift: {FLOOR_SHIFTS.action}",))
 
 
 def repair(variant: Variant, settings: VelaSettings, cases: Sequence[Case]) -> Outcome:
@@ -45,7 +44,7 @@ def repair(variant: Variant, settings: VelaSettings, cases: Sequence[Case]) -> O
 
 
 def _cures(whole: Variant, site: Site, fault: Fault, settings: VelaSettings) -> Iterator[Variant]:
-    """Try each remedy on the failing part, cheapest first, and apply those that work to the whole."""
+    """Try each remedy on the failing part, and apply those that work there to the whole."""
     part = site.variant
 
     def works(candidate: Variant) -> bool:
@@ -55,12 +54,12 @@ def _cures(whole: Variant, site: Site, fault: Fault, settings: VelaSettings) -> 
         record = f"{site.culprit.label} {_COMPLAINTS[fault.symptom]}: {action}"
         return replace(candidate, repairs=(*whole.repairs, record))
 
-    for rule, action in REWRITES:
-        rewritten = rewrite(part.graph, rule)
+    for remedy in REWRITES:
+        rewritten = remedy.apply(part.graph, site.culprit)
         if rewritten is not part.graph and works(replace(part, graph=rewritten)):
-            graph = rewrite(whole.graph, rule)
+            graph = remedy.apply(whole.graph, site.culprit)
             if graph is not whole.graph:
-                yield noted(replace(whole, graph=graph), action)
+                yield noted(replace(whole, graph=graph), remedy.action)
 
     inner = [
         value

@@ -31,17 +31,52 @@ def split_wide_product(graph: Graph, operator: Operator, builder: Builder) -> Va
     (shift,) = operator.inputs[2].integers
     if shift <= 31:
         return None
-    left_high, left_low = _split(builder, operator.inputs[0], 16)
-    right_high, right_low = _split(builder, operator.inputs[1], 16)
-    # The product is top * 2**32 + middle * 2**16, and a remainder too small to move the rounding.
-    top = builder.multiply(left_high, right_high)
-    middle = _floor_shift(builder, builder.multiply(left_low, right_low), 16)
-    middle = builder.binary("ADD", middle, builder.multiply(left_high, right_low))
-    middle = builder.binary("ADD", middle, builder.multiply(left_low, right_high))
+    # The bottom part is too small to move the rounding.
+    top, middle, _ = _long_multiply(builder, *operator.inputs[:2])
     if shift == 32:
         return builder.binary("ADD", top, _round_shift(builder, middle, 16))
     whole = builder.binary("ADD", top, _floor_shift(builder, middle, 16))
     return _round_shift(builder, whole, shift - 32)
+
+
+def wrap_on_overflow(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
+    """Ethos-U55 and U65 saturate where an int32 product or left shift drops the high bits."""
+    if operator.kind not in ("MUL", "LOGICAL_LEFT_SHIFT"):
+        return None
+    left, right, *shift = operator.inputs
+    if left.dtype is not DType.INT32 or any(v.data is None or v.data.any() for v in shift):
+        return None
+    if operator.kind == "LOGICAL_LEFT_SHIFT":
+        right = _power_of_two(builder, right)
+    _, middle, bottom = _long_multiply(builder, left, right)
+    _, upper = _split(builder, middle, 16)
+    return builder.binary("ADD", _times(builder, upper, 1 << 16), bottom)
+
+
+def _power_of_two(builder: Builder, exponent: Value) -> Value:
+    """2**exponent as int32 holds it, which for 31 is -2 * 2**30."""
+    if exponent.data is not None:
+        return constant(1 << exponent.data.astype("int64"), DType.INT32)
+    capped = builder.binary("MINIMUM", exponent, 30)
+    power = builder.binary("LOGICAL_LEFT_SHIFT", builder.scalar(1, like=exponent), capped)
+    excess = builder.binary("SUB", exponent, capped)
+    return builder.multiply(power, builder.binary("ADD", _times(builder, excess, -3), 1))
+
+
+def _long_multiply(builder: Builder, left: Value, right: Value) -> tuple[Value, Value, Value]:
+    """Give the product as top * 2**32 + middle * 2**16 + bottom, with 0 <= bottom < 2**16."""
+    left_high, left_low = _split(builder, left, 16)
+    right_high, right_low = _split(builder, right, 16)
+    lows = builder.multiply(left_low, right_low)
+    carry = _floor_shift(builder, lows, 16)
+    middle = builder.binary("ADD", carry, builder.multiply(left_high, right_low))
+    middle = builder.binary("ADD", middle, builder.multiply(left_low, right_high))
+    bottom = builder.binary("SUB", lows, _times(builder, carry, 1 << 16))
+    return builder.multiply(left_high, right_high), middle, bottom
+
+
+def _times(builder: Builder, value: Value, factor: int) -> Value:
+    return builder.multiply(value, builder.scalar(factor, like=value))
 
 
 def _widen(builder: Builder, value: Value) -> Value:
@@ -80,5 +115,5 @@ def _split(builder: Builder, value: Value, bits: int) -> tuple[Value, Value]:
     """Give high and low such that value = high * 2**bits + low, with low a signed `bits` wide."""
     high = _round_shift(builder, value, bits)
     # In two halves, because high * 2**bits can be one past the largest int32.
-    half = builder.multiply(high, builder.scalar(1 << bits - 1, like=value))
+    half = _times(builder, high, 1 << bits - 1)
     return high, builder.binary("SUB", builder.binary("SUB", value, half), half)

@@ -1,4 +1,4 @@
-"""Patterns that Vela merges into one NPU operation wrongly, or cannot merge where it must."""
+"""Patterns that Vela merges into one NPU operation wrongly."""
 
 from armsdk.lower.compile.tosa import Builder, DType, Graph, Operator, Rounding, Value, constant
 
@@ -34,12 +34,19 @@ def activate_before_moving(graph: Graph, operator: Operator, builder: Builder) -
 
 def _activation(graph: Graph, last: Operator) -> list[Operator]:
     """The operators that end in `last` and make one activation. A 16-bit table takes two."""
-    if last.kind == "RESCALE" and not last.attributes["per_channel"]:
-        table = graph.producers.get(last.inputs[0])
-        if table and table.kind == "TABLE" and table.output.dtype is DType.INT32:
-            return [table, last]
-    is_whole = last.kind in _ACTIVATIONS and last.output.dtype is last.inputs[0].dtype
-    return [last] if is_whole else []
+    source = graph.producers.get(last.inputs[0]) if last.inputs else None
+    if source and _table_rescale(graph, source) is last:
+        return [source, last]
+    return [last] if last.kind in _ACTIVATIONS and not _table_rescale(graph, last) else []
+
+
+def _table_rescale(graph: Graph, table: Operator) -> Operator | None:
+    """The RESCALE that narrows the 32-bit result of a 16-bit table."""
+    if table.kind != "TABLE" or table.output.dtype is not DType.INT32:
+        return None
+    reader = graph.only_consumer(table.output)
+    is_rescale = reader and reader.kind == "RESCALE" and not reader.attributes["per_channel"]
+    return reader if is_rescale else None
 
 
 def separate_operand_scales(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
@@ -87,14 +94,3 @@ def _widen(builder: Builder, rescale: Operator, scale: int) -> Value:
     value, zero_point = rescale.inputs[0], rescale.inputs[3].integers[0]
     shift = 31 - scale.bit_length()
     return builder.rescale(value, DType.INT32, scale << shift, shift, zero_point)
-
-
-def repeat_shared_accumulator(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
-    """Ethos-U55 and U65 cannot store 48 bits, so each RESCALE needs a producer to merge with."""
-    if operator.kind != "RESCALE" or operator.inputs[0].dtype is not DType.INT48:
-        return None
-    accumulator = operator.inputs[0]
-    producer = graph.producers.get(accumulator)
-    if producer is None or graph.consumers[accumulator][0] is operator:
-        return None
-    return builder.copy(operator, builder.copy(producer, producer.inputs[0]))

@@ -35,7 +35,7 @@ def classify(family: str, seed: int) -> tuple[str, str]:
 
 @click.command(help=__doc__)
 @click.argument("families", nargs=-1, type=click.Choice(FAMILIES), metavar="[FAMILY]...")
-@click.option("--seeds", type=click.IntRange(1), default=110, help="Graphs in each family.")
+@click.option("--seeds", type=click.IntRange(1), default=55, help="Graphs in each family.")
 @click.option("--first-seed", type=click.IntRange(0), default=0)
 def main(families: tuple[str, ...], seeds: int, first_seed: int) -> None:
     totals: Counter[str] = Counter()

@@ -19,12 +19,12 @@ _RAISED_POINTS = 0x800011009020440005C0467BAEFA7BD110
 def tanh(values: Values, segments: Values) -> Values:
     """tanh(x) is 2 * sigmoid(2 * x) - 1."""
     fine = _follow(values, segments, fraction_bits=8)
-    return np.clip((fine + (1 << 7) - (values < 0)) >> 8, -_INT16_MAX, _INT16_MAX)
+    return _round(fine, values, 8).clip(-_INT16_MAX, _INT16_MAX)
 
 
 def sigmoid(values: Values, segments: Values) -> Values:
     fine = _follow(values, segments, fraction_bits=9) + (1 << 24)
-    return np.clip((fine + (1 << 9) - (values < 0)) >> 10, 1, _INT16_MAX)
+    return _round(fine, values, 10).clip(1, _INT16_MAX)
 
 
 def built_in_tanh(values: Values) -> Values:
@@ -33,6 +33,12 @@ def built_in_tanh(values: Values) -> Values:
 
 def built_in_sigmoid(values: Values) -> Values:
     return sigmoid(values, _built_in_segments())
+
+
+def _round(fine: Values, values: Values, bits: int) -> Values:
+    """Ties go away from the curve's centre."""
+    rounded: Values = (fine + (1 << bits >> 1) - (values < 0)) >> bits
+    return rounded
 
 
 def _follow(values: Values, segments: Values, fraction_bits: int) -> Values:

@@ -9,8 +9,11 @@ from armsdk.npu.scaling import Rounding, Scale
 
 def count_leading_zeros(values: Values) -> Values:
     """Of each value as a 32-bit word."""
-    _, bit_length = np.frexp(values & 0xFFFFFFFF)
-    return 32 - bit_length.astype(np.int64)
+    return 32 - bit_length(values & 0xFFFFFFFF)
+
+
+def bit_length(values: Values) -> Values:
+    return np.asarray(np.frexp(values)[1], np.int64)
 
 
 def shift_left(values: Values, counts: Values) -> Values:

@@ -11,7 +11,8 @@ from armsdk.npu.errors import ParseError, not_modelled
 from armsdk.npu.feature_map import FeatureMap, Storage
 from armsdk.npu.machine import ELEMENT_WORK, Machine
 
-NEVER_WINS = (1 << 31) - 1  # Padding for a minimum, or negated for a maximum. Fits 32 bits.
+# Padding that never wins a maximum or a minimum, and still fits an accumulator.
+LOWEST, HIGHEST = -(1 << 31), (1 << 31) - 1
 
 
 class _Upscale(Enum):
@@ -130,12 +131,10 @@ class Window:
 
 def _reduce_taps(operation: np.ufunc, patches: Array) -> Values:
     height, width, rows, columns, _ = patches.shape
-    result: Values
     if rows * columns > height * width:
-        result = operation.reduce(patches, axis=(2, 3))
-        return result
+        return np.asarray(operation.reduce(patches, axis=(2, 3)))
     # With few taps, a whole-image step for each is several times faster.
-    result = patches[:, :, 0, 0].copy()
+    result: Values = patches[:, :, 0, 0].copy()
     for tap in range(1, rows * columns):
         operation(result, patches[:, :, tap // columns, tap % columns], out=result)
     return result

@@ -1,6 +1,6 @@
 """Vela's raw output (`--output-format raw`), read without unpickling anything."""
 
-import math
+import tokenize
 import zipfile
 import zlib
 from pathlib import Path
@@ -23,6 +23,16 @@ from armsdk.sizes import format_size
 MAX_BYTES = 1 << 30  # For each array in the file, and for each scratch region.
 
 _Archive = np.lib.npyio.NpzFile
+# What zipfile and NumPy raise for a damaged archive.
+_DAMAGE = (
+    ValueError,
+    EOFError,
+    MemoryError,
+    RuntimeError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def read_vela_npz(path: str | Path) -> Stream:
@@ -32,7 +42,7 @@ def read_vela_npz(path: str | Path) -> Stream:
             stream = _read_stream(archive)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{path} is not Vela's raw output: {error}. Make one with `vela --output-format raw`."
         ) from error
@@ -41,6 +51,8 @@ def read_vela_npz(path: str | Path) -> Stream:
 
 
 def _read_stream(archive: _Archive) -> Stream:
+    if "variable_offset" in archive and _counts(archive, "variable_offset", rank=1):
+        raise InputError("The network keeps state in variable tensors, which is not supported.")
     scratch_size = _size(archive, "scratch_size")
     fast_scratch_size = _size(archive, "scratch_fast_size")
     # Without a memory of its own, the fast scratch is only another name for the scratch.
@@ -87,7 +99,7 @@ def _size(archive: _Archive, name: str) -> int:
 def _counts(archive: _Archive, name: str, rank: int) -> Any:
     """A field of non-negative integers, as nested lists."""
     array = _field(archive, name)
-    if rank and not math.prod(array.shape[:1]):
+    if rank and array.shape[:1] == (0,):
         return []
     if array.ndim != rank or array.dtype.kind not in "iu" or (array < 0).any():
         raise ValueError(f"its {name} is not a rank-{rank} array of non-negative integers")

@@ -5,7 +5,7 @@ from armsdk.npu.bits import field
 from armsdk.npu.machine import Machine
 from armsdk.npu.u55.output import Output, active_cores
 from armsdk.npu.u55.weight_order import Traversal, U55Order
-from armsdk.npu.weights.cache import weight_cache
+from armsdk.npu.weights.loader import load_weights
 from armsdk.npu.window import Window
 from armsdk.target import Npu
 
@@ -34,6 +34,4 @@ def _weights(machine: Machine, window: Window, traversal: Traversal, inputs: int
         output_group=4 if machine.npu is Npu.U55_32 else 8,
         input_bytes=window.input.dtype.itemsize,
     )
-    machine.reserve((*order.kernel.size, inputs, order.output_depth))
-    streams = tuple(machine.read_buffer("weight", core) for core in range(active_cores(machine)))
-    return weight_cache.unpack(order, streams)
+    return load_weights(machine, order, active_cores(machine))

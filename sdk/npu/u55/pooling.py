@@ -6,7 +6,7 @@ from armsdk.npu.bits import Values, decode
 from armsdk.npu.errors import ParseError, not_modelled
 from armsdk.npu.machine import Machine
 from armsdk.npu.u55.output import Output
-from armsdk.npu.window import NEVER_WINS, Window
+from armsdk.npu.window import LOWEST, Window
 
 
 def pool(machine: Machine, mode: int) -> None:
@@ -15,7 +15,7 @@ def pool(machine: Machine, mode: int) -> None:
 
 
 def _maximum(_machine: Machine, window: Window, output: Output) -> Values:
-    largest = window.reduce(np.maximum, output.shape[2], -NEVER_WINS)
+    largest = window.reduce(np.maximum, output.shape[2], LOWEST)
     output.hold(largest)
     return output.global_scale().apply(largest)
 

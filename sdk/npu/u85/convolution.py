@@ -10,7 +10,7 @@ from armsdk.npu.machine import Machine
 from armsdk.npu.u85.accumulators import accumulate
 from armsdk.npu.u85.output import Output
 from armsdk.npu.u85.weight_order import MICROBLOCK_DEPTHS, Traversal, U85Order, decoder_count
-from armsdk.npu.weights.cache import weight_cache
+from armsdk.npu.weights.loader import load_weights
 from armsdk.npu.window import Window
 
 
@@ -46,10 +46,7 @@ def _weights(machine: Machine, window: Window, traversal: Traversal, inputs: int
         sparse=bool(field(registers["weight_format"], 4)),
         fast=bool(field(registers["weight_format"], 0)),
     )
-    machine.reserve((*order.kernel.size, inputs, order.output_depth))
-    count = 1 if order.fast else decoder_count(machine.npu)
-    streams = tuple(machine.read_buffer("weight", number) for number in range(count))
-    return weight_cache.unpack(order, streams)
+    return load_weights(machine, order, 1 if order.fast else decoder_count(machine.npu))
 
 
 def _weights_from_second_input(machine: Machine, window: Window) -> mac.Weights:

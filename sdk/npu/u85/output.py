@@ -22,7 +22,7 @@ _ROUNDINGS = {
 _TRANSPOSES = {0: (0, 1, 2), 1: (1, 0, 2), 2: (0, 2, 1), 3: (1, 2, 0), 6: (2, 0, 1), 7: (2, 1, 0)}
 
 # Functions with an 8-bit index, by the type of their entries. Only the first is unsigned.
-_BYTE_TABLES = {1: np.dtype("u1"), 4: np.dtype("i1"), 5: np.dtype("<i2"), 7: np.dtype("<i4")}
+_BYTE_TABLES = {1: "u1", 4: "i1", 5: "<i2", 7: "<i4"}
 _INTERPOLATE_TO_16_BITS = 8
 _INTERPOLATE_TO_32_BITS = 9
 _CURVES = {10: curves.tanh, 11: curves.sigmoid}
@@ -90,7 +90,7 @@ class Output:
 
     def _look_up(self, values: Values, function: int, table: int) -> Values:
         if function in _BYTE_TABLES:
-            entry = _BYTE_TABLES[function]
+            entry = np.dtype(_BYTE_TABLES[function])
             index = (values + (128 if entry.kind == "i" else 0)) & 0xFF
             return tables.look_up(self._machine, table * 256 * entry.itemsize, entry, index)
         if function in (_INTERPOLATE_TO_16_BITS, _INTERPOLATE_TO_32_BITS):

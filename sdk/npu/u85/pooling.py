@@ -6,11 +6,12 @@ import numpy as np
 
 from armsdk.npu.bits import Values, decode
 from armsdk.npu.errors import ParseError
+from armsdk.npu.integers import bit_length
 from armsdk.npu.machine import ELEMENT_WORK, Machine
 from armsdk.npu.scaling import Rounding, Scale
 from armsdk.npu.u85.accumulators import accumulate
 from armsdk.npu.u85.output import Output
-from armsdk.npu.window import NEVER_WINS, Window
+from armsdk.npu.window import HIGHEST, LOWEST, Window
 
 _KERNEL_Y, _KERNEL_X = 2, 3  # Axes of a window's patches.
 
@@ -22,11 +23,11 @@ def pool(machine: Machine, mode: int) -> None:
 
 
 def _maximum(machine: Machine, depth: int) -> Values:
-    return Window(machine).reduce(np.maximum, depth, -NEVER_WINS)
+    return Window(machine).reduce(np.maximum, depth, LOWEST)
 
 
 def _minimum(machine: Machine, depth: int) -> Values:
-    return Window(machine).reduce(np.minimum, depth, NEVER_WINS)
+    return Window(machine).reduce(np.minimum, depth, HIGHEST)
 
 
 def _sum(machine: Machine, depth: int) -> Values:
@@ -38,7 +39,7 @@ def _average(machine: Machine, depth: int) -> Values:
     window = Window(machine)
     sums = window.reduce(np.add, depth)
     counts = window.real_taps()
-    bits = np.frexp(counts - 1)[1].astype(np.int64)
+    bits = bit_length(counts - 1)
     reciprocal = (((1 << 30) + 1) << bits) // counts
     return Scale(reciprocal, 30 + bits, Rounding.NATURAL).apply(sums)
 
@@ -68,7 +69,7 @@ def _argmax(machine: Machine, depth: int, across: int) -> Values:
     window = Window(machine)
     machine.reserve(machine.output_shape, ELEMENT_WORK * window.kernel.taps)
     machine.reserve((*machine.output_shape, max(window.kernel.size)))
-    best: Values = window.patches(depth, -NEVER_WINS).max(axis=across).argmax(axis=2)
+    best: Values = window.patches(depth, LOWEST).max(axis=across).argmax(axis=2)
     return best << 16
 
 

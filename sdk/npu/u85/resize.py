@@ -37,7 +37,8 @@ def _resample(machine: Machine, values: Values, axis: int, *, is_bilinear: bool)
     offset = signed(registers[prefix + "offset"], 12)
     index, fraction = np.divmod(np.arange(machine.output_shape[axis]) * step + offset, unit)
     if not is_bilinear:
-        return values.take(index + (2 * fraction >= unit), axis, mode="clip")
+        nearest: Values = index + (2 * fraction >= unit)
+        return values.take(nearest, axis, mode="clip")
 
     # As in TOSA, the weights are not normalised.
     fraction = fraction.reshape((-1, 1, 1) if axis == 0 else (-1, 1))

@@ -40,4 +40,5 @@ def decode_fast(stream: bytes, count: int) -> Array:
     entries = np.array([field(header, 112 + 9 * index, 9) for index in range(16)], np.int16)
     palette: Array = np.where(entries & 1, -(entries >> 1), entries >> 1)
     indices = body[:, None] >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
-    return palette.take(indices.ravel())
+    weights: Array = palette.take(indices.ravel())
+    return weights

@@ -9,25 +9,30 @@ import torch
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
 from executorch.backends.arm.constants import DQ_OPS, Q_OPS
 from executorch.backends.arm.tosa.backend import TOSABackend
-from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
+from executorch.backends.arm.tosa.partitioner import TOSAPartitioner, is_partitioned
 from executorch.exir.backend.partitioner import DelegationSpec, PartitionResult
 from executorch.exir.backend.utils import WhyNoPartitionReporter
+from executorch.exir.dialects._ops import ops
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.passes.operator_support import OperatorSupportBase, chain, create_op_support
 
 from armsdk.lower.backend import LocatedTosaBackend
-from armsdk.lower.editing import is_call
 from armsdk.lower.origin import module_path, operator_name, source_line
 from armsdk.lower.quantize import register_operators
 from armsdk.program.lowered import CpuOperator
 
-_CONVERSIONS = (*Q_OPS, *DQ_OPS, operator.getitem)
+_CONVERSIONS = (*Q_OPS, *DQ_OPS, operator.getitem, ops.edge.aten.view_copy.default)
 _SCHEMA = re.compile(r"<EdgeOpOverload: ([\w.]+)>: schema = .*? -> \S+")
 _PLAINER_REASONS = {
     "Not included in BaseTOSASupportList": "The Arm backend has no lowering for this operator.",
     "Partition contained only ops which are removed": "It only copies, and no NPU work is near.",
 }
+
+
+def _is_wide(node: Node) -> bool:
+    value = node.meta.get("val")
+    return isinstance(value, torch.Tensor) and value.dtype in (torch.float32, torch.int64)
 
 
 class Partitioner(TOSAPartitioner):  # type: ignore[misc]
@@ -65,6 +70,24 @@ class Partitioner(TOSAPartitioner):  # type: ignore[misc]
         self._reasons = reporter._rejected_nodes
         return set(super()._tag_module(module, containing_program, reporter, tag_iterator))
 
+    def _detag_boundary_nodes(
+        self,
+        module: GraphModule,
+        tag: str,
+        reporter: WhyNoPartitionReporter,
+        detag_first_fp_node: bool = True,
+    ) -> None:
+        """Arm's own check misses floats and int64 that leave a delegate, which no stream can give."""
+        while True:
+            super()._detag_boundary_nodes(module, tag, reporter, detag_first_fp_node)
+            inside = {node for node in module.graph.nodes if is_partitioned(node, tag)}
+            leaking = [node for node in inside if _is_wide(node) and set(node.users) - inside]
+            if not leaking:
+                return
+            for node in leaking:
+                reporter.report_reject(node, f"The CPU needs it as {node.meta['val'].dtype}.")
+                del node.meta["delegation_tag"]
+
     def _create_operator_support(
         self, containing_program: ExportedProgram, reporter: WhyNoPartitionReporter
     ) -> OperatorSupportBase:
@@ -91,7 +114,6 @@ class Partitioner(TOSAPartitioner):  # type: ignore[misc]
             )
             for node in self.left_on_cpu
             if node.target not in _CONVERSIONS
-            and not is_call(node, torch.ops.aten.view_copy.default)
         )
 
     def _reason(self, node: Node) -> str:

@@ -53,7 +53,7 @@ def lower(
             package.graphs, package.serialize, board, options, calibration, artifacts
         )
     except MiscompileError as error:
-        if options.sigmoid != "auto" or not getattr(quantized, "sigmoid_tables", False):
+        if options.sigmoid != "auto" or not quantized.sigmoid_tables:
             raise
         try:
             retry = lower(

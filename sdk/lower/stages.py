@@ -17,6 +17,7 @@ from armsdk.lower.passes.nhwc_interface import use_nhwc_interface
 from armsdk.lower.passes.quantized_interface import use_quantized_interface
 from armsdk.lower.quantize import Quantized, quantize
 from armsdk.lower.retrace import fast_retracing
+from armsdk.lower.rewrites import rewrite_for_npu
 from armsdk.lower.state import attach_state, detach_state
 from armsdk.lower.user_passes import UserPass, run_user_passes
 from armsdk.options import LowerOptions
@@ -51,6 +52,8 @@ def quantize_model(
     """Quantize a prepared module, which is used up."""
     calibrates = not any(is_call(node, DEQUANTIZE) for node in module.graph.nodes)
     with explained("The model cannot be quantized"), fast_retracing():
+        if calibrates:
+            rewrite_for_npu(module, spec.tosa_spec.is_U55_subset)
         state = detach_state(module)
         quantized = quantize(module, state.added_to(module, as_tensors(calibration)), spec, options)
         attach_state(quantized.graph, state)

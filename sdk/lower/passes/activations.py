@@ -1,0 +1,59 @@
+"""Functions that the Arm quantizer does not know, in terms of those that it does."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from armsdk.lower.rewriting import Rules
+
+aten = torch.ops.aten
+
+# From here on softplus is x to within float32, so PyTorch's switch to x changes nothing.
+_SOFTPLUS_THRESHOLD = 20
+
+
+def rules(u55: bool) -> Rules:
+    return {
+        aten.clamp_max.default: lambda x, high: x.clamp(max=high),
+        aten.clamp_min.default: lambda x, low: x.clamp(min=low),
+        aten.gru_cell.default: _gru_cell,
+        aten.log2.default: lambda x: x.log() * (1 / math.log(2)),
+        aten.log_sigmoid.default: lambda x: -_softplus(-x),
+        aten.mish.default: lambda x: x * _softplus(x).tanh(),
+        aten.softplus.default: _scaled_softplus,
+        aten.square.default: lambda x: x.pow(2),
+    }
+
+
+def _softplus(x: Tensor) -> Tensor:
+    """In the form whose every step has a small range, as quantization needs."""
+    return x.relu() + (-x.abs()).exp().log1p()
+
+
+def _scaled_softplus(x: Tensor, beta: float = 1, threshold: float = _SOFTPLUS_THRESHOLD) -> object:
+    if threshold < _SOFTPLUS_THRESHOLD:
+        return NotImplemented
+    return _softplus(x) if beta == 1 else _softplus(x * beta) * (1 / beta)
+
+
+def _gru_cell(
+    x: Tensor,
+    hidden: Tensor,
+    input_weight: Tensor,
+    hidden_weight: Tensor,
+    input_bias: Tensor | None = None,
+    hidden_bias: Tensor | None = None,
+) -> Tensor:
+    size = hidden.shape[-1]
+
+    def gate(source: Tensor, weight: Tensor, bias: Tensor | None, index: int) -> Tensor:
+        rows = slice(index * size, (index + 1) * size)
+        return F.linear(source, weight[rows], None if bias is None else bias[rows])
+
+    fed = [gate(x, input_weight, input_bias, index) for index in range(3)]
+    kept = [gate(hidden, hidden_weight, hidden_bias, index) for index in range(3)]
+    reset, update = (fed[0] + kept[0]).sigmoid(), (fed[1] + kept[1]).sigmoid()
+    candidate = (fed[2] + reset * kept[2]).tanh()
+    return candidate + update * (hidden - candidate)

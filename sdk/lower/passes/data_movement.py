@@ -1,0 +1,58 @@
+"""Ways to move elements that the Arm backend lacks, as reshapes, slices and concatenations."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from armsdk.lower.rewriting import Rules
+
+aten = torch.ops.aten
+
+
+def rules(u55: bool) -> Rules:
+    common = {
+        aten.channel_shuffle.default: _channel_shuffle,
+        aten.copy.default: _copy,
+        aten.expand_as.default: lambda x, other: x.expand(other.shape),
+        aten.narrow.default: _narrow,
+        aten.reshape_as.default: lambda x, other: x.reshape(other.shape),
+        aten.roll.default: _roll,
+        aten.view_as.default: lambda x, other: x.reshape(other.shape),
+    }
+    return {**common, aten.flip.default: _flip} if u55 else common
+
+
+def _channel_shuffle(x: Tensor, groups: int) -> Tensor:
+    return x.reshape(len(x), groups, x.shape[1] // groups, -1).permute(0, 2, 1, 3).reshape(x.shape)
+
+
+def _copy(x: Tensor, source: Tensor, non_blocking: bool = False) -> object:
+    """What is left of an assignment to a slice."""
+    return source.expand(x.shape) if source.dtype == x.dtype else NotImplemented
+
+
+def _narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
+    start += x.shape[dim] if start < 0 else 0
+    result: Tensor = aten.slice.Tensor(x, dim, start, start + length)
+    return result
+
+
+def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
+    if not dims:
+        return _roll(x.flatten(), shifts, [0]).reshape(x.shape)
+    for shift, dim in zip(shifts, dims, strict=True):
+        if cut := -shift % x.shape[dim]:
+            x = torch.cat([_narrow(x, dim, cut, x.shape[dim] - cut), _narrow(x, dim, 0, cut)], dim)
+    return x
+
+
+def _flip(x: Tensor, dims: Sequence[int]) -> object:
+    """An Ethos-U55 reverses only the second or third axis of four."""
+    if x.dim() == 0 or (x.dim() == 4 and len(dims) == 1 and dims[0] % 4 in (1, 2)):
+        return NotImplemented
+    shape = x.shape
+    for dim in dims:
+        x = x.reshape(1, math.prod(shape[:dim]), shape[dim], -1).flip(2)
+    return x.reshape(shape)

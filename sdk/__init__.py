@@ -17,6 +17,7 @@ from armsdk.errors import (
 
 if TYPE_CHECKING:
     from armsdk.report.model import Analysis, Report
+    from armsdk.report.terminal import print_report
     from armsdk.workflow.device import Device
     from armsdk.workflow.request import Options
     from armsdk.workflow.steps import (
@@ -45,11 +46,13 @@ __all__ = [
     "lower_model",
     "lower_to_tosa",
     "open_device",
+    "print_report",
 ]
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, since the pytest plugin loads this package in every pytest run.
     if name in __all__:
-        return getattr(import_module("armsdk.workflow.steps"), name)
+        home = "report.terminal" if name == "print_report" else "workflow.steps"
+        return getattr(import_module(f"armsdk.{home}"), name)
     raise AttributeError(f"module 'armsdk' has no attribute {name!r}")

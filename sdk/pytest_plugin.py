@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _SERIAL_LOGS = pytest.StashKey["list[Path]"]()
 _LOG_LINES_SHOWN = 60
+_IN_XDIST_WORKER = "PYTEST_XDIST_WORKER"
+_BOARD_WAIT_SECONDS = 3600  # Every other worker may get the board first.
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -110,12 +112,14 @@ def armsdk_deploy(
 
     yield deploy
     _armsdk_pool.stop_oldest()
-    if "PYTEST_XDIST_WORKER" in os.environ:  # Other workers may be waiting for the board.
+    if _IN_XDIST_WORKER in os.environ:  # Other workers may be waiting for the board.
         _armsdk_pool.release_hardware()
 
 
 def _target_options(config: pytest.Config) -> dict[str, Any]:
     options = {"runner": config.getoption("armsdk_runner"), "port": config.getoption("armsdk_port")}
+    if options["port"] and _IN_XDIST_WORKER in os.environ:
+        options["board_wait"] = _BOARD_WAIT_SECONDS
     for pair in config.getoption("armsdk_option"):
         name, _, text = pair.partition("=")
         options[name.replace("-", "_")] = text

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -31,3 +32,21 @@ def _shared_cache(tmp_path_factory, worker_id):
             "ARMSDK_CACHE_DIR", str((base if worker_id == "master" else base.parent) / "cache")
         )
         yield
+
+
+@pytest.fixture
+def cli(capfd, tmp_path, monkeypatch):
+    """Runs `armsdk ARGUMENTS` in this process and in an empty folder. Gives status, out and err."""
+    from armsdk.cli import run_command
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capfd.readouterr()
+        status = run_command(list(map(str, arguments)))
+        out, err = capfd.readouterr()
+        assert "Traceback" not in out + err
+        assert "unexpected" not in err
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run

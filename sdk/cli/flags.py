@@ -91,6 +91,7 @@ running = _group(
     click.option("--max-steps", type=int, help="Allowed distance in quantization steps.  [1]"),
     click.option("--port", metavar="URL", help="The board's UART: a device or any pyserial URL."),
     simulator,
+    click.option("--board-wait", type=float, metavar="SECONDS", help="Wait for a board in use."),
     click.option("--fvp", metavar="PROGRAM", help="fvp: the executable.  [by name on PATH]"),
     _switch("--fvp-fast", "fvp: fast mode, without cycle counts."),
     click.option("--gdb", metavar="PROGRAM", help="gdb: the executable."),

@@ -9,7 +9,7 @@ from armsdk.cli import flags
 from armsdk.cli.project import refuse_to_overwrite
 from armsdk.data.files import save_outputs
 from armsdk.errors import InputError
-from armsdk.report.text import count_of
+from armsdk.report.text import count_of, debugger_prompt
 from armsdk.sim import run_elf
 from armsdk.workflow.raw_stream import simulate_file
 from armsdk.workflow.request import choose_board
@@ -63,6 +63,8 @@ def run(
     if timeout is not None and not 0 < timeout < 1e6:
         raise InputError(f"--timeout cannot be {timeout}.")
     chosen = choose_board(board, npu, None)
+    if debug_port:
+        click.echo(debugger_prompt(elf, debug_port), err=True)
     seconds = timeout or _DEFAULT_RUN_SECONDS
     status = run_elf(elf, chosen, show, timeout=seconds, debug_port=debug_port)
     if status:

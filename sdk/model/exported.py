@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, TensorArgument
 from torch.utils import _pytree as pytree
 
 from armsdk.data.samples import as_array
@@ -67,8 +68,12 @@ class Model:
             raise InputError(f"PyTorch cannot run the model on these inputs: {error}") from error
 
     def _run(self, module: torch.nn.Module, sample: Sample) -> Sample:
-        tensors = [torch.tensor(array) for array in sample]
-        args, kwargs = pytree.tree_unflatten(tensors, self.program.call_spec.in_spec)
+        tensors = map(torch.tensor, sample)
+        leaves = [
+            next(tensors) if isinstance(argument, TensorArgument) else argument.value
+            for argument in _user_arguments(self.program)
+        ]
+        args, kwargs = pytree.tree_unflatten(leaves, self.program.call_spec.in_spec)
         outputs = pytree.tree_leaves(module(*args, **kwargs))
         return tuple(as_array(out).copy() for out in outputs if isinstance(out, torch.Tensor))
 
@@ -76,14 +81,11 @@ class Model:
 def input_specs(program: ExportedProgram) -> list[TensorSpec]:
     values = {node.name: node.meta.get("val") for node in program.graph.nodes}
     specs = []
-    for index, name in enumerate(program.graph_signature.user_inputs):
-        value = values.get(name)
-        if not isinstance(value, torch.Tensor):
-            raise InputError(
-                f"Input {index} of the model is {name!r}, not a tensor. "
-                "Make it an attribute of the module."
-            )
-        if not all(isinstance(extent, int) for extent in value.shape):
+    for index, argument in enumerate(_user_arguments(program)):
+        value = values[argument.name]
+        if not isinstance(value, torch.Tensor | torch.SymInt):
+            continue  # Export has written its value into the graph.
+        if isinstance(value, torch.SymInt) or not all(isinstance(n, int) for n in value.shape):
             raise InputError(
                 f"Input {index} of the model has a dynamic shape, and firmware needs fixed ones. "
                 "Export the model without dynamic_shapes."
@@ -93,3 +95,8 @@ def input_specs(program: ExportedProgram) -> list[TensorSpec]:
     if not specs:
         raise InputError("The model has no inputs. It needs at least one tensor.")
     return specs
+
+
+def _user_arguments(program: ExportedProgram) -> list[Any]:
+    specs = program.graph_signature.input_specs
+    return [spec.arg for spec in specs if spec.kind is InputKind.USER_INPUT]

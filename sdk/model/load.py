@@ -1,6 +1,6 @@
 """Loads a model from each form that users give it in."""
 
-import copy
+import io
 import random
 import runpy
 import zipfile
@@ -40,11 +40,19 @@ def load_model(source: object, inputs: Data = None) -> Model:
     if isinstance(source, Path):
         return _load_script(source) if source.suffix.lower() == ".py" else _load_archive(source)
     if isinstance(source, ExportedProgram):
-        return _from_program(copy.deepcopy(source))
+        return _from_program(_copy_of(source))
     module, was_training = inference_copy(source)
     example = _first_sample(inputs)
     check_runs(module, example)
     return _from_module(module, example, was_training)
+
+
+def _copy_of(program: ExportedProgram) -> ExportedProgram:
+    """A deep copy would rename an input called `input`, and leave the signature behind."""
+    archive = io.BytesIO()
+    with users_code("The exported program cannot be copied"):
+        torch.export.save(program, archive)
+        return torch.export.load(io.BytesIO(archive.getvalue()))
 
 
 def _first_sample(inputs: Data) -> Sample:
@@ -63,9 +71,8 @@ def _from_module(module: torch.nn.Module, example: Sample, was_training: bool) -
 def _from_program(program: ExportedProgram) -> Model:
     input_specs(program)  # Refuses inputs that firmware cannot have.
     notes = (TRAINING_NOTE,) if leave_training_mode(program) else ()
-    leaves = pytree.tree_leaves(program.example_inputs)
-    has_example = bool(leaves) and all(map(is_tensor, leaves))
-    example = tuple(np.array(as_array(x), order="C") for x in leaves) if has_example else None
+    tensors = filter(is_tensor, pytree.tree_leaves(program.example_inputs))
+    example = tuple(np.array(as_array(tensor), order="C") for tensor in tensors) or None
     return Model(program, example, notes=notes)
 
 

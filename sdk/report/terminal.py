@@ -19,7 +19,8 @@ def _console() -> Console:
     return console if console.is_terminal else Console(width=_UNWRAPPED, highlight=False)
 
 
-def print_report(report: Report, *, with_trade_offs: bool) -> None:
+def print_report(report: Report, *, with_trade_offs: bool = False) -> None:
+    """Print the summary that `armsdk deploy` ends with."""
     console = _console()
     if with_trade_offs:
         print_trade_offs(report.trade_offs)

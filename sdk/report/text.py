@@ -1,6 +1,8 @@
 """Reports as plain lines of text."""
 
+import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from armsdk.program.lowered import CpuOperator, Lowered, TradeOff
 from armsdk.reference.compare import BEYOND_ANY_TOLERANCE, MAX_SQNR_DB, Element
@@ -114,6 +116,11 @@ def trade_off_row(choice: TradeOff) -> tuple[str, ...]:
 
 def format_db(ratio: float | None) -> str:
     return "n/a" if ratio is None else "exact" if ratio >= MAX_SQNR_DB else f"{ratio:.1f}"
+
+
+def debugger_prompt(elf: Path, port: int) -> str:
+    command = shlex.join(["gdb-multiarch", str(elf), "-ex", f"target remote :{port}"])
+    return f"Waiting for a debugger: {command}"
 
 
 def count_of(count: int, noun: str) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from shlex import quote
 
+from armsdk.errors import InputError
 from armsdk.lower.analysis.measure import Measurement, measure_layers
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Sample
@@ -21,6 +22,10 @@ _FEW_SAMPLES = 8
 
 
 def measure(job: Job, lowered: Lowered, samples: Sequence[Sample]) -> list[Measurement]:
+    if job.model.is_quantized:
+        raise InputError(
+            "The model is quantized already, so there are no float layers to compare with."
+        )
     job.workspace.progress("Measuring each layer")
     npu = job.request.board.npu.name
     return measure_layers(
@@ -104,11 +109,11 @@ def _advice(
     clipping = max(layers, key=lambda layer: layer.clipped)
     if clipping.clipped >= _CLIPPING_WORTH_ADVICE:
         yield (
-            f"{clipping.clipped:.1%} of the values of {clipping.label} lie outside its calibrated "
-            "range. Give --calibration data that covers these inputs."
+            f"{clipping.clipped:.1%} of the values of layer {clipping.label} lie outside its "
+            "calibrated range. Give --calibration data that covers these inputs."
         )
     worst = max(layers, key=lambda layer: layer.error_share)
-    cause = f"{worst.label} causes {worst.error_share:.0%} of the output error"
+    cause = f"Layer {worst.label} causes {worst.error_share:.0%} of the output error"
     if worst.precision != "int8":
         yield (
             f"{cause}, and has 16-bit activations already. What is left comes from 8-bit weights "

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from armsdk.deploy import check_settings
 from armsdk.digest import digest, file_digest
-from armsdk.report.text import count_of
+from armsdk.report.text import count_of, debugger_prompt
 from armsdk.workflow.build import build, open_workspace
 from armsdk.workflow.device import Device
 from armsdk.workflow.prepare import prepare
@@ -37,6 +37,8 @@ class DevicePool:
             workspace.progress(
                 f"Starting {request.board.name} with the {request.runner.runner} runner"
             )
+            if request.runner.debug_port:
+                workspace.progress(debugger_prompt(firmware.elf, request.runner.debug_port))
             on_log(workspace.serial_log)
             target = Target(firmware, request.runner, workspace.serial_log)
         else:

@@ -119,12 +119,18 @@ def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: b
     if with_evidence:
         workspace.progress("Computing the float and integer references")
         evidence = job.evidence(lowered, job.inputs)
-    if request.analyze and not job.model.is_quantized:
+    notes = [*job.model.notes, *lowered.notes]
+    if request.analyze:
         from armsdk.workflow.analysis import analyze
 
-        analysis = analyze(job, lowered)
+        try:
+            analysis = analyze(job, lowered)
+        except InputError as error:
+            if not with_evidence:
+                raise
+            notes.append(f"There is no layer analysis. {error}")  # The verdict does not need it.
     return Outcome(
-        lowered=replace(lowered, notes=(*job.model.notes, *lowered.notes)),
+        lowered=replace(lowered, notes=tuple(notes)),
         evidence=evidence,
         analysis=analysis,
         dependencies=job.model.dependencies,

@@ -52,6 +52,7 @@ class Options(TypedDict, total=False):
     runner: Runner
     port: str
     timeout: float
+    board_wait: float
     debug_port: int
     fvp: PathLike
     fvp_fast: bool

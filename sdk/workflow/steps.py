@@ -1,7 +1,7 @@
 """The steps of the Python API, which the command line and the pytest plugin use too."""
 
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Literal, Unpack, cast
 
 from armsdk.errors import InputError
 from armsdk.report.model import Analysis, Report
@@ -33,13 +33,8 @@ def lower_to_tosa(
 def analyze_model(model: ModelSource, **options: Unpack[Options]) -> Analysis:
     """Measure each layer's error and cost on the first few `inputs`. No firmware is built."""
     request = unlowered_request(model, {**options, "analyze": True})
-    analysis = prepare(request, open_workspace(request), with_evidence=False).analysis
-    if analysis is None:
-        raise InputError(
-            f"{request.model_name} is quantized already, so there are no float layers to compare "
-            "with. Give the float model."
-        )
-    return analysis
+    prepared = prepare(request, open_workspace(request), with_evidence=False)
+    return cast(Analysis, prepared.analysis)
 
 
 def build_model(model: ModelSource, **options: Unpack[Options]) -> Path:

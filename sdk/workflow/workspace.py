@@ -99,20 +99,21 @@ class Workspace:
 
 
 @contextmanager
-def _redirected(targets: list[int]) -> Iterator[list[int]]:
-    """Point standard output and error at `targets`, if any. Yields where they pointed before."""
+def _redirected(output: _Output | None) -> Iterator[_Output]:
+    """Point standard output and error at `output`, if there is one. Yields where they pointed."""
 
-    def point_at(descriptors: list[int]) -> None:
+    def point_at(target: _Output) -> None:
         sys.stdout.flush()
         sys.stderr.flush()
-        for stream, descriptor in zip(_STANDARD_STREAMS, descriptors, strict=False):
-            os.dup2(descriptor, stream)
+        os.dup2(target.stdout_descriptor, 1)
+        os.dup2(target.stderr_descriptor, 2)
+        sys.stdout, sys.stderr = target.stdout, target.stderr
 
-    before = [os.dup(stream) for stream in _STANDARD_STREAMS]
+    before = _Output(os.dup(1), os.dup(2), sys.stdout, sys.stderr)
     try:
-        point_at(targets)
+        point_at(output or before)
         yield before
     finally:
         point_at(before)
-        for descriptor in before:
-            os.close(descriptor)
+        os.close(before.stdout_descriptor)
+        os.close(before.stderr_descriptor)

@@ -13,12 +13,9 @@ from armsdk.lower.analysis.float_run import FloatRun
 from armsdk.lower.analysis.integer_run import IntegerRun
 from armsdk.lower.analysis.taps import Tap, find_taps, tag_nodes
 from armsdk.lower.capture import as_tensors
-from armsdk.lower.failures import explained
 from armsdk.lower.origin import module_path, operator_name
-from armsdk.lower.partition import Partitioner
-from armsdk.lower.pipeline import UserPass, _delegate, _prepare
-from armsdk.lower.quantize import quantize
-from armsdk.lower.retrace import fast_retracing
+from armsdk.lower.stages import delegate_model, prepare_model, quantize_model
+from armsdk.lower.user_passes import UserPass
 from armsdk.options import LowerOptions
 from armsdk.program.plan import Sample
 from armsdk.reference.compare import sqnr_db
@@ -50,25 +47,23 @@ def measure_layers(
     options: LowerOptions,
     passes: Sequence[UserPass],
 ) -> list[Measurement]:
-    float_module, module = _prepare(program, passes), _prepare(program, passes)
+    float_module, module = prepare_model(program, passes), prepare_model(program, passes)
     tag_nodes(module)
     spec = EthosUCompileSpec(str(npu))
-    with fast_retracing():
-        with explained("The model cannot be quantized"):
-            quantized = quantize(module, as_tensors(calibration), spec, options).graph
-        taps = find_taps(float_module, quantized)
-        # With each tap as an output, the integer graph gives them in the model's own layout.
-        output = quantized.graph.output_node()
-        results = list(dict.fromkeys([*output.args[0], *(tap.dequantized for tap in taps)]))
-        output.args = (tuple(results),)
-        edge, _ = _delegate(quantized, Partitioner(spec), LowerOptions())
+    quantized = quantize_model(module, calibration, spec, options).graph
+    taps = find_taps(float_module, quantized)
+    # With each tap as an output, the integer graph gives them in the model's own layout.
+    output = quantized.graph.output_node()
+    with quantized.graph.inserting_before(output):
+        # A dequantize that feeds an output stays on the CPU, so its other readers keep their own.
+        copies = [quantized.graph.node_copy(tap.dequantized) for tap in taps]
+    output.args = ((*copies, *output.args[0]),)
+    edge = delegate_model(quantized, spec, LowerOptions()).program
     tensors = as_tensors(samples)
     with torch.no_grad():
         integer_run = IntegerRun(edge.module(check_guards=False))
         runs = [integer_run.run(*sample) for sample in tensors]
-    integer = {
-        tap.float_node: [run[results.index(tap.dequantized)] for run in runs] for tap in taps
-    }
+    integer = {tap.float_node: [run[index] for run in runs] for index, tap in enumerate(taps)}
     return _compare(float_module, taps, integer, tensors)
 
 

@@ -44,7 +44,16 @@ def find_taps(float_module: GraphModule, quantized: GraphModule) -> list[Tap]:
         low, high = ((code - zero_point) * scale for code in (lowest, highest))
         tapped = _past_folded(original)
         taps[tapped] = Tap(tapped, next(iter(node.users)), low, high, 8 * dtype.itemsize)
-    return [taps[node] for node in float_module.graph.nodes if node in taps]
+    return [
+        taps[node]
+        for node in float_module.graph.nodes
+        # Ahead of a clamp the range is already the clamp's, and what it cuts off is no error.
+        if node in taps and not all(user in taps and _is_clamp(user) for user in node.users)
+    ]
+
+
+def _is_clamp(node: Node) -> bool:
+    return operator_name(node) in ("aten::relu", "aten::relu6", "aten::hardtanh", "aten::clamp")
 
 
 def _origin(node: Node) -> str | None:

@@ -1,0 +1,33 @@
+import re
+
+import pytest
+
+from examples import digits, imagenet, streaming
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_digits_on_the_device_are_within_one_point_of_float():
+    report = digits.deploy()
+    assert (report.verdict, report.accuracy.count, report.cpu_ops) == ("pass", 360, ())
+    assert report.accuracy.float_top1 > 0.95
+    assert abs(report.accuracy.device_top1 - report.accuracy.float_top1) <= 0.01
+
+
+def test_the_streaming_detector_follows_the_tone_and_resets(capfd):
+    assert streaming.main("corstone-300") == 0
+    levels = [float(level) for level in re.findall(r"frame .*: (\d\.\d\d)", capfd.readouterr().out)]
+    assert max(levels[:4]) < 0.1 < 0.5 < levels[7]
+    assert levels[8] > levels[9] > levels[11]  # It decays, so it was remembered.
+    assert levels[12] == levels[0]
+
+
+@pytest.mark.slow
+def test_resnet_18_sees_what_float_sees(capfd):
+    assert imagenet.main() == 0
+    pairs = re.findall(r"the device sees '(.*)'; float sees '(.*)'", capfd.readouterr().out)
+    assert len(pairs) == 2
+    assert all(on_device == in_float for on_device, in_float in pairs)

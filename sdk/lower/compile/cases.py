@@ -9,7 +9,6 @@ import numpy as np
 
 from armsdk.errors import ArmsdkError
 from armsdk.lower.compile.tosa import (
-    DType,
     Graph,
     Operator,
     Value,
@@ -29,15 +28,21 @@ _WORK_BUDGET = 200_000_000
 _WORK_PER_ELEMENT = 20
 _WORK_PER_OPERATOR = 100_000
 
+Range = tuple[int, int]
 # Tried in turn until the reference accepts the data. The narrow ones suit shifts and indices.
-_RANGES = ((-(2**31), 2**31 - 1), (-(2**15), 2**15 - 1), (-128, 127), (1, 7), (0, 1))
+_RANGES: Sequence[Range] = (
+    (-(2**31), 2**31 - 1),
+    (-(2**15), 2**15 - 1),
+    (-128, 127),
+    (1, 7),
+    (0, 1),
+)
 
 
 @dataclass(frozen=True)
 class Case:
     inputs: Sequence[Array]
     expected: Sequence[Array]
-    is_random: bool = False
 
 
 def sample_count(graphs: Sequence[Graph]) -> int:
@@ -79,21 +84,28 @@ def random_cases(graph: Graph, tosa: bytes, count: int) -> list[Case]:
     if any(op.kind == "WHILE_LOOP" for block in (graph, *graph.branches) for op in block.operators):
         return []  # Data that the model was not made for might never leave the loop.
     generator = np.random.default_rng(0)
-    cases: list[Case] = []
-    for wide_inputs_only in (True, False):
-        for low, high in _RANGES:
-            while len(cases) < count:
-                inputs = [
-                    _draw(generator, value, low, high)
-                    if value.dtype.bits > 16 or not wide_inputs_only
-                    else _draw(generator, value, *_RANGES[0])
-                    for value in graph.inputs
-                ]
-                try:
-                    cases.append(Case(inputs, run_tosa(tosa, inputs), is_random=True))
-                except UndefinedResultError:
-                    break
-    return cases
+
+    def attempt(ranges: Sequence[Range]) -> Case | None:
+        inputs = [_draw(generator, v, *span) for v, span in zip(graph.inputs, ranges, strict=True)]
+        try:
+            return Case(inputs, run_tosa(tosa, inputs))
+        except UndefinedResultError:
+            return None
+
+    for common in _RANGES:
+        ranges = [common] * len(graph.inputs)
+        if first := attempt(ranges):
+            break
+    else:
+        return []
+    # Often only one input must be narrow, such as an index or a shift.
+    for position in range(len(ranges)):
+        for wider in _RANGES[: _RANGES.index(common)]:
+            trial = [*ranges[:position], wider, *ranges[position + 1 :]]
+            if case := attempt(trial):
+                first, ranges = case, trial
+                break
+    return [first, *filter(None, (attempt(ranges) for _ in range(count - 1)))]
 
 
 def _draw(generator: np.random.Generator, value: Value, low: int, high: int) -> Array:

@@ -21,7 +21,7 @@ from armsdk.program.lowered import Delegate, LayerCycles
 class DelegateCompiler:
     """Holds the current variant of a graph. Whatever it becomes, the original judges its stream."""
 
-    def __init__(self, tosa: bytes, board: Board, objective: Objective, stem: Path) -> None:
+    def __init__(self, tosa: bytes, board: Board, stem: Path) -> None:
         """Find a variant that Vela accepts. If none is right, files at `stem` will show why."""
         self._tosa = tosa
         self._stem = stem
@@ -30,23 +30,15 @@ class DelegateCompiler:
         self.original = read_graph(tosa)
 
         settings = VelaSettings.for_board(board, board.memory_modes[0])
-        self.variant = self._plain = self._accepted(settings)
-        for improve in improvements_for(settings.npu.family):
-            graph = improve(self.variant.graph)
-            if graph is not self.variant.graph:
-                self._prefer(replace(self.variant, graph=graph), settings, objective)
-        self.first = self.variant.compile(settings)
-
-    def _accepted(self, settings: VelaSettings) -> Variant:
         outcome = repair(prevent(self.original, settings.npu), settings, [])
         if outcome.fault:
-            raise failure(outcome, outcome.fault, settings, self._stem)
-        return outcome.variant
+            raise failure(outcome, outcome.fault, settings, stem)
+        self.variant = outcome.variant
+        self.first = self.variant.compile(settings)
+        self._unimproved: Variant | None = None
 
-    def _prefer(self, other: Variant, settings: VelaSettings, objective: Objective) -> None:
-        """Switch to an equivalent variant if Vela makes more of it."""
-        if objective == "size":
-            settings = replace(settings, optimise="Size")
+    def improve(self, settings: VelaSettings, objective: Objective) -> None:
+        """Keep each improvement of which Vela makes something better."""
 
         def cost(variant: Variant) -> tuple[int, int]:
             compiled = variant.compile(settings)
@@ -54,8 +46,16 @@ class DelegateCompiler:
             cycles = compiled.cycles_estimate
             return (size, cycles) if objective == "size" else (cycles, size)
 
-        with contextlib.suppress(VelaError):
-            self.variant = min(self.variant, other, key=cost)
+        start = self.variant
+        for improvement in improvements_for(settings.npu.family):
+            graph = improvement(self.variant.graph)
+            if graph is not self.variant.graph:
+                with contextlib.suppress(VelaError):
+                    self.variant = min(self.variant, replace(self.variant, graph=graph), key=cost)
+        self._unimproved = None if self.variant is start else start
+
+    def undo_improvements(self) -> None:
+        self.variant, self._unimproved = self._unimproved or self.variant, None
 
     def set_cases(self, calibration: Sequence[Case], random_count: int) -> None:
         self._cases = [*calibration, *random_cases(self.original, self._tosa, random_count)]
@@ -64,10 +64,9 @@ class DelegateCompiler:
         if (self.variant, settings) in self._outcomes:
             return
         outcome = repair(self.variant, settings, self._cases)
-        if outcome.fault and self._plain is not None and self._plain is not self.variant:
-            retried = repair(self._plain, settings, self._cases)
-            outcome = outcome if retried.fault else retried
-        self._plain = None
+        if outcome.fault and self._unimproved:
+            self.undo_improvements()
+            return
         self.variant = outcome.variant
         self._outcomes[self.variant, settings] = outcome
 

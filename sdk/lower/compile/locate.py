@@ -1,14 +1,15 @@
 """Narrows a fault down to the fewest operators that still show it."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from armsdk.lower.compile.cases import Case, evaluate
-from armsdk.lower.compile.tosa import DType, Operator, Value, cut
+from armsdk.lower.compile.tosa import DType, Graph, Operator, Value, cut, without_unused_inputs
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import VelaSettings
 from armsdk.lower.compile.verify import Fault, examine
+from armsdk.program.plan import Array
 
 
 @dataclass(frozen=True)
@@ -30,49 +31,75 @@ def locate(variant: Variant, settings: VelaSettings, fault: Fault) -> Site | Non
 
     Gives None if the stream is true to this graph, which means that the graph is what is wrong.
     """
-    graph = variant.graph
-    operators = graph.operators
-    storable = _storable((*graph.inputs, *graph.producers))
-    arrays = {}
-    if fault.case:
-        arrays = dict(zip(storable, evaluate(graph, storable, fault.case.inputs), strict=True))
-
-    def part(start: int, stop: int, outputs: Sequence[Value]) -> Site:
-        earlier = [value for operator in operators[:start] for value in operator.outputs]
-        piece = cut(graph, outputs, _storable((*graph.inputs, *earlier)))
-        inputs = [value for value in piece.inputs if value in piece.consumers]
-        cases = [Case([arrays[v] for v in inputs], [arrays[v] for v in outputs])] if arrays else []
-        piece = replace(piece, inputs=tuple(inputs))
-        return Site(replace(variant, graph=piece), cases)
-
-    def live(start: int, stop: int) -> list[Value]:
-        """What these operators compute for the rest of the graph."""
-        needed = {*graph.outputs, *(v for later in operators[stop:] for v in later.inputs)}
-        made = (value for operator in operators[start:stop] for value in operator.outputs)
-        return _storable(value for value in made if value in needed)
-
-    def fails(start: int, stop: int, outputs: Sequence[Value] | None = None) -> bool:
-        outputs = live(start, stop) if outputs is None else outputs
-        if not outputs:
-            return False
-        site = part(start, stop, outputs)
-        found = examine(site.variant, settings, site.cases)
-        return found is not None and found.symptom is fault.symptom
-
-    stop = bisect_left(range(len(operators) + 1), True, key=lambda stop: fails(0, stop))
-    if stop > len(operators):
+    parts = _Parts(variant, settings, fault)
+    count = len(variant.graph.operators)
+    stop = bisect_left(range(count + 1), True, key=lambda i: parts.fail(0, parts.live_at(i)))
+    if stop > count:
         return None
-    outputs = _storable(operators[stop - 1].outputs)
-    if not fails(0, stop, outputs):
-        outputs = live(0, stop)
 
-    def after(start: int) -> list[Value]:
-        return [v for operator in operators[start:stop] for v in operator.outputs if v in outputs]
+    outputs = parts.live_at(stop)
+    for value in outputs[:-1]:
+        fewer = [other for other in outputs if other is not value]
+        if parts.fail(0, fewer):
+            outputs = fewer
+    start = bisect_left(range(stop), True, 1, key=lambda i: not parts.fail(i, outputs)) - 1
+    return parts.site(start, outputs)
 
-    start = bisect_left(range(stop), True, 1, key=lambda i: not fails(i, stop, after(i))) - 1
-    return part(start, stop, after(start))
+
+class _Parts:
+    """Cuts a graph only at values that Vela would store, so that each part is fused as before."""
+
+    def __init__(self, variant: Variant, settings: VelaSettings, fault: Fault) -> None:
+        self._variant = variant
+        self._settings = settings
+        self._symptom = fault.symptom
+        graph = self._graph = variant.graph
+        self._positions = {
+            value: position
+            for position, operator in enumerate(graph.operators)
+            for value in operator.outputs
+            if _is_stored(graph, value)
+        }
+        self._arrays: dict[Value, Array] = {}
+        if fault.case:
+            values = [*graph.inputs, *self._positions]
+            self._arrays.update(
+                zip(values, evaluate(graph, values, fault.case.inputs), strict=True)
+            )
+
+    def live_at(self, stop: int) -> list[Value]:
+        """What the operators before `stop` compute for the rest of the graph."""
+        earlier = self._before(stop)
+        rest = without_unused_inputs(cut(self._graph, self._graph.outputs, earlier))
+        return list(rest.inputs)
+
+    def site(self, start: int, outputs: Sequence[Value]) -> Site:
+        """The operators from `start` on that compute these values."""
+        outputs = [value for value in outputs if self._positions[value] >= start]
+        given = (*self._graph.inputs, *self._before(start))
+        part = without_unused_inputs(cut(self._graph, outputs, given))
+        cases = []
+        if self._arrays:
+            inputs, expected = ([self._arrays[v] for v in side] for side in (part.inputs, outputs))
+            cases.append(Case(inputs, expected))
+        return Site(replace(self._variant, graph=part), cases)
+
+    def fail(self, start: int, outputs: Sequence[Value]) -> bool:
+        site = self.site(start, outputs)
+        if not site.variant.graph.outputs:
+            return False
+        fault = examine(site.variant, self._settings, site.cases)
+        return fault is not None and fault.symptom is self._symptom
+
+    def _before(self, stop: int) -> list[Value]:
+        return [value for value, position in self._positions.items() if position < stop]
 
 
-def _storable(values: Iterable[Value]) -> list[Value]:
-    """The values that can be an input or an output of a stream."""
-    return [value for value in values if value.dtype not in (DType.INT48, DType.SHAPE)]
+def _is_stored(graph: Graph, value: Value) -> bool:
+    """False for the wide values between an operator and the rescales on either side of it."""
+    if value in graph.outputs or value.dtype.bits < 32:
+        return True
+    producer = graph.producers[value]
+    is_widened = producer.kind == "RESCALE" and producer.inputs[0].dtype.bits < 32
+    is_narrowed = all(reader.kind == "RESCALE" for reader in graph.consumers.get(value, []))
+    return value.dtype is DType.INT32 and not is_widened and not is_narrowed

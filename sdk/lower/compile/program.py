@@ -68,7 +68,7 @@ def choose_streams(
 ) -> Choice:
     """Do all but the packaging. `assemble` gives the program round a first set of streams."""
     compilers = [
-        DelegateCompiler(graph, board, options.optimize, artifacts / f"delegate-{index}-fault")
+        DelegateCompiler(graph, board, artifacts / f"delegate-{index}-fault")
         for index, graph in enumerate(graphs)
     ]
     program = assemble([compiler.first for compiler in compilers])
@@ -99,11 +99,22 @@ def choose_streams(
 def _search_and_repair(
     program: Program, compilers: Sequence[DelegateCompiler], board: Board, options: LowerOptions
 ) -> list[Candidate]:
-    """A repair changes cycles and memory, so search again until the best needs no more."""
+    def search() -> list[Candidate]:
+        """This costs little while no variant changes, since each remembers its streams."""
+        return Search(program, [compiler.variant for compiler in compilers], board, options).run()
+
+    best = search()[0]
+    for compiler in compilers:
+        compiler.improve(best.settings, options.optimize)
+    if search()[0].rank > best.rank:
+        for compiler in compilers:
+            compiler.undo_improvements()
+
+    # A repair changes cycles and memory, so search again until the best needs no more.
     while True:
-        variants = [compiler.variant for compiler in compilers]
-        candidates = Search(program, variants, board, options).run()
+        candidates = search()
         check_room([candidate.memory for candidate in candidates], options.sram_budget)
+        variants = [compiler.variant for compiler in compilers]
         for compiler in compilers:
             compiler.repair(candidates[0].settings)
         if variants == [compiler.variant for compiler in compilers]:

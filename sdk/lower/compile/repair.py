@@ -1,18 +1,29 @@
 """Finds each fault of a graph's stream in turn, and works round it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from armsdk.lower.compile.cases import Case
 from armsdk.lower.compile.locate import Site, locate
-from armsdk.lower.compile.remedies import FLOOR_SHIFTS, REWRITES, SWITCHES
-from armsdk.lower.compile.tosa import DType, Graph, rewrite
+from armsdk.lower.compile.remedies import COPY, FLOOR_SHIFTS, REWRITES, SWITCHES, Rewrite
+from armsdk.lower.compile.tosa import DType, Graph, Operator, Value, rewrite
 from armsdk.lower.compile.variant import Variant
-from armsdk.lower.compile.vela import VelaSettings
+from armsdk.lower.compile.vela import Feature, VelaSettings
 from armsdk.lower.compile.verify import Fault, Symptom, examine
 from armsdk.target import Family, Npu
 
-MOST_REPAIRS = 24  # A rewrite mends every fault of its kind at once, so few are ever needed.
+MOST_REPAIRS = 64  # Most rewrites mend every fault of their kind at once, so few are needed.
+_MOST_NEIGHBOURS = 8
+
+_PIN_ACTION = "kept Vela from fusing it with its neighbours"
+_COMPLAINTS = {
+    Symptom.REFUSED: "was refused by Vela",
+    Symptom.WRONG: "was miscompiled",
+    Symptom.NOT_MODELLED: "could not be verified",
+}
+
+Change = Callable[[Variant], Variant | None]  # Gives None where it does not apply.
 
 
 @dataclass(frozen=True)
@@ -36,52 +47,52 @@ def repair(variant: Variant, settings: VelaSettings, cases: Sequence[Case]) -> O
         site = locate(variant, settings, fault)
         mended = None
         if site and len(variant.repairs) < MOST_REPAIRS:
-            mended = next(_cures(variant, site, fault, settings), None)
+            mended = _cure(variant, site, fault, settings)
         if mended is None:
             return Outcome(variant, fault, site)
         variant = mended
     return Outcome(variant)
 
 
-def _cures(whole: Variant, site: Site, fault: Fault, settings: VelaSettings) -> Iterator[Variant]:
-    """Try each remedy on the failing part, and apply those that work there to the whole."""
-    part = site.variant
+def _cure(whole: Variant, site: Site, fault: Fault, settings: VelaSettings) -> Variant | None:
+    """Find a change that mends the failing part, and make it to the whole."""
+    for change, action in _changes(site):
+        part = change(site.variant)
+        if part is None or examine(part, settings, site.cases):
+            continue
+        mended = change(whole)
+        # A wrong stream is not to be traded for none.
+        if mended and (fault.symptom is Symptom.REFUSED or not examine(mended, settings, [])):
+            record = f"{site.culprit.label} {_COMPLAINTS[fault.symptom]}: {action}"
+            return replace(mended, repairs=(*whole.repairs, record))
+    return None
 
-    def works(candidate: Variant) -> bool:
-        return examine(candidate, settings, site.cases) is None
 
-    def noted(candidate: Variant, action: str) -> Variant:
-        record = f"{site.culprit.label} {_COMPLAINTS[fault.symptom]}: {action}"
-        return replace(candidate, repairs=(*whole.repairs, record))
-
+def _changes(site: Site) -> Iterator[tuple[Change, str]]:
+    """All that may help, roughly from the cheapest to the dearest."""
     for remedy in REWRITES:
-        rewritten = remedy.apply(part.graph, site.culprit)
-        if rewritten is not part.graph and works(replace(part, graph=rewritten)):
-            graph = remedy.apply(whole.graph, site.culprit)
-            if graph is not whole.graph:
-                yield noted(replace(whole, graph=graph), remedy.action)
-
-    inner = [
-        value
-        for value in part.graph.producers
-        if value not in (*part.source.outputs, *whole.source.outputs)
-        and value.dtype is not DType.INT48
-    ]
-    for values in (*([value] for value in inner[::-1][:8]), *([inner] if len(inner) > 1 else [])):
-        pinned = (*whole.pinned, *values)
-        if works(replace(part, pinned=pinned)):
-            yield noted(
-                replace(whole, pinned=pinned), "kept Vela from fusing it with its neighbours"
-            )
-
+        yield partial(_rewritten, remedy, site.culprit), remedy.action
+    nearest = site.variant.graph.operators[-2::-1][:_MOST_NEIGHBOURS]
+    for operator in nearest:
+        yield partial(_pinned, [operator.output]), _PIN_ACTION
+    for operator in nearest:
+        yield partial(_rewritten, COPY, operator), COPY.action
     for feature, action in SWITCHES:
-        disabled = (*whole.disabled, feature)
-        if feature not in whole.disabled and works(replace(part, disabled=disabled)):
-            yield noted(replace(whole, disabled=disabled), action)
+        yield partial(_without, feature), action
+    yield partial(_pinned, [operator.output for operator in nearest]), _PIN_ACTION
 
 
-_COMPLAINTS = {
-    Symptom.REFUSED: "was refused by Vela",
-    Symptom.WRONG: "was miscompiled",
-    Symptom.NOT_MODELLED: "could not be verified",
-}
+def _rewritten(remedy: Rewrite, operator: Operator, variant: Variant) -> Variant | None:
+    graph = remedy.apply(variant.graph, operator)
+    return None if graph is variant.graph else replace(variant, graph=graph)
+
+
+def _pinned(values: Sequence[Value], variant: Variant) -> Variant | None:
+    new = [v for v in values if v not in variant.source.outputs and v.dtype is not DType.INT48]
+    return replace(variant, pinned=(*variant.pinned, *new)) if new else None
+
+
+def _without(feature: Feature, variant: Variant) -> Variant | None:
+    if feature in variant.disabled:
+        return None
+    return replace(variant, disabled=(*variant.disabled, feature))

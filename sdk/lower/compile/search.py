@@ -1,21 +1,22 @@
 """Tries Vela's settings on a whole program, and ranks them by what the user asked for."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from armsdk.boards.board import Board
 from armsdk.errors import InputError
 from armsdk.generate import MemoryPlan, plan_memory
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import CompiledGraph, VelaError, VelaSettings
-from armsdk.options import LowerOptions
+from armsdk.options import LowerOptions, Objective
 from armsdk.program.lowered import TradeOff
 from armsdk.program.plan import DelegateCall, Program
 from armsdk.sizes import format_size
 from armsdk.target import Family, MemoryMode
 
 _FITTING_STEPS = 6
+_RANK = attrgetter("rank")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,18 @@ class Candidate:
     compiled: tuple[CompiledGraph, ...]
     memory: MemoryPlan
     fits: bool  # Both the board and the budget.
+    objective: Objective
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """Lower is better. Of those that do not fit, the best is the one that comes closest."""
+        memory = self.memory
+        excess = 0 if self.fits else 1 + memory.sram_bytes
+        if self.objective == "size":
+            # Weights in SRAM are no part of ram_bytes, but they do take up RAM.
+            holds_weights = self.settings.memory_mode is MemoryMode.SRAM_ONLY
+            return excess, memory.ram_bytes, holds_weights, self.cycles
+        return excess, self.cycles, memory.ram_bytes, memory.sram_bytes
 
     @property
     def cycles(self) -> int:
@@ -61,27 +74,21 @@ class Search:
         self._options = options
         budget = options.sram_budget
         self._sram_limit = board.sram.size if budget is None else min(board.sram.size, budget)
-        self._tried: dict[VelaSettings, Candidate] = {}
+        self._tried: list[Candidate] = []
+        self._refusals: list[VelaError] = []
 
     def run(self) -> list[Candidate]:
         """The distinct candidates, best first. Those that do not fit come last."""
         for mode in self._board.memory_modes:
             self._try_extremes(VelaSettings.for_board(self._board, mode))
-        if self._tried:
-            self._try_neighbours(min(self._tried.values(), key=self._rank))
+        if not self._tried:
+            raise self._refusals[0]
+        self._try_neighbours(min(self._tried, key=_RANK))
         distinct: dict[object, Candidate] = {}
-        for candidate in sorted(self._tried.values(), key=self._rank):
+        for candidate in sorted(self._tried, key=_RANK):
             figures = candidate.cycles, candidate.memory.ram_bytes, candidate.memory.sram_bytes
             distinct.setdefault((candidate.settings.memory_mode, figures), candidate)
         return list(distinct.values())
-
-    def _rank(self, candidate: Candidate) -> tuple[int, ...]:
-        memory = candidate.memory
-        if self._options.optimize == "size":
-            # Weights in SRAM are no part of ram_bytes, but they do take up RAM.
-            holds_weights = candidate.settings.memory_mode is MemoryMode.SRAM_ONLY
-            return not candidate.fits, memory.ram_bytes, holds_weights, candidate.cycles
-        return not candidate.fits, candidate.cycles, memory.ram_bytes, memory.sram_bytes
 
     def _try_extremes(self, base: VelaSettings) -> None:
         """The fastest and the smallest of a memory mode, and the fastest that fits."""
@@ -118,18 +125,22 @@ class Search:
     def _try_neighbours(self, best: Candidate) -> None:
         """Vela's scheduler is greedy: with less room it may be as fast, or even faster."""
         if self._options.optimize == "speed":
+            if best.settings.npu.family is Family.U85:
+                self._try(best.settings.without("chaining"))
             for quarters in (3, 2):
                 size = best.arena_bytes * quarters // 4
                 self._try(replace(best.settings, optimise="Performance", arena_cache_size=size))
 
     def _try(self, settings: VelaSettings) -> Candidate | None:
-        if settings not in self._tried:
-            with contextlib.suppress(VelaError):  # Not every graph can do with a small cache.
-                compiled = tuple(variant.compile(settings) for variant in self._variants)
-                memory = plan_memory(with_streams(self._program, compiled), self._board)
-                fits = memory.fits and memory.sram_bytes <= self._sram_limit
-                self._tried[settings] = Candidate(settings, compiled, memory, fits)
-        return self._tried.get(settings)
+        try:
+            compiled = tuple(variant.compile(settings) for variant in self._variants)
+        except VelaError as error:  # Not every graph can do with a small cache.
+            self._refusals.append(error)
+            return None
+        memory = plan_memory(with_streams(self._program, compiled), self._board)
+        fits = memory.fits and memory.sram_bytes <= self._sram_limit
+        self._tried.append(Candidate(settings, compiled, memory, fits, self._options.optimize))
+        return self._tried[-1]
 
 
 def with_streams(program: Program, compiled: Sequence[CompiledGraph]) -> Program:

@@ -36,27 +36,28 @@ class Network(Builder):
         entries = constant(self.random.integers(-16000, 16000, 513), I16)
         return self.rescale(self.add("TABLE", [x, entries], I32), I16, shift=37)
 
-    def accumulate(self, x, channels, kernel=3, dilation=1):
-        """A convolution that keeps the height and the width."""
+    def kernel(self, kind, x, size, shape, zero_points=(0, 0), **window):
         wide = I32 if x.dtype is I8 else I48
-        weights = self.random.integers(-127, 128, (channels, kernel, kernel, x.shape[3]))
-        bias = self.random.integers(-999, 999, channels)
-        constants = [(weights, I8), (bias, wide), ([0], x.dtype), ([0], I8)]
-        return self.add(
-            "CONV2D",
-            [x, *(constant(*pair) for pair in constants)],
-            wide,
-            (*x.shape[:3], channels),
-            pad=(kernel // 2 * dilation,) * 4,
-            stride=(1, 1),
-            dilation=(dilation, dilation),
-            acc_type=wide,
-        )
+        operands = [
+            x,
+            constant(self.random.integers(-127, 128, (shape[3], *size, x.shape[3])), I8),
+            constant(self.random.integers(-999, 999, shape[3]), wide),
+            constant(zero_points[:1], x.dtype),
+            constant(zero_points[1:], I8),
+        ]
+        return self.add(kind, operands, wide, shape, acc_type=wide, **window)
 
-    def conv(self, x, channels, kernel=3, dilation=1):
-        total = self.accumulate(x, channels, kernel, dilation)
-        gain_bits = 6 + (kernel * kernel * x.shape[3]).bit_length() // 2
-        return self.rescale(total, x.dtype, 1 << 14, 14 + gain_bits, scale32=False)
+    def accumulate(self, x, channels, size=3, zero_points=(0, 0)):
+        """A convolution that keeps the height and the width."""
+        window = {"pad": (size // 2,) * 4, "stride": (1, 1), "dilation": (1, 1)}
+        shape = (*x.shape[:3], channels)
+        return self.kernel("CONV2D", x, (size, size), shape, zero_points, **window)
+
+    def narrow(self, total, dtype):
+        return self.rescale(total, dtype, 1 << 14, 24, scale32=False)
+
+    def conv(self, x, channels, size=3, zero_points=(0, 0)):
+        return self.narrow(self.accumulate(x, channels, size, zero_points), x.dtype)
 
     def scaled_sum(self, left, right, scales, kind="ADD", **output):
         operands = [

@@ -1,4 +1,4 @@
-"""Each graph here is one that Vela 5.2 gets wrong, so each test also shows that the fault is seen."""
+"""Vela 5.2 gets these graphs wrong, so each test also shows that the fault is seen."""
 
 from dataclasses import replace
 
@@ -23,6 +23,8 @@ from tests.lower.compile.helpers import (
     is_exact,
     random_inputs,
 )
+
+EXTREMES = np.array([-(2**31), 0x8000 - 2**31, -0x8001, -1, 0, 0x8000, 0x7FFF8000, 2**31 - 1], "i4")
 
 MOVEMENTS = {
     "reverse": lambda n, x: n.add("REVERSE", [x], axis=2),
@@ -110,23 +112,69 @@ def test_narrowing_casts(source, target):
 
 
 @pytest.mark.parametrize("settings", [U55, U85], ids=["u55", "u85"])
-@pytest.mark.parametrize("shift", [32, 33, 36])
+@pytest.mark.parametrize("shift", [32, 34])
 def test_products_that_round_twice(settings, shift):
     n = Network()
-    graph = n.finish(n.multiply(n.input(I32, MAP), n.input(I32, MAP), shift))
-    assert_repaired(graph, settings, "round once")
+    graph = n.finish(n.multiply(n.input(I32, (8, 8)), n.input(I32, (8, 8)), shift))
+    variant = assert_repaired(graph, settings, "round once")
+    assert is_exact(variant.compile(settings).stream, graph, np.meshgrid(EXTREMES, EXTREMES))
 
 
 def test_accumulators_kept_across_depth_slices():
     n = Network()
-    graph = n.finish(n.conv(n.input(I8, (1, 6, 6, 16)), 40, kernel=5, dilation=3))
-    assert_repaired(graph, U85, "weight buffering")
+    window = {"pad": (0, 2, 1, 1), "stride": (5, 2), "dilation": (1, 3)}
+    total = n.kernel("CONV2D", n.input(I8, (1, 23, 8, 4)), (5, 2), (1, 5, 4, 36), **window)
+    assert_repaired(n.finish(n.narrow(total, I8)), U85, "weight buffering")
+
+
+@pytest.mark.parametrize(("stride", "out_pad"), [((2, 2), (0, 0, 0, 0)), ((3, 1), (-1, 1, 0, -2))])
+def test_16_bit_transposed_convolutions(stride, out_pad):
+    n = Network()
+    size = [3 * stride[0] + 3 + sum(out_pad[:2]), 4 * stride[1] + 3 + sum(out_pad[2:])]
+    value = n.input(I16, (2, 4, 5, 3))
+    total = n.kernel(
+        "TRANSPOSE_CONV2D", value, (3, 3), (2, *size, 6), stride=stride, out_pad=out_pad
+    )
+    assert_repaired(n.finish(n.narrow(total, I16)), U55, "spread out with zeros")
+
+
+def test_a_product_that_overflows():
+    n = Network()
+    graph = n.finish(n.multiply(n.input(I32, (8, 8)), n.input(I32, (8, 8))))
+    assert_repaired(graph, U55, "overflow wraps", np.meshgrid(EXTREMES, EXTREMES))
+
+
+def test_a_left_shift_that_overflows():
+    n = Network()
+    graph = n.finish(n.binary("LOGICAL_LEFT_SHIFT", n.input(I32, (32, 8)), n.input(I32, (32, 8))))
+    assert_repaired(graph, U55, "overflow wraps", np.meshgrid(EXTREMES, np.arange(32, dtype="i4")))
+
+
+def test_slices_that_are_rescaled():
+    n = Network()
+    value = n.input(I16, (1, 16))
+    halves = [n.slice(value, (0, start), (1, 8)) for start in (0, 8)]
+    left, right = (n.rescale(half, I32, 1716382379, 21 + i) for i, half in enumerate(halves))
+    graph = n.finish(n.rescale(n.binary("ADD", left, right), I16, shift=41))
+    assert_repaired(graph, U55, "copied slices")
+
+
+def test_a_batched_slice_that_is_padded():
+    n = Network()
+    value = n.slice(n.input(I8, (3, 8, 8, 4)), (1, 2, 2, 0), (2, 4, 4, 4))
+    assert_repaired(n.finish(n.conv(value, 4)), U55, "copied slices")
+
+
+def test_an_output_between_two_transposes():
+    n = Network()
+    first = n.transpose(n.input(I8, (5, 7, 4)), (1, 0, 2))
+    assert_repaired(n.finish(first, n.transpose(first, (2, 0, 1))), U85, "put a copy")
 
 
 def test_a_48_bit_accumulator_with_two_readers():
     n = Network()
     total = n.accumulate(n.input(I16, MAP), 20)
-    narrow, wide = (n.rescale(total, t, 1 << 14, 24, scale32=False) for t in (I16, I32))
+    narrow, wide = (n.narrow(total, t) for t in (I16, I32))
     assert_repaired(n.finish(n.conv(narrow, 4), wide), U55, "its own convolution")
 
 

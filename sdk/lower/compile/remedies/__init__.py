@@ -24,6 +24,8 @@ class Rewrite:
 
 FLOOR_SHIFTS = Rewrite(arithmetic.subtract_before_shift, "rewrote floor shifts as rounding shifts")
 
+COPY = Rewrite(fusion.copy_result, "put a copy between it and its neighbours", is_local=True)
+
 REWRITES = (
     Rewrite(
         fusion.activate_before_moving,
@@ -33,6 +35,7 @@ REWRITES = (
         fusion.separate_operand_scales,
         "rescaled the operands of adds and subtracts with unequal scales",
     ),
+    Rewrite(fusion.copy_slices, "copied slices out before rescaling or padding them"),
     Rewrite(
         convolution.repeat_shared_accumulator,
         "gave each reader of a 48-bit accumulator its own convolution",

@@ -27,17 +27,20 @@ def spread_transposed_input(graph: Graph, operator: Operator, builder: Builder) 
     down, across = operator.attributes["stride"]
     value = _spread(builder, value, (1, batch * height * width, 1, depth), across, zero)
     value = _spread(builder, value, (1, batch * height, 1, width * across * depth), down, zero)
-    size = (batch, (height - 1) * down + 1, (width - 1) * across + 1, depth)
     value = builder.reshape(value, (batch, height * down, width * across, depth))
-    value = builder.slice(value, (0, 0, 0, 0), size)
 
-    extents = np.repeat(weights.shape[1:3], 2)
+    # The zeros after the last pixel count as padding. Cut off those that are too many.
+    pad = np.repeat(weights.shape[1:3], 2) - 1 + operator.attributes["out_pad"]
+    pad -= (0, down - 1, 0, across - 1)
+    if pad.min() < 0:
+        size = np.add(value.shape, np.minimum((0, pad[1], pad[3], 0), 0))
+        value = builder.slice(value, (0, 0, 0, 0), size.tolist())
     return builder.add(
         "CONV2D",
         [value, constant(weights.data[:, ::-1, ::-1], weights.dtype), bias, zero, weight_zero],
         operator.output.dtype,
         operator.output.shape,
-        pad=tuple((extents - 1 + operator.attributes["out_pad"]).tolist()),
+        pad=tuple(pad.clip(0).tolist()),
         stride=(1, 1),
         dilation=(1, 1),
         acc_type=operator.attributes["acc_type"],

@@ -93,7 +93,7 @@ def encode_attributes(builder: flatbuffers.Builder, operator: Operator) -> tuple
     schema = _schema(operator.kind)
     defaults = {name: value for name, value in _DEFAULTS.items() if name in schema.fields}
     stored = []
-    for name, value in {**defaults, **operator.attributes}.items():
+    for name, value in sorted({**defaults, **operator.attributes}.items()):
         field = schema.fields[name]
         if name in _CLAMP_BOUNDS:
             value = builder.CreateByteVector(encode_elements(value, operator.output.dtype))

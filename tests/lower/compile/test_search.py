@@ -1,0 +1,94 @@
+import re
+
+import pytest
+from msgspec.structs import replace
+
+from armsdk.errors import InputError
+from armsdk.generate import plan_memory
+from armsdk.lower.compile.tosa import write_graph
+from armsdk.lower.compile.vela import run_vela
+from armsdk.target import MemoryMode
+from tests.lower.compile.helpers import (
+    I8,
+    U55,
+    U55_BOARD,
+    U85_BOARD,
+    Network,
+    chain,
+    choose,
+    chosen,
+    is_exact,
+)
+
+
+@pytest.fixture(scope="module")
+def graph():
+    """Wide maps between narrow ones, which Vela can trade for cycles by cascading."""
+    n = Network()
+    value = n.input(I8, (1, 24, 16, 2))
+    for index, channels in enumerate((48, 32, 2)):
+        n.module = f"features.{index}"
+        value = n.conv(value, channels)
+    return n.finish(value)
+
+
+def with_sram(board, size):
+    return replace(board, memory={**board.memory, "isram": replace(board.sram, size=size)})
+
+
+def test_speed_takes_the_fewest_cycles(graph, tmp_path):
+    choice = choose([graph], U55_BOARD, tmp_path)
+    best = chosen(choice)
+    figures = [(row.cycles_estimate, row.ram_bytes) for row in choice.trade_offs]
+    assert (best.cycles_estimate, best.ram_bytes) == min(figures)
+    assert best.cycles_estimate < run_vela(write_graph(graph), U55).cycles_estimate
+    assert {row.memory_mode for row in choice.trade_offs} == set(U55_BOARD.memory_modes)
+
+    plan = plan_memory(chain([graph], choice.compiled, U55_BOARD), U55_BOARD)
+    assert (best.ram_bytes, best.sram_bytes) == (plan.ram_bytes, plan.sram_bytes)
+    layers = choice.delegates[0].layers
+    assert [layer.module for layer in layers] == ["features.0", "features.1", "features.2"]
+    assert sum(layer.cycles for layer in layers) == best.cycles_estimate
+    assert max(layers, key=lambda layer: layer.cycles).module == "features.1"
+
+
+@pytest.mark.parametrize("board", [U55_BOARD, U85_BOARD], ids=["u55", "u85"])
+def test_size_takes_the_least_ram(graph, board, tmp_path):
+    choice = choose([graph], board, tmp_path, optimize="size")
+    sizes = [row.ram_bytes for row in choice.trade_offs]
+    assert chosen(choice).ram_bytes == min(sizes) < max(sizes) / 2
+    assert is_exact(choice.compiled[0].stream, graph)
+
+
+@pytest.mark.parametrize("board", [U55_BOARD, U85_BOARD], ids=["u55", "u85"])
+def test_a_budget_is_met_and_used(graph, board, tmp_path):
+    choice = choose([graph], board, tmp_path, sram_budget=24_000)
+    best = chosen(choice)
+    assert best.sram_bytes <= 24_000
+    assert all(row.fits == (row.sram_bytes <= 24_000) for row in choice.trade_offs)
+    smallest = min(choice.trade_offs, key=lambda row: row.sram_bytes)
+    assert best.cycles_estimate < smallest.cycles_estimate
+
+
+def test_a_refusal_states_a_budget_that_can_be_met(graph, tmp_path):
+    with pytest.raises(InputError, match="budget of 1000 bytes") as refusal:
+        choose([graph], U55_BOARD, tmp_path, sram_budget=1000)
+    least = int(re.search(r"needs is (\d+) bytes", str(refusal.value))[1])
+    assert chosen(choose([graph], U55_BOARD, tmp_path, sram_budget=least)).sram_bytes == least
+    with pytest.raises(InputError, match=f"needs is {least} bytes"):
+        choose([graph], U55_BOARD, tmp_path, sram_budget=least - 1)
+
+
+def test_weights_count_against_the_budget(graph, tmp_path):
+    board = U55_BOARD.with_memory_mode(MemoryMode.SRAM_ONLY)
+    choice = choose([graph], board, tmp_path, optimize="size")
+    best = chosen(choice)
+    assert best.sram_bytes >= best.ram_bytes + len(choice.compiled[0].stream.constants)
+    with pytest.raises(InputError, match="cannot meet"):
+        choose([graph], board, tmp_path, sram_budget=best.ram_bytes)
+
+
+def test_a_small_board_gets_what_fits_or_a_refusal(graph, tmp_path):
+    assert chosen(choose([graph], with_sram(U55_BOARD, 20_000), tmp_path)).sram_bytes <= 20_000
+    with pytest.raises(InputError, match="does not fit isram"):
+        choose([graph], with_sram(U55_BOARD, 1000), tmp_path)

@@ -1,6 +1,5 @@
 """Random calls to operators that move, fill or index."""
 
-import numpy as np
 import torch
 
 from tests.kernels.cases import ANY, NUMBERS

@@ -16,7 +16,7 @@ from armsdk.generate.kernels import (  # noqa: F401
 )
 from armsdk.generate.kernels.function import Function, KernelBinding, UnsupportedCallError
 from armsdk.generate.kernels.fusion import fuse_conversions
-from armsdk.generate.kernels.registry import BINDERS
+from armsdk.generate.kernels.registry import BINDERS, check_arguments
 from armsdk.generate.kernels.supplied import bind_supplied, supplied_kernels, symbol_for
 from armsdk.program.plan import Argument, KernelCall, Tensor
 
@@ -72,8 +72,11 @@ def bind_kernel(
     if not has_kernel(call.operator, call.overload):
         raise MissingKernelError(call)
     try:
+        binder = BINDERS[call.operator][call.overload]
+        arguments = [function, *map(as_view, call.arguments)]
+        check_arguments(binder, arguments)
         if any(tensor.size for tensor in call.outputs):
-            BINDERS[call.operator][call.overload](function, *map(as_view, call.arguments))
+            binder(*arguments)
     except UnsupportedCallError as case:
         raise MissingKernelError(call, f" with {case}") from None
     # A damaged file can hold any value in any place, and NumPy is what finds the misfit.

@@ -31,8 +31,8 @@ class Formula:
         expression = self.real if is_real(dtype) else self.integer
         if expression is None:
             raise UnsupportedCallError(f"{dtype} results")
-        unless = "b == 0" if self.divides and not is_real(dtype) else None
-        map_elements(function, function.out, expression, operands, dtype, unless)
+        fails_if = "b == 0" if self.divides and not is_real(dtype) else None
+        map_elements(function, function.out, expression, operands, dtype, fails_if)
 
 
 @dataclass(frozen=True)
@@ -215,5 +215,6 @@ def arange(function: Function, start: Number, _end: Number, step: Number) -> Non
     if is_real(out.dtype):
         expression = f"{literal(float(start))} + {literal(float(step))} * position"
     else:
-        expression = f"armsdk_add({int(start)}, armsdk_multiply({int(step)}, position))"
+        first, stride = (literal(np.int64(number)) for number in (start, step))
+        expression = f"armsdk_add({first}, armsdk_multiply({stride}, position))"
     map_elements(function, out, expression, [], out.dtype)

@@ -54,13 +54,15 @@ def define_formula(
     expression: str,
     operands: Sequence[Operand],
     dtypes: Sequence[Dtype],
-    unless: str | None = None,
+    fails_if: str | None = None,
 ) -> str:
     """Define a formula in a, b, c..., which are the operands, each converted to its dtype.
 
-    `total` is the previous result, and `position` counts elements. It fails `unless` is true.
+    `total` is the previous result, and `position` counts elements. It fails if `fails_if` holds.
     """
     function.use("map.c", "arithmetic.h")
+    if set(re.findall(rf"\b[{_NAMES}]\b", expression)) - set(_NAMES[: len(operands)]):
+        raise TypeError("it has too few arguments")
     lines = []
     slot = 1
     for name, operand, dtype in zip(_NAMES, operands, dtypes, strict=False):
@@ -72,8 +74,8 @@ def define_formula(
             value = _convert(literal(number), np.asarray(number).dtype, dtype)
         if re.search(rf"\b{name}\b", expression):
             lines.append(f"const {'double' if is_real(dtype) else 'int64_t'} {name} = {value};")
-    if unless:
-        lines += [f"if ({unless}) {{", "    return false;", "}"]
+    if fails_if:
+        lines += [f"if ({fails_if}) {{", "    return false;", "}"]
     result = f"values[0].{_member(out.dtype)}"
     expression = expression.replace("total", result).replace("position", f"values[{slot}].integer")
     name = function.new_name()
@@ -90,13 +92,13 @@ def map_elements(
     expression: str,
     operands: Sequence[Operand],
     dtypes: Sequence[Dtype] | Dtype,
-    unless: str | None = None,
+    fails_if: str | None = None,
 ) -> None:
     """Set each element of `out` to a formula of the operands, which are broadcast to it."""
     if not out.size:
         return
     each = [dtypes] * len(operands) if isinstance(dtypes, np.dtype) else dtypes
-    formula = define_formula(function, out, expression, operands, each, unless)
+    formula = define_formula(function, out, expression, operands, each, fails_if)
     inputs = [operand for operand in operands if isinstance(operand, np.ndarray)]
     views = [out, *(np.broadcast_to(view, out.shape) for view in inputs)]
     walk = function.define_walk(views, merged_axes(views, memory_order(out)))

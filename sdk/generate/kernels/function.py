@@ -14,13 +14,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
-from numpy.typing import NDArray
 
 from armsdk.generate.kernels.c_text import Number, braces, dtype_name, literal, type_name
 from armsdk.program.plan import Buffer, Tensor
 from armsdk.resources import FIRMWARE_DIR
 
-View: TypeAlias = NDArray[Any]
+View: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Axis: TypeAlias = tuple[int, ...]  # A length, then each view's stride in bytes.
 
 MAX_AXES = 16  # As in walk.h.
@@ -77,7 +76,7 @@ class Function:
         stored: View = np.ndarray(stored_shape, tensor.dtype, self._buffers[tensor.buffer].array)
         return stored.transpose(np.argsort(tensor.dim_order).tolist())
 
-    def table(self, values: NDArray[Any]) -> View:
+    def table(self, values: View) -> View:
         """Add constant data of the binder's own."""
         array = np.array(values, order="C")
         name = self.define(type_name(array.dtype), braces(array.flat), "[]")

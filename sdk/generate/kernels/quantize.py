@@ -1,7 +1,6 @@
 """Quantize and dequantize, with the arithmetic of PyTorch's quantized_decomposed operators."""
 
 from collections.abc import Sequence
-from operator import index
 
 import numpy as np
 
@@ -109,7 +108,7 @@ def _convert_fast(
         and code_range[0] <= 0 <= code_range[1]
     ):
         return False
-    shape = transposition(reals, codes)
+    shape = _transposition(reals, codes)
     if shape is None:
         return False
     batches, rows, columns = shape
@@ -142,7 +141,7 @@ def _convert_fast(
     return True
 
 
-def transposition(reals: View, codes: View) -> tuple[int, int, int] | None:
+def _transposition(reals: View, codes: View) -> tuple[int, int, int] | None:
     """The batches, rows and columns of an armsdk_transposition between two dense views."""
     axes = merged_axes([reals, codes], memory_order(reals))
     if len(axes) <= 1:
@@ -165,7 +164,7 @@ def _check_types(reals: View, codes: View, code_range: tuple[int, int] = (0, 0))
     if reals.dtype != np.float32 or codes.dtype.kind not in "iu" or codes.itemsize > 4:
         raise UnsupportedCallError(f"{reals.dtype} values with {codes.dtype} codes")
     limits = np.iinfo(codes.dtype)
-    if not limits.min <= index(code_range[0]) <= index(code_range[1]) <= limits.max:
+    if not limits.min <= code_range[0] <= code_range[1] <= limits.max:
         raise ValueError(f"{code_range} is no range of {codes.dtype} codes")
 
 

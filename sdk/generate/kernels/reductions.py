@@ -189,12 +189,14 @@ def deviation(
     variance(function, x, axes, correction, keep, root=True)
 
 
-def _select(function: Function, x: View, axis: int, count: int, largest: bool, sort: bool) -> None:
+def _select(
+    function: Function, x: View, axis: int | None, count: int, largest: bool, sort: bool
+) -> None:
     """argmax has only indices, so its values go where those then overwrite them."""
     rows = row_axes(x, axis)
     results = [function.out, function.outputs[-1]]
     strides = [0, 0]
-    if count > 1:
+    if axis is not None and count > 1:
         if any(result.shape[axis] != count for result in results) or count > x.shape[axis]:
             raise ValueError(f"it cannot pick {count} elements")
         strides = [result.strides[axis] for result in results]
@@ -214,12 +216,12 @@ def _select(function: Function, x: View, axis: int, count: int, largest: bool, s
 
 
 @binds("argmax.out", "max.dim_max")
-def largest_element(function: Function, x: View, axis: int, _keep: bool) -> None:
+def largest_element(function: Function, x: View, axis: int | None, _keep: bool) -> None:
     _select(function, x, axis, 1, largest=True, sort=False)
 
 
 @binds("argmin.out", "min.dim_min")
-def smallest_element(function: Function, x: View, axis: int, _keep: bool) -> None:
+def smallest_element(function: Function, x: View, axis: int | None, _keep: bool) -> None:
     _select(function, x, axis, 1, largest=False, sort=False)
 
 
@@ -234,7 +236,9 @@ def sort(function: Function, x: View, axis: int, descending: bool) -> None:
 
 
 @binds("sort.values_stable")
-def stable_sort(function: Function, x: View, _stable: bool, axis: int, descending: bool) -> None:
+def stable_sort(
+    function: Function, x: View, _stable: bool | None, axis: int, descending: bool
+) -> None:
     sort(function, x, axis, descending)
 
 

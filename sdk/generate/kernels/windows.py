@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from operator import index
 
 import numpy as np
 
@@ -33,7 +32,7 @@ def _call(
     settings = [list(sizes) * (rank if len(sizes) == 1 else 1) for sizes in geometry]
     axes = [braces([1, 1, "{0}", 1, 1, 0, 1])] * (_AXES - rank)
     for axis, *setting in zip(range(-rank, 0), *settings, strict=True):
-        taps, step, padding, dilation = map(index, setting)
+        taps, step, padding, dilation = setting
         reach = out.shape[axis] * step + taps * dilation + padding
         if min(taps, padding) < 0 or min(step, dilation) < 1 or reach > _MAX_REACH:
             raise ValueError(f"a window has size, stride, padding and dilation {setting}")

@@ -213,6 +213,7 @@ def _runner_settings(given: dict[str, Any], board: Board) -> RunnerSettings:
 
 
 def _check_combination(request: Request, given: dict[str, Any]) -> None:
+    request.board.for_runner(request.runner.runner)  # Refuses a runner that the board lacks.
     if request.auto_precision and request.min_sqnr is None:
         raise InputError("--precision auto needs a target: give --min-sqnr too.")
     if not request.is_lowered:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from typing import NamedTuple, TextIO
 
 import msgspec
 
@@ -15,7 +16,14 @@ from armsdk.workflow.request import Request
 BUILD_FORMAT = 1
 MANIFEST = "armsdk-build.json"
 
-_STANDARD_STREAMS = (1, 2)
+
+class _Output(NamedTuple):
+    """Where native code prints, and where Python does: under pytest or Jupyter they differ."""
+
+    stdout_descriptor: int
+    stderr_descriptor: int
+    stdout: TextIO
+    stderr: TextIO
 
 
 class Manifest(msgspec.Struct, kw_only=True):
@@ -36,7 +44,7 @@ class Workspace:
         self.serial_log = self.folder / "serial.log"
         self.pte = self.folder / "lowered.pte"
         self._request = request
-        self._terminal: list[int] = []
+        self._terminal: _Output | None = None
         self._log_shown = 0
         self._claim(generated_names | {self.log.name, self.serial_log.name, self.pte.name})
         self.record(build_hash=None)
@@ -70,10 +78,13 @@ class Workspace:
     def quiet(self) -> Iterator[None]:
         """Send what libraries print, from native code too, to the log."""
         try:
-            with self.log.open("ab") as log, _redirected([log.fileno()] * 2) as self._terminal:
-                yield
+            with self.log.open("ab") as log:
+                # Not the log itself: a library may keep the stream that it first finds.
+                streams = sys.__stdout__ or sys.stdout, sys.__stderr__ or sys.stderr
+                with _redirected(_Output(log.fileno(), log.fileno(), *streams)) as self._terminal:
+                    yield
         finally:
-            self._terminal = []
+            self._terminal = None
             self.show_log()
 
     def _claim(self, names: frozenset[str]) -> None:

@@ -136,7 +136,7 @@ def test_a_missing_tool_is_named_with_how_to_get_it(missing, cli, tmp_path, monk
         ((TINY, "--npu", "ethos-u55-128"), "corstone-320 has no ethos-u55-128"),
         ((TINY, "--board", "corstone-300", "--memory-mode", "dedicated_sram"), "cannot use"),
         ((TINY, "--sram-budget", "lots"), "256KiB"),
-        ((TINY, "--sram-budget", "16"), "SRAM"),
+        ((TINY, "--board", "corstone-300", "--sram-budget", "16"), "SRAM"),
         ((TINY, "--max-steps", "-1"), "--max-steps cannot be -1"),
         ((TINY, "--min-sqnr", "nan"), "--min-sqnr cannot be nan"),
         ((TINY, "--precision", "auto"), "give --min-sqnr"),

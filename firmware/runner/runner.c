@@ -74,9 +74,6 @@ static refusal reset_model(const armsdk_model *model, const frame *request) {
 
 /* Nothing that an earlier inference left behind can then pass for the result of this one. */
 static refusal prepare(const armsdk_model *model) {
-    if (phase == UNINITIALIZED) {
-        return NO_SESSION;
-    }
     for (uint32_t i = 0; i < sizeof model->arenas / sizeof *model->arenas; i++) {
         if (model->arenas[i].size > 0) {
             memset(model->arenas[i].start, POISON, model->arenas[i].size);
@@ -139,6 +136,9 @@ static refusal read_output(const armsdk_model *model, const frame *request) {
 
 static refusal act_on(const frame *request) {
     const armsdk_model *model = armsdk_image_model;
+    if (phase == UNINITIALIZED && request->kind > RESET) {
+        return NO_SESSION;
+    }
     switch (request->kind) {
     case HELLO:
         phase = UNINITIALIZED;

@@ -1,5 +1,6 @@
 """Reads a board file, and those that it extends, into a checked Board."""
 
+import functools
 import itertools
 import os
 from pathlib import Path
@@ -27,7 +28,9 @@ def load_board(board: str | os.PathLike[str]) -> Board:
         loaded = convert_table(table, Board)
         _check(loaded)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(
+            f"{_file_that_sets(str(error).partition(':')[0], path)}: {error}"
+        ) from None
     return loaded
 
 
@@ -39,6 +42,15 @@ def board_files(board: str | os.PathLike[str]) -> list[Path]:
     return files
 
 
+def _file_that_sets(key: str, path: Path) -> Path:
+    """The user's file, `path` or one that it extends, that a key's value came from."""
+    *tables, name = key.split(".")
+    for file in board_files(path):
+        if name in functools.reduce(_subtable, tables, read_toml(file)):
+            return path if file == path.absolute() or file.parent == BOARDS_DIR else file
+    return path
+
+
 def _locate(board: str, folder: Path) -> Path:
     if board.lower().endswith(".toml"):
         return folder / Path(board).expanduser()
@@ -47,19 +59,29 @@ def _locate(board: str, folder: Path) -> Path:
     return BOARDS_DIR / f"{board.lower()}.toml"
 
 
+def _locate_base(base: str, folder: Path) -> Path:
+    try:
+        path = _locate(base, folder)
+    except InputError as error:
+        raise InputError(f"extends: {error}") from None
+    if not path.is_file():
+        raise InputError(f"extends: there is no file {path}.")
+    return path
+
+
 def _read_with_bases(path: Path, extended_by: tuple[Path, ...]) -> Table:
     if path.resolve() in extended_by:
         raise InputError(f"{path}: extends: the file extends itself.")
     table = read_toml(path)
     try:
         version = table.pop("format", BOARD_FORMAT)
-        if version != BOARD_FORMAT:
+        if version is True or version != BOARD_FORMAT:
             raise InputError(f"format: this armsdk reads format {BOARD_FORMAT}, not {version!r}.")
         table.setdefault("name", path.stem)
         _resolve_sizes(table)
         _resolve_paths(table, path.parent)
         base = table.pop("extends", None)
-        base_path = None if base is None else _locate(str(base), path.parent)
+        base_path = None if base is None else _locate_base(str(base), path.parent)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if base_path is None:
@@ -117,6 +139,14 @@ def _resolve_paths(table: Table, folder: Path) -> None:
 
 def _check(board: Board) -> None:
     """Check what types alone cannot: that the tables agree with each other."""
+    _check_memories(board)
+    _check_addresses(board)
+    _check_runners(board)
+    if not board.memory_modes:
+        raise InputError(f"npu.memory_modes: none of them works with {board.npu.name} here.")
+
+
+def _check_memories(board: Board) -> None:
     by_address = sorted(board.memory.items(), key=lambda item: item[1].start)
     for (name, memory), (next_name, next_memory) in itertools.pairwise(by_address):
         if memory.end > next_memory.start:
@@ -132,12 +162,37 @@ def _check(board: Board) -> None:
             raise InputError(f"placement.{role}: memory.{name} is not writable.")
         if role in ("sram", "external") and board.memory[name].npu_port is None:
             raise InputError(f"placement.{role}: memory.{name} has no npu_port.")
-    if not board.memory_modes:
-        raise InputError(f"npu.memory_modes: none of them works with {board.npu.name} here.")
+
+
+def _check_addresses(board: Board) -> None:
+    for key, base in ("npu.base", board.npu.base), ("uart.base", board.uart.base):
+        if base % 4:
+            raise InputError(f"{key}: {base:#x} is not a multiple of 4.")
+        if name := board.memory_at(base):
+            raise InputError(f"{key}: {base:#x} is inside memory.{name}.")
+    # The CPU ignores the low bits of the table's address, up to a power of two that covers it.
+    table_size = 4 * (16 + 1 + max(board.npu.irq, board.uart.rx_irq))
+    alignment = max(128, 1 << (table_size - 1).bit_length())
+    if board.memory[board.placement.vectors].start % alignment:
+        raise InputError(
+            f"placement.vectors: memory.{board.placement.vectors} must start at a multiple of "
+            f"{alignment}."
+        )
+
+
+def _check_runners(board: Board) -> None:
     for runner, settings in ("fvp", board.fvp), ("mps", board.mps):
         if runner in board.runners and settings is None:
             raise InputError(f"runners: {runner!r} needs an [{runner}] table.")
-    for key in ("load_addresses", "image_ports") if board.mps else ():
+    for parameter in board.fvp.parameters if board.fvp else ():
+        if "=" not in parameter:
+            raise InputError(f"fvp.parameters: write {parameter!r} as NAME=VALUE.")
+    if board.mps is None:
+        return
+    folder = Path(board.mps.images_dir)
+    if folder.is_absolute() or ".." in folder.parts:
+        raise InputError("mps.images_dir: give a relative path that stays inside the drive.")
+    for key in "load_addresses", "image_ports":
         for name in getattr(board.mps, key):
             if name not in board.memory:
                 raise InputError(f"mps.{key}: {unknown_name('memory', name, board.memory)}")

@@ -26,6 +26,7 @@ _PACES = (
     Pace(32, 32, 0.016),
 )
 _SUCCESSES_TO_SPEED_UP = 8
+_FAILURES_TO_ADD_GAPS = 4
 _FIRST_PATIENCE, _LAST_PATIENCE = 0.25, 2.0  # Seconds of silence before a request is repeated.
 _PATIENCE_AFTER_DAMAGE = 0.05
 _LOGGED_NOISE = 1 << 16
@@ -61,7 +62,7 @@ class Channel:
         """Repeat a request until it is answered. The device acts once on each sequence number."""
         deadline = self._link.clock() + self._timeout
         patience = _FIRST_PATIENCE
-        request = None
+        request, failures = None, 0
         self._noise = b""
         while self._link.clock() < deadline:
             content = body(_PACES[self._pace])
@@ -74,12 +75,19 @@ class Channel:
                 self._speed_up()
                 return reply
             if damaged or kind is not Kind.RUN:  # An inference may well be silent for long.
-                self._pace, self._successes = min(self._pace + 1, len(_PACES) - 1), 0
+                failures += 1
+                self._slow_down(failures)
             if not damaged:
                 patience = min(2 * patience, _LAST_PATIENCE)
         noise = (self._noise + self._decoder.pending)[-80:]
         heard = f"The last bytes received were {noise!r}" if noise else "Nothing else arrived"
         raise NoReplyError(f"No reply to {kind.name} came within {self._timeout:g} s. {heard}.")
+
+    def _slow_down(self, failures: int) -> None:
+        """Gaps between bytes cost much and cure no random loss, so they take more evidence."""
+        slower = min(self._pace + 1, len(_PACES) - 1)
+        if not _PACES[slower].byte_gap or failures % _FAILURES_TO_ADD_GAPS == 0:
+            self._pace, self._successes = slower, 0
 
     def _speed_up(self) -> None:
         self._successes += 1

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import re
 import socket
 import termios
 import time
@@ -71,9 +72,7 @@ def open_port(url: str, baud: int) -> Iterator[SerialLink]:
         port = serial.serial_for_url(
             url, baud, timeout=_POLL_SECONDS, write_timeout=write_timeout, exclusive=True
         )
-    except ValueError as error:
-        raise InputError(f"Cannot use the port {url}: {error}.") from None
-    except (OSError, termios.error) as error:
+    except (OSError, termios.error, ValueError, KeyError, re.error) as error:
         raise _explain_failed_open(url, error) from None
     with port:
         yield SerialLink(port)

@@ -15,7 +15,8 @@ class DeviceLog:
         self._start = time.monotonic()
 
     def note(self, text: str) -> None:
-        self._file.write(f"[{time.monotonic() - self._start:8.3f}] {text}\n")
+        if not self._file.closed:  # As it may be when a connection is collected unclosed.
+            self._file.write(f"[{time.monotonic() - self._start:8.3f}] {text}\n")
 
 
 @contextlib.contextmanager

@@ -37,6 +37,7 @@ _MEMORIES = [_DDR] + [
 ]
 _WRITE_BYTES = 32 << 10  # The time that qtest takes grows with the square of a line's length.
 _ANSWER_SECONDS = 120
+_ALWAYS_WARNED = "has no peer"  # The machine's Ethernet, which we leave unconnected.
 
 
 class Qemu:
@@ -118,7 +119,8 @@ class Qemu:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(5)
         self._messages.seek(0)
-        return self.process.returncode, self._messages.read(1 << 16).decode(errors="replace")
+        lines = self._messages.read(1 << 16).decode(errors="replace").splitlines()
+        return self.process.returncode, "\n".join(x for x in lines if _ALWAYS_WARNED not in x)
 
 
 def check_board(board: Board) -> None:

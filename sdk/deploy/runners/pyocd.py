@@ -6,11 +6,14 @@ pyOCD is an optional extra and slow to import, so each function imports what it 
 import contextlib
 import importlib.metadata
 import importlib.util
+import io
+import logging
 from collections.abc import Iterator
 from typing import Any
 
 from armsdk.boards import Board
 from armsdk.deploy.errors import UnavailableError
+from armsdk.deploy.log import DeviceLog
 from armsdk.deploy.runners import attach
 from armsdk.deploy.target import Job, Target
 from armsdk.errors import DeviceError, InputError, MissingToolError
@@ -33,11 +36,24 @@ def start(job: Job) -> Iterator[Target]:
 
     with attach.start(job) as target:
         try:
-            with _new_session(job) as session:  # Closing it leaves the CPU running.
-                _load(session, job.image)
+            with _logging_to(job.log), _new_session(job) as session:
+                _load(session, job.image)  # Closing the session leaves the CPU running.
         except (Error, OSError) as error:
-            raise DeviceError(f"pyOCD could not start the image: {error}.") from None
+            raise DeviceError(
+                f"pyOCD could not start the image: {str(error).rstrip('.!')}."
+            ) from None
         yield target
+
+
+@contextlib.contextmanager
+def _logging_to(log: DeviceLog) -> Iterator[None]:
+    handler = logging.StreamHandler(io.StringIO())
+    logging.getLogger("pyocd").addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger("pyocd").removeHandler(handler)
+        log.note(f"pyOCD printed:\n{handler.stream.getvalue()}")
 
 
 def _choose_probe(unique_id: str | None) -> Any:
@@ -69,12 +85,10 @@ def _new_session(job: Job) -> Any:
 
 def _memory_map(board: Board) -> Any:
     """An FPGA's ROM is RAM to a debugger."""
-    from pyocd.core.memory_map import MemoryMap, RamRegion
+    from pyocd.core.memory_map import DeviceRegion, MemoryMap, RamRegion
 
-    return MemoryMap(
-        RamRegion(name=name, start=memory.start, length=memory.size)
-        for name, memory in board.memory.items()
-    )
+    regions = [RamRegion(m.start, length=m.size, name=name) for name, m in board.memory.items()]
+    return MemoryMap(*regions, DeviceRegion(0xE000_0000, length=0x10_0000, name="PPB"))
 
 
 def _load(session: Any, image: Image) -> None:

@@ -1,0 +1,135 @@
+"""The NPU's register window, driven from the host by the documented offsets."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+from armsdk.boards import load_board
+from armsdk.npu import NotModelledError
+from armsdk.program.payload import read_payload
+from armsdk.program.vela_npz import read_vela_npz
+from armsdk.sim.image import read_image
+from armsdk.sim.npu_device import NpuDevice
+from armsdk.sim.qemu import launch
+from armsdk.target import Npu
+from tests.sim.helpers import BOARD, IDLE, compile_program
+
+ID, STATUS, CMD, RESET, QBASE, QREAD, QCONFIG, QSIZE, PROT = 0, 4, 8, 12, 16, 24, 28, 32, 36
+CONFIG, REGIONCFG, MEM_ATTR, BASEP = 0x28, 0x3C, 0x40, 0x80
+IRQ, BUS_ERROR, PARSE_ERROR, ENDED = 0x02, 0x04, 0x10, 0x20
+COMMANDS, WEIGHTS, SCRATCH = 0x7000_0000, 0x7010_0000, 0x3100_0000
+
+pytestmark = pytest.mark.xdist_group("npu_device")
+
+
+@pytest.fixture(scope="module")
+def qemu(tmp_path_factory):
+    image = read_image(compile_program(tmp_path_factory.mktemp("idle"), IDLE), BOARD)
+    with launch(image) as machine:
+        yield machine
+
+
+class Job:
+    def __init__(self, qemu, case, board=BOARD):
+        self.qemu = qemu
+        self.stream = read_vela_npz(case / "case.npz")
+        payload = read_payload(self.stream.payload)
+        self.commands = payload.commands
+        self.npu = NpuDevice(qemu, board, payload.npu)
+        with contextlib.closing(np.load(case / "case.npz")) as arrays:
+            data, self.expected = arrays["input_0"].tobytes(), arrays["expected_0"].tobytes()
+        qemu.write(COMMANDS, self.commands)
+        qemu.write(WEIGHTS, self.stream.constants)
+        qemu.write(SCRATCH, bytes(self.stream.scratch_size))
+        qemu.write(SCRATCH + self.stream.inputs[0].offset, data)
+
+    def run(self, changes=()):
+        registers = {QBASE: COMMANDS, QSIZE: len(self.commands), QCONFIG: 2, REGIONCFG: 0x13}
+        registers |= {BASEP: WEIGHTS, BASEP + 8: SCRATCH, MEM_ATTR + 8: 4, MEM_ATTR + 12: 4}
+        for offset, value in (registers | dict(changes) | {CMD: 1}).items():
+            self.npu.write(offset, value)
+        return self.npu.read(STATUS)
+
+    def output(self):
+        return self.qemu.read(SCRATCH + self.stream.outputs[0].offset, len(self.expected))
+
+
+@pytest.mark.parametrize(
+    ("npu", "id_word", "size"),
+    [
+        (Npu.U55_32, 0x10104201, 4096),
+        (Npu.U65_512, 0x10066001, 4096),
+        (Npu.U85_256, 0x20007001, 8192),
+    ],
+)
+def test_identity_and_reset(qemu, npu, id_word, size):
+    device = NpuDevice(qemu, BOARD, npu)
+    for offset in ID, CONFIG, STATUS, QSIZE:
+        device.write(offset, 0x55)
+    assert [device.read(r) for r in (ID, CONFIG, STATUS, QSIZE)] == [
+        id_word,
+        npu.config_word,
+        0,
+        0x55,
+    ]
+    device.write(RESET, 1)
+    assert [device.read(r) for r in (PROT, CMD, QSIZE)] == [1, 0xC, 0]
+    assert len(device.window) == size
+
+
+def test_a_job_gives_the_published_output_and_an_interrupt(qemu, outside, monkeypatch):
+    levels = []
+    monkeypatch.setattr(qemu, "set_irq", lambda *line: levels.append(line))
+    job = Job(qemu, outside / "tiny_cnn_u55_128")
+    assert job.run() == ENDED | IRQ
+    assert job.output() == job.expected
+    assert job.npu.read(QREAD) == len(job.commands)
+    job.npu.write(CMD, 2)
+    assert job.npu.read(STATUS) == ENDED
+    assert levels == [(56, True), (56, False)]
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({BASEP + 8: 0x3000_0000}, "Region 1 is at 0x30000000 in dtcm, which the sram port"),
+        ({BASEP + 8: 0x3120_0000}, "Region 1 is at 0x31200000, outside the memories"),
+        ({BASEP + 8: 0x311F_FFF0}, "of region 1, which has 16 bytes"),
+        ({BASEP + 8: SCRATCH + 8}, "not a multiple of 16"),
+        ({BASEP + 8: 0x7020_0000, REGIONCFG: 0x0F}, "of region 1, which is read-only"),
+        ({BASEP: 0}, "Region 0 is at 0x00000000, outside"),
+        ({REGIONCFG: 0x10}, "Region 0 is at 0x70100000 in ddr, which the sram port"),
+        ({REGIONCFG: 0x1B}, "Region 1 is at 0x31000000 in isram, which the external port"),
+        ({QCONFIG: 0}, "The command stream is at 0x70000000 in ddr, which the sram port"),
+        ({QSIZE: 0x2000_0000}, "The command stream is at 0x70000000, outside"),
+    ],
+)
+def test_an_address_out_of_reach_is_a_bus_error(qemu, outside, changes, reason):
+    job = Job(qemu, outside / "tiny_cnn_u55_128")
+    assert job.run(changes) == BUS_ERROR | IRQ
+    assert reason in job.npu.failure
+
+
+def test_a_u85_picks_its_ports_by_memory_attribute(qemu, outside):
+    job = Job(qemu, outside / "kws_cnn_small_u85_256", load_board("corstone-320"))
+    assert job.run({MEM_ATTR + 12: 0}) == BUS_ERROR | IRQ
+    assert job.run({BASEP + 4: 1}) == BUS_ERROR | IRQ
+    assert job.run({BASEP + 4: 0, MEM_ATTR + 4: 4, REGIONCFG: 0x01}) == ENDED | IRQ
+    assert job.output() == job.expected
+
+
+def test_an_unknown_command_is_a_parse_error_at_its_offset(qemu, outside):
+    job = Job(qemu, outside / "tiny_cnn_u55_128")
+    qemu.write(COMMANDS, bytes.fromhex("0f010000 ff030000"))
+    assert job.run() == PARSE_ERROR | IRQ
+    assert job.npu.read(QREAD) == 4
+
+
+def test_what_is_not_modelled_is_not_passed_off_as_a_device_fault(qemu, outside, monkeypatch):
+    def refuse(*_):
+        raise NotModelledError("a feature")
+
+    monkeypatch.setattr("armsdk.sim.npu_device.execute", refuse)
+    with pytest.raises(NotModelledError):
+        Job(qemu, outside / "tiny_cnn_u55_128").run()

@@ -19,6 +19,7 @@ from executorch.exir.graph_module import get_cond_while_submodules
 from torch.export import ExportedProgram
 
 from armsdk.lower.origin import module_path
+from armsdk.lower.passes.permute_propagation import PropagateViewCopyPermuteUpPass
 
 
 class _LocatingSerializer(tosa_serializer.TosaSerializer):  # type: ignore[misc]
@@ -28,6 +29,14 @@ class _LocatingSerializer(tosa_serializer.TosaSerializer):  # type: ignore[misc]
 
     def addOperator(self, *args: Any, **kwargs: Any) -> Any:
         return super().addOperator(*args, **(kwargs | {"location": self.location}))
+
+
+class _PassManager(ArmPassManager):  # type: ignore[misc]
+    def add_pass(self, pipeline_pass: Any) -> None:
+        if type(pipeline_pass) is PropagateViewCopyPermuteUpPass.__base__:
+            program = pipeline_pass.exported_program
+            pipeline_pass = PropagateViewCopyPermuteUpPass(self.compile_spec, program)
+        super().add_pass(pipeline_pass)
 
 
 class LocatedTosaBackend(BackendDetails):  # type: ignore[misc]
@@ -42,7 +51,7 @@ class LocatedTosaBackend(BackendDetails):  # type: ignore[misc]
             tosa = TOSABackend.preprocess(edge_program, compile_specs).processed_bytes
         else:
             spec = TosaCompileSpec._from_list(compile_specs)
-            passes = ArmPassManager(spec)
+            passes = _PassManager(spec)
             passes.transform_to_backend_pipeline(edge_program, edge_program.graph_module)
             _copy_passed_inputs(edge_program)
             tosa = _serialize(edge_program, spec)

@@ -77,7 +77,7 @@ class Partitioner(TOSAPartitioner):  # type: ignore[misc]
         reporter: WhyNoPartitionReporter,
         detag_first_fp_node: bool = True,
     ) -> None:
-        """Arm's own check misses floats and int64 that leave a delegate, which no stream can give."""
+        """Arm's check misses floats and int64 that leave a delegate, which no stream gives."""
         while True:
             super()._detag_boundary_nodes(module, tag, reporter, detag_first_fp_node)
             inside = {node for node in module.graph.nodes if is_partitioned(node, tag)}

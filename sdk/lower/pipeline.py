@@ -13,6 +13,7 @@ from torch.export import ExportedProgram
 from armsdk.boards.board import Board
 from armsdk.errors import InputError, MiscompileError
 from armsdk.lower.compile import compile_program
+from armsdk.lower.cross_check import check_graphs, run_once
 from armsdk.lower.failures import explained
 from armsdk.lower.package import Package
 from armsdk.lower.quantize import prepare_float
@@ -43,7 +44,10 @@ def lower(
     """Quantize `program` and compile it for the NPU of `board`."""
     spec = EthosUCompileSpec(str(board.npu.name))
     progress("Quantizing")
-    quantized = quantize_model(prepare_model(program, passes), calibration, spec, options)
+    module = prepare_model(program, passes)
+    exact = run_once(module, calibration[0], rounding=False)
+    quantized = quantize_model(module, calibration, spec, options)
+    rounded = run_once(quantized.graph, calibration[0], rounding=True)
     progress("Lowering to TOSA")
     delegated = delegate_model(quantized.graph, spec, options)
     package = Package(delegated.program, board.npu.name, delegated.constant_methods)
@@ -69,7 +73,9 @@ def lower(
             raise error from None
         return replace(retry, notes=(*retry.notes, SIGMOID_NOTE))
 
-    computing = cpu_operator_names(read_program(compiled.pte))
+    plan = read_program(compiled.pte)
+    check_graphs(plan, package.graphs, calibration[0], exact, rounded)
+    computing = cpu_operator_names(plan)
     cpu_operators = tuple(op for op in delegated.cpu_operators if op.name in computing)
     if options.require_npu and computing:
         heading = f"--require-npu is set, but the CPU would run {', '.join(computing)}."

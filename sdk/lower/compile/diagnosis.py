@@ -28,7 +28,7 @@ def is_shippable(outcome: Outcome) -> bool:
 
 def unverified_reason(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) -> str:
     if fault.symptom is Symptom.NOT_MODELLED:
-        return f"The NPU model cannot run {_place(outcome)}: {fault.detail}"
+        return f"The stream could not be run at {_place(outcome)}. {fault.detail}."
     return _wrong_stream(outcome, fault, settings, stem)
 
 
@@ -46,7 +46,7 @@ _ADVICE = "Write that layer another way, or try another --precision or NPU."
 
 
 def _place(outcome: Outcome) -> str:
-    return outcome.site.culprit.label if outcome.site else "this graph"
+    return outcome.site.culprit.label if outcome.site else "the delegate as a whole"
 
 
 def _wrong_stream(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) -> str:
@@ -72,4 +72,6 @@ def _save_reproducer(outcome: Outcome, fault: Fault, settings: VelaSettings, ste
         np.savez(stem.with_suffix(".npz"), allow_pickle=False, **arrays)
         saved += f", with its inputs and the right outputs in {stem.name}.npz"
     flags = " ".join(settings.without(*variant.disabled).flags)
-    return f"A minimal graph to send to Arm is {saved}; compile it with `vela {flags}`."
+    return (
+        f"The smallest failing graph, to send to Arm, is {saved}; compile it with `vela {flags}`."
+    )

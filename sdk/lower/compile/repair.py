@@ -44,7 +44,8 @@ def prevent(graph: Graph, npu: Npu) -> Variant:
 def repair(variant: Variant, settings: VelaSettings, cases: Sequence[Case]) -> Outcome:
     """Change the variant until its stream gives what the cases expect, or nothing helps."""
     while fault := examine(variant, settings, cases):
-        site = locate(variant, settings, fault)
+        # To bisect a hang would take many times the time limit.
+        site = None if fault.symptom is Symptom.HUNG else locate(variant, settings, fault)
         mended = None
         if site and len(variant.repairs) < MOST_REPAIRS:
             mended = _cure(variant, site, fault, settings)

@@ -14,7 +14,7 @@ from armsdk.errors import InputError
 from armsdk.program.stream import Stream, StreamTensor
 from armsdk.target import Family, MemoryMode, Npu
 
-TIMEOUT_SECONDS = 900
+TIMEOUT_SECONDS = 600
 
 Feature = Literal["chaining", "fwd", "cascading", "buffering", "ifm-reuse"]
 
@@ -36,6 +36,10 @@ class VelaError(InputError):
         super().__init__(f"Vela could not compile the graph: {reason}")
         self.reason = reason
         self.log = log
+
+
+class VelaTimeoutError(VelaError):
+    """Vela did not finish."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +118,7 @@ def run_vela(
             check=False,
         )
     except subprocess.TimeoutExpired:
-        raise VelaError(f"it did not finish in {timeout:g} s.") from None
+        raise VelaTimeoutError(f"it did not finish in {timeout:g} s.") from None
     log = process.stderr.decode(errors="replace").strip()
     if process.returncode < 0:
         raise VelaError(f"it crashed with signal {-process.returncode}.", log)

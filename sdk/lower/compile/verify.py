@@ -8,13 +8,14 @@ import numpy as np
 
 from armsdk.lower.compile.cases import Case
 from armsdk.lower.compile.variant import Variant
-from armsdk.lower.compile.vela import VelaError, VelaSettings
+from armsdk.lower.compile.vela import VelaError, VelaSettings, VelaTimeoutError
 from armsdk.npu import NotModelledError, StreamError, run_stream
 from armsdk.program.stream import Stream
 
 
 class Symptom(Enum):
     REFUSED = auto()  # Vela gave no stream.
+    HUNG = auto()
     WRONG = auto()
     NOT_MODELLED = auto()
 
@@ -31,6 +32,8 @@ def examine(variant: Variant, settings: VelaSettings, cases: Sequence[Case]) -> 
     """Compile a graph and give the worst fault that any case shows."""
     try:
         stream = variant.compile(settings).stream
+    except VelaTimeoutError as error:
+        return Fault(Symptom.HUNG, error.reason)
     except VelaError as error:
         return Fault(Symptom.REFUSED, error.reason)
     faults = [fault for case in cases if (fault := _run_case(stream, case))]

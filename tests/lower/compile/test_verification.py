@@ -170,3 +170,16 @@ def test_costly_graphs_get_fewer_samples():
         return n.finish(n.conv(n.input(DType.INT8, (1, side, side, 64)), 64))
 
     assert (sample_count([graph(4)]), sample_count([graph(256)])) == (MOST_SAMPLES, FEWEST_SAMPLES)
+
+
+def test_a_hang_is_reported_without_being_repeated(tmp_path, monkeypatch):
+    calls = []
+
+    def impatient_vela(tosa, settings):
+        calls.append(settings)
+        return run_vela(tosa, settings, timeout=1e-4)
+
+    monkeypatch.setattr(variant, "run_vela", impatient_vela)
+    with pytest.raises(InputError, match="did not finish"):
+        choose([with_table()], BOARD, tmp_path)
+    assert len(calls) == 1

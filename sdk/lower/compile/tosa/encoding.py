@@ -23,7 +23,8 @@ def decode_elements(data: Array, dtype: DType, count: int) -> Array:
     """Read `count` elements from an array of bytes."""
     if dtype is DType.INT4:
         signed = data.view(np.int8)
-        return (np.stack([signed << 4, signed], axis=1).ravel() >> 4)[:count]
+        nibbles: Array = np.stack([signed << 4, signed], axis=1).ravel() >> 4
+        return nibbles[:count]
     if dtype is DType.INT48:
         wide = np.zeros((count, 8), np.uint8)
         wide[:, 2:] = data[: count * 6].reshape(count, 6)

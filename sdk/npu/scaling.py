@@ -32,7 +32,7 @@ class Scale:
 
     def apply(self, values: Values) -> Values:
         """Scale exactly, however wide the product is."""
-        multiplier, shift = np.asarray(self.multiplier), np.asarray(self.shift)
+        multiplier, shift = np.atleast_1d(self.multiplier, self.shift)
         most_multiplier, most_shift = int(multiplier.max()), int(shift.max())
         if most_shift == 0 and most_multiplier == multiplier.size == 1:
             return values
@@ -63,9 +63,9 @@ class Scale:
                 negative_bias = bias if rounding is Rounding.DOUBLE_UP else negative_bias - nudge
 
         correction = negative_bias - bias
-        if np.any(correction):
-            product = product + (product < 0) * np.asarray(correction, product.dtype)
-        if np.ndim(shift) > 1:
+        if correction.any():
+            product = product + (product < 0) * correction
+        if shift.ndim > 1:  # It may be larger than the product, which rules out working in place.
             return np.asarray((product + bias) >> shift)
         product += bias
         product >>= shift

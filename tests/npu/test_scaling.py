@@ -52,3 +52,12 @@ def test_records_hold_a_signed_bias_and_an_unsigned_multiplier():
     assert fields.tolist() == [[-5, -5], [2**32 - 2] * 2, [63, 63]]
     with pytest.raises(WeightError, match="too few for 2 channels"):
         unpack_records(record, 2, bias_bits=40, multiplier_bits=32, shift_byte=9)
+
+
+@pytest.mark.parametrize("rounding", Rounding)
+@pytest.mark.parametrize("shift", [20, 31, 32, 62, 63])
+@pytest.mark.parametrize("multiplier", [0, 1, 2**31])
+def test_products_past_64_bits(rounding, shift, multiplier):
+    values = [-(2**47), -(2**31), -1, 0, 2**31, 2**47 - 1]
+    result = Scale(multiplier, shift, rounding).apply(np.array([[values]]))
+    assert result[0, 0].tolist() == [by_definition(v, multiplier, shift, rounding) for v in values]

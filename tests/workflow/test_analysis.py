@@ -40,7 +40,7 @@ def test_analysis_finds_the_layer_at_fault_and_its_advice_helps(case):
     assert layers["stem.0"].kind == "conv2d + batch_norm + relu"
     assert layers["spike"].error_share > 0.9
     # The damage shows only downstream, in a layer that is accurate by itself.
-    assert layers["drop"].sqnr_db < 20 < 35 < layers["drop"].own_sqnr_db
+    assert layers["drop"].sqnr_db + 20 < layers["drop"].own_sqnr_db
     assert all(layer.clipped == 0 for layer in analysis.layers)
 
     report = armsdk.deploy_model(model, **options)

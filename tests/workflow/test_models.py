@@ -59,7 +59,8 @@ def test_inputs_far_out_of_range_saturate(io, precision, tmp_path):
     assert report.verdict == "pass"
     ((values,),) = report.device_outputs
     step = report.outputs[0].scale
-    assert values[0] == pytest.approx([-2] * 4 + [0] + [2] * 4, abs=1.5 * step)
+    end = step * {"int8": 127, "a16w8": 32767}[precision]
+    assert values[0] == pytest.approx([-end] * 4 + [0] + [end] * 4, abs=1.01 * step)
 
 
 class Accumulator(nn.Module):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from armsdk.workflow.device import Device
     from armsdk.workflow.pool import DevicePool
 
-_SERIAL_LOGS = pytest.StashKey["list[Path]"]()
+_SERIAL_LOGS = pytest.StashKey[list[Path]]()
 _LOG_LINES_SHOWN = 60
 _IN_XDIST_WORKER = "PYTEST_XDIST_WORKER"
 _BOARD_WAIT_SECONDS = 3600  # Every other worker may get the board first.
@@ -100,7 +102,10 @@ def armsdk_deploy(
             chosen["build_dir"] = tmp_path_factory.mktemp("armsdk")
         try:
             deployment = make_request(model, {**chosen, "inputs": inputs})  # type: ignore[typeddict-item]
-            device = _armsdk_pool.open(deployment, on_log=logs.append)
+            with pytest.MonkeyPatch.context() as patch:
+                # With pytest's handlers on it, torch records each step of every export.
+                patch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
+                device = _armsdk_pool.open(deployment, on_log=logs.append)
         except ArmsdkError as error:
             _skip_if_missing(error, request.config)
             raise error.with_traceback(None) from None

@@ -57,7 +57,7 @@ def measure_layers(
     with quantized.graph.inserting_before(output):
         # A dequantize that feeds an output stays on the CPU, so its other readers keep their own.
         copies = [quantized.graph.node_copy(tap.dequantized) for tap in taps]
-    output.args = ((*copies, *output.args[0]),)
+    output.args = ((*copies, *output.all_input_nodes),)
     edge = delegate_model(quantized, spec, LowerOptions()).program
     tensors = as_tensors(samples)
     with torch.no_grad():

@@ -6,7 +6,7 @@ The Arm backend computes abs in 32 bits, so the most negative code needs no spec
 import torch
 from torch.fx import GraphModule
 
-from armsdk.lower.passes.editing import calls, make_out_of_place
+from armsdk.lower.passes.editing import calls
 
 aten = torch.ops.aten
 
@@ -14,6 +14,4 @@ aten = torch.ops.aten
 def canonicalize_abs(module: GraphModule) -> None:
     for node in calls(module, aten.absolute.default):
         node.target = aten.abs.default
-    for in_place in (aten.abs_.default, aten.absolute_.default):
-        make_out_of_place(module, in_place, aten.abs.default)
     module.recompile()

@@ -8,7 +8,7 @@ from executorch.backends.arm._passes.insert_table_ops import InsertTableOpsPass
 from executorch.backends.arm._passes.quant_args import QuantArgs
 from torch.fx import GraphModule, Node
 
-from armsdk.lower.passes.editing import calls, make_out_of_place, replacing
+from armsdk.lower.passes.editing import Replacement, calls, replacing
 
 aten = torch.ops.aten
 
@@ -20,7 +20,6 @@ _SEGMENT_CODES = 128
 def canonicalize_sigmoid(module: GraphModule) -> None:
     for node in calls(module, aten.special_expit.default):
         node.target = aten.sigmoid.default
-    make_out_of_place(module, aten.sigmoid_.default, aten.sigmoid.default)
     module.recompile()
 
 
@@ -40,23 +39,23 @@ def decompose_float_sigmoids(module: GraphModule) -> None:
 def decompose_sigmoids(module: GraphModule, nodes: Iterable[Node]) -> None:
     """exp(min(x, 0)) * reciprocal(1 + exp(-|x|)), whose pieces all lie between 0 and 2.
 
-    The product of two branches cannot be folded back into one table. Each exponent is a new
-    tensor with a clamp after it, so that its table spans only the range where exp is not yet 0.
+    The sum is taken as exp(min(x, 0)) + exp(min(-x, 0)), which is the same and needs no abs.
+    A product of two branches cannot be folded back into one table.
     """
     for node in nodes:
         with replacing(module, node) as add:
-            positive = add(aten.relu.default, node.args[0])
-            negative = add(aten.sub.Tensor, node.args[0], positive)
-            negative = add(aten.clamp.default, negative, -_SATURATION, 0.0)
-            minus_abs = add(aten.sub.Tensor, negative, positive)
-            power = add(aten.exp.default, add(aten.clamp.default, minus_abs, -_SATURATION, 0.0))
-            total = add(aten.add.Tensor, power, add.scalar(1.0, like=power))
-            add(
-                aten.mul.Tensor,
-                add(aten.exp.default, negative),
-                add(aten.reciprocal.default, total),
-            )
+            rising, falling = (_capped_exp(add, node.all_input_nodes[0], sign) for sign in (1, -1))
+            total = add(aten.add.Tensor, rising, falling)
+            add(aten.mul.Tensor, rising, add(aten.reciprocal.default, total))
     module.recompile()
+
+
+def _capped_exp(add: Replacement, x: Node, sign: int) -> Node:
+    # Even with a sign of 1 the product is needed: it gets a scale of its own, so that the table
+    # spans only the range of the clamp.
+    factor = torch.full([1] * x.meta["val"].dim(), float(sign))
+    signed = add(aten.mul.Tensor, x, add.constant(factor))
+    return add(aten.exp.default, add(aten.clamp.default, signed, -_SATURATION, 0.0))
 
 
 def table_error(source: QuantArgs, result: QuantArgs) -> float:

@@ -1,59 +1,31 @@
-"""Runs samples through a graph, and leaves its state as it was."""
+"""Shows samples to the observers of a prepared graph."""
 
-import operator
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx import GraphModule, Interpreter, Node
-from torch.utils import _pytree as pytree
 from torchao.quantization.pt2e import DerivedObserverOrFakeQuantize, ObserverBase
 
 from armsdk.errors import InputError
 from armsdk.lower.origin import describe
-from armsdk.lower.passes.editing import constant_value, is_written
+from armsdk.lower.passes.editing import constant_value
 
 Samples = Sequence[tuple[Tensor, ...]]
 
 aten = torch.ops.aten
 
-_RECTIFIERS = (aten.relu.default, aten.relu_.default, aten.hardtanh.default, aten.hardtanh_.default)
+RECTIFIERS = (aten.relu.default, aten.hardtanh.default)
 _BIAS_LIMIT = 2**30  # The other half of an int32 accumulator is left to the products.
 
 
+@torch.no_grad()
 def calibrate(prepared: GraphModule, samples: Samples) -> None:
-    """Show the samples to the observers of a prepared graph, in order."""
     calibrator = _Calibrator(prepared)
-    with _restoring_state(prepared):
-        for sample in samples:
-            calibrator.run(*_copies(sample))
+    for sample in samples:
+        calibrator.run(*sample)
     _make_room_for_biases(prepared)
-
-
-def outputs_of(graph: GraphModule, samples: Samples) -> list[Tensor]:
-    """Each float output, with all samples in one row."""
-    with _restoring_state(graph):
-        results = [_copies(pytree.tree_leaves(graph(*_copies(sample)))) for sample in samples]
-    outputs = (torch.stack(output).flatten() for output in zip(*results, strict=True))
-    return [output for output in outputs if output.is_floating_point()]
-
-
-def _copies(tensors: Sequence[Tensor]) -> list[Tensor]:
-    """A model may change its inputs in place, and may return its own state."""
-    return [tensor.clone() for tensor in tensors]
-
-
-@contextmanager
-def _restoring_state(graph: GraphModule) -> Iterator[None]:
-    written = filter(is_written, graph.graph.find_nodes(op="get_attr"))
-    state = [operator.attrgetter(node.target)(graph) for node in written]
-    with torch.no_grad():
-        initial = _copies(state)
-        yield
-        for tensor, value in zip(state, initial, strict=True):
-            tensor.copy_(value)
 
 
 class _Calibrator(Interpreter):
@@ -75,7 +47,7 @@ class _Calibrator(Interpreter):
                 f"{describe(source)} gives NaN on the calibration data, so it has no range to "
                 "quantize. Check the data, and the model's weights."
             )
-        if source.op == "get_attr" and not is_written(source):
+        if source.op == "get_attr":
             self._skipped.add(n)  # A weight looks the same every time.
         return self._observers[n](value)
 
@@ -90,7 +62,7 @@ class _Calibrator(Interpreter):
             return False
         (user,) = node.users
         is_full_clamp = user.target is aten.clamp.default and None not in (*user.args, None)[1:3]
-        is_rectifier = user.target in _RECTIFIERS and observer.dtype == torch.int8
+        is_rectifier = user.target in RECTIFIERS and observer.dtype == torch.int8
         shares_scale = any(self._observers.get(after) is observer for after in user.users)
         return (is_full_clamp or is_rectifier) and shares_scale
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-from armsdk.lower.origin import describe, module_path
+from armsdk.lower.origin import describe, module_path, track_origins
 from armsdk.lower.passes.abs import canonicalize_abs
 from armsdk.lower.passes.norm.operator import NORMALIZE
 from armsdk.lower.passes.norm.rewrite import (
@@ -27,7 +27,7 @@ from armsdk.lower.passes.sigmoid import (
     sigmoids,
     table_error,
 )
-from armsdk.lower.quantize.calibration import Samples, calibrate, outputs_of
+from armsdk.lower.quantize.calibration import Samples, calibrate
 from armsdk.lower.quantize.precision import check_module_names, precision_of
 from armsdk.lower.quantize.prequantized import adopt, is_quantized, parameters_around
 from armsdk.lower.quantize.quantizer import Quantizer
@@ -56,7 +56,7 @@ class Quantized:
 def quantize(
     graph: GraphModule, calibration: Samples, spec: ArmCompileSpec, options: LowerOptions
 ) -> Quantized:
-    """Quantize `graph`, which is used up. One that is quantized already keeps its parameters."""
+    """Quantize a flat, functional graph. One that is quantized already keeps its parameters."""
     if is_quantized(graph):
         adopt(graph)
         return Quantized(graph, _prequantized_notes(options))
@@ -76,7 +76,7 @@ def quantize(
             for node, error in coarse.items()
         ]
     small = [norm.node for norm in find_norms(graph) if _is_small(norm, spec, options)]
-    if small and len(calibration) >= _FEWEST_COMPARED_SAMPLES:
+    if small and len(calibration) >= _FEWEST_COMPARED_SAMPLES and _has_float_output(graph):
         quantized, note = _choose_small_norms(recipe, quantized, small)
         notes.append(note)
     return Quantized(quantized, tuple(notes), bool(sigmoids(quantized)))
@@ -110,6 +110,7 @@ class _Recipe:
 
     def apply(self) -> GraphModule:
         graph = GraphModule(self.graph, copy.deepcopy(self.graph.graph))
+        track_origins(graph)
         chosen = [norm for norm in find_norms(graph) if norm.node.name in self.decomposed_norms]
         decompose_norms(graph, chosen)
         use_norm_operator(graph, find_norms(graph))
@@ -154,17 +155,10 @@ def _choose_small_norms(
     """Decompose the small norms if the model's outputs are no worse for it."""
     cheap = replace(recipe, decomposed_norms={node.name for node in small}).apply()
     samples = recipe.calibration[:_MOST_COMPARED_SAMPLES]
-    expected = outputs_of(recipe.graph, samples)
-    exact_db, cheap_db = max(
-        (
-            (_sqnr_db(wanted, exact_output), _sqnr_db(wanted, cheap_output))
-            for wanted, exact_output, cheap_output in zip(
-                expected, outputs_of(exact, samples), outputs_of(cheap, samples), strict=True
-            )
-        ),
-        key=lambda pair: pair[0] - pair[1],
-        default=(math.inf, -math.inf),
-    )
+    expected = _float_outputs(recipe.graph, samples)
+    scores = [map(_sqnr_db, expected, _float_outputs(graph, samples)) for graph in (exact, cheap)]
+    # The output that loses most decides.
+    exact_db, cheap_db = max(zip(*scores, strict=True), key=lambda pair: pair[0] - pair[1])
     layers = ", ".join(dict.fromkeys(module_path(node) or node.name for node in small))
     figures = f"{exact_db:.1f} dB in 32 bits against {cheap_db:.1f} dB in 8-bit steps"
     if cheap_db >= exact_db - _AS_ACCURATE_DB:
@@ -172,6 +166,17 @@ def _choose_small_norms(
         return cheap, f"Small norms ({layers}) {choice}: {figures}, on the calibration data."
     choice = "run in 32 bits, which costs cycles and buys accuracy"
     return exact, f"Small norms ({layers}) {choice}: {figures}, on the calibration data."
+
+
+def _has_float_output(graph: GraphModule) -> bool:
+    results = graph.graph.output_node().all_input_nodes
+    return any(result.meta["val"].is_floating_point() for result in results)
+
+
+@torch.no_grad()
+def _float_outputs(graph: GraphModule, samples: Samples) -> list[Tensor]:
+    outputs = map(torch.stack, zip(*(graph(*sample) for sample in samples), strict=True))
+    return [output for output in outputs if output.is_floating_point()]
 
 
 def _sqnr_db(expected: Tensor, actual: Tensor) -> float:

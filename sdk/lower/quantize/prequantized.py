@@ -5,55 +5,47 @@ import operator
 import torch
 from executorch.backends.arm._passes.quant_args import QuantArgs
 from executorch.backends.arm.common.annotation_meta import ArmAnnotationInfo
-from executorch.backends.arm.constants import DQ_OPS, Q_OPS
+from executorch.backends.arm.quantizer.arm_quantizer_utils import PatternQuantizer
 from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
 
-from armsdk.errors import InputError
-from armsdk.lower.origin import describe, operator_name
-from armsdk.lower.passes.editing import calls
+from armsdk.lower.editing import DEQUANTIZE, DEQUANTIZE_CHANNELS, QUANTIZE
+from armsdk.lower.passes.editing import Replacement, calls, constant_value
 from armsdk.lower.passes.norm.rewrite import (
     FoundNorm,
     constant_terms,
     find_norms,
     use_norm_operator,
 )
+from armsdk.lower.quantize.calibration import RECTIFIERS
 
-aten = torch.ops.aten
-
-_FUSED_ACTIVATIONS = (
-    aten.relu.default,
-    aten.relu_.default,
-    aten.hardtanh.default,
-    aten.hardtanh_.default,
-)
+_QUANTIZERS = (QUANTIZE, torch.ops.quantized_decomposed.quantize_per_channel.default)
+_DEQUANTIZERS = (DEQUANTIZE, DEQUANTIZE_CHANNELS)
 
 
 def is_quantized(graph: GraphModule) -> bool:
-    for node in graph.graph.nodes:
-        if node.op == "call_function" and "fake_quant" in operator_name(node):
-            raise InputError(
-                f"The model still has fake quantization in it: {describe(node)}. "
-                "Call convert_pt2e on it after training, and export that."
-            )
-    return bool(calls(graph, *Q_OPS, *DQ_OPS))
+    return bool(calls(graph, *_QUANTIZERS, *_DEQUANTIZERS))
 
 
 def adopt(graph: GraphModule) -> None:
     """Make the graph ready for the Arm backend, and change none of its parameters."""
     use_norm_operator(graph, [norm for norm in find_norms(graph) if _fits_recipe(graph, norm)])
+    for layer in calls(graph, *PatternQuantizer.PARAMETER_TARGETS):
+        _quantize_bias(graph, layer)
     # The backend delegates only what its own quantizer has marked.
     for node in graph.graph.nodes:
         if node.op == "call_function" and _is_quantized_operator(node):
             mark = {ArmAnnotationInfo.CUSTOM_META_KEY: ArmAnnotationInfo(quantized=True)}
             node.meta["custom"] = mark | node.meta.get("custom", {})
+    graph.recompile()
 
 
 def parameters_around(node: Node) -> tuple[QuantArgs, QuantArgs] | None:
     """Those of the first input and the result, if both are quantized."""
     source, results = node.all_input_nodes[0], _readers(node)
-    if source.target not in DQ_OPS or not results:
+    if source.target is not DEQUANTIZE or not results:
         return None
-    if any(result.target not in Q_OPS for result in results):
+    if any(result.target is not QUANTIZE for result in results):
         return None
     return _parameters(source), _parameters(results[0])
 
@@ -71,6 +63,32 @@ def _readers(node: Node) -> list[Node]:
     ]
 
 
+def _quantize_bias(graph: GraphModule, layer: Node) -> None:
+    """Some quantizers leave a bias in float. Its integer form follows from the other scales."""
+    if len(layer.all_input_nodes) != 3:
+        return
+    source, weight, bias = layer.all_input_nodes
+    if source.target is not DEQUANTIZE or weight.target not in _DEQUANTIZERS:
+        return
+    if bias.target in _DEQUANTIZERS or (values := constant_value(graph, bias)) is None:
+        return
+    weight_scales = map_arg(weight.args[1], lambda node: constant_value(graph, node))
+    scales = torch.as_tensor(weight_scales) * _parameters(source).scale
+    codes = (values.double() / scales).round() if scales.numel() in (1, len(values)) else None
+    limits = torch.iinfo(torch.int32)
+    if codes is None or codes.abs().max() > limits.max:
+        return
+    add = Replacement(graph, layer)
+    if weight.target is DEQUANTIZE:
+        grid: tuple[object, ...] = (float(scales), 0)
+    else:
+        grid = (add.constant(scales), add.constant(torch.zeros_like(scales).long()), 0)
+    integer = add(
+        weight.target, add.constant(codes.int()), *grid, limits.min, limits.max, torch.int32
+    )
+    layer.replace_input_with(bias, integer)
+
+
 def _fits_recipe(graph: GraphModule, norm: FoundNorm) -> bool:
     around = parameters_around(norm.node)
     return (
@@ -82,17 +100,17 @@ def _fits_recipe(graph: GraphModule, norm: FoundNorm) -> bool:
 
 def _is_quantized_operator(node: Node) -> bool:
     """Whether it lies between dequantize and quantize nodes, alone or with its activation."""
-    if node.target in (*Q_OPS, *DQ_OPS):
+    if node.target in (*_QUANTIZERS, *_DEQUANTIZERS):
         return False
-    first = node.all_input_nodes[0] if node.target in _FUSED_ACTIVATIONS else node
-    first = node if first.target in DQ_OPS else first
+    first = node.all_input_nodes[0] if node.target in RECTIFIERS else node
+    first = node if first.target in _DEQUANTIZERS else first
     last = next(iter(node.users), node)
-    last = last if last.target in _FUSED_ACTIVATIONS and len(node.users) == 1 else node
+    last = last if last.target in RECTIFIERS and len(node.users) == 1 else node
     floats = [source for source in first.all_input_nodes if _is_float(source)]
     return (
         bool(floats)
-        and all(source.target in DQ_OPS for source in floats)
-        and all(reader.target in Q_OPS for reader in _readers(last))
+        and all(source.target in _DEQUANTIZERS for source in floats)
+        and all(reader.target in _QUANTIZERS for reader in _readers(last))
     )
 
 

@@ -11,13 +11,17 @@ from executorch.backends.arm.quantizer.arm_quantizer_utils import SharedQspecQua
 from executorch.backends.arm.quantizer.quantizer_support import TOSA_QUANTIZER_SUPPORT_DICT
 from executorch.backends.cortex_m.quantizer.pattern_matcher import PatternMatcher
 from torch.fx import GraphModule, Node
-from torchao.quantization.pt2e.quantizer import QuantizationAnnotation, SharedQuantizationSpec
+from torchao.quantization.pt2e.quantizer import SharedQuantizationSpec
 from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
 from armsdk.lower.passes.norm.operator import NORMALIZE
 from armsdk.lower.passes.sigmoid import decompose_sigmoids, sigmoids
 from armsdk.lower.quantize.precision import CONFIGS, named_precision, precision_of
 from armsdk.options import LowerOptions
+
+_ACTIVATIONS = {
+    config.input_activation.dtype: config.input_activation for config in CONFIGS.values()
+}
 
 
 class Quantizer(TOSAQuantizer):  # type: ignore[misc]
@@ -31,7 +35,8 @@ class Quantizer(TOSAQuantizer):  # type: ignore[misc]
         self._decomposes = decomposes
         parts = self.quantizer
         parts.pattern_matcher = PatternMatcher({**TOSA_QUANTIZER_SUPPORT_DICT, (NORMALIZE,): None})
-        if options.module_precision:
+        self._is_mixed = bool(options.module_precision)
+        if self._is_mixed:
             parts.shared_qspec_quantizer = _MixedSharing(options)
         self.set_global(CONFIGS[options.precision])
         for precision in CONFIGS.keys() - {options.precision}:
@@ -45,8 +50,8 @@ class Quantizer(TOSAQuantizer):  # type: ignore[misc]
 
     def annotate(self, model: GraphModule) -> GraphModule:
         super().annotate(model)
-        for node in model.graph.nodes:
-            _quantize_once(node)
+        if self._is_mixed:
+            _fit_ports(model)
         return model
 
 
@@ -71,9 +76,8 @@ class _MixedSharing(SharedQspecQuantizer):  # type: ignore[misc]
     def _get_shared_clique(self, root_node: Node) -> tuple[Any, ...]:
         clique, neighbours, *flags = super()._get_shared_clique(root_node)
         if neighbours:
-            wide = CONFIGS["a16w8" if self._needs_16_bits(clique) else "int8"].input_activation
-            same_width = [spec for spec in neighbours if _dtype(spec) == wide.dtype]
-            neighbours = same_width or [wide]
+            chosen = _ACTIVATIONS[torch.int16 if self._needs_16_bits(clique) else torch.int8]
+            neighbours = [spec for spec in neighbours if _dtype(spec) == chosen.dtype] or [chosen]
         return (clique, neighbours, *flags)
 
     def _needs_16_bits(self, clique: set[Node]) -> bool:
@@ -84,10 +88,15 @@ class _MixedSharing(SharedQspecQuantizer):  # type: ignore[misc]
         leaving: list[Any] = []
         for node in clique:
             for source in node.all_input_nodes:
-                self._append_output_qspec(source, entering)
+                if source.op != "placeholder":
+                    self._append_output_qspec(source, entering)
             for user in node.users:
-                self._append_input_qspec(user, node, leaving)
-        return all(torch.int16 in map(_dtype, side) for side in (entering, leaving) if side)
+                if user.op != "output":
+                    self._append_input_qspec(user, node, leaving)
+        sides = [side for side in (entering, leaving) if side]
+        if not sides:
+            return self._options.precision == "a16w8"
+        return all(torch.int16 in map(_dtype, side) for side in sides)
 
 
 def _dtype(spec: Any) -> torch.dtype | None:
@@ -100,12 +109,16 @@ def _dtype(spec: Any) -> torch.dtype | None:
     return getattr(spec, "dtype", None)
 
 
-def _quantize_once(node: Node) -> None:
-    """Quantize an input that both precisions read to 16 bits, so that it has one integer form."""
-    if node.op != "placeholder":
-        return
-    annotations = [user.meta.get(Q_ANNOTATION_KEY) for user in node.users]
-    dtypes = {_dtype(found.input_qspec_map.get(node)) for found in annotations if found}
-    if dtypes >= {torch.int8, torch.int16}:
-        wide = CONFIGS["a16w8"].output_activation
-        node.meta[Q_ANNOTATION_KEY] = QuantizationAnnotation({}, wide, _annotated=True)
+def _fit_ports(model: GraphModule) -> None:
+    """Give each input the precision of its widest reader, and each output that of its writer."""
+    for node in model.graph.find_nodes(op="placeholder"):
+        readers = filter(None, (user.meta.get(Q_ANNOTATION_KEY) for user in node.users))
+        dtypes = {_dtype(reader.input_qspec_map.get(node)) for reader in readers}
+        for dtype in (torch.int8, torch.int16):
+            if dtype in dtypes:
+                node.meta[Q_ANNOTATION_KEY].output_qspec = _ACTIVATIONS[dtype]
+    results = model.graph.output_node().meta[Q_ANNOTATION_KEY].input_qspec_map
+    for node in results:
+        writer = node.meta.get(Q_ANNOTATION_KEY)
+        if writer and (written := _dtype(writer.output_qspec)) in _ACTIVATIONS:
+            results[node] = _ACTIVATIONS[written]

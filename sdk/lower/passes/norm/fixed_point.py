@@ -128,15 +128,16 @@ class FixedPoint(Builder):
         """Sum `term` over runs of at most `longest` elements. Each group gives a row of sums."""
         longest = min(longest, _LONGEST_RUN)
         if codes.shape[-1] > longest:
-            codes = self._cut(self.reshape(codes, (groups, codes.count // groups)), longest)
+            codes = self._cut(codes, groups, longest)
         axis = len(codes.shape) - 1
         sums = self.add("REDUCE_SUM", [term(codes)], shape=(*codes.shape[:axis], 1), axis=axis)
         return self.reshape(sums, (groups, sums.count // groups))
 
-    def _cut(self, rows: Value, longest: int) -> Value:
-        height, count = rows.shape
+    def _cut(self, codes: Value, groups: int, longest: int) -> Value:
+        *outer, count = codes.shape
         length = run_length(count, longest) or longest
         if missing := -count % length:
-            operands = [rows, constant([0, 0, 0, missing], DType.SHAPE), constant([0], rows.dtype)]
-            rows = self.add("PAD", operands, shape=(height, count + missing))
-        return self.reshape(rows, (height, rows.shape[1] // length, length))
+            padding = constant([0, 0] * len(outer) + [0, missing], DType.SHAPE)
+            operands = [codes, padding, constant([0], codes.dtype)]
+            codes = self.add("PAD", operands, shape=(*outer, count + missing))
+        return self.reshape(codes, (groups, codes.count // (groups * length), length))

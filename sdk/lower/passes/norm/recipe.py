@@ -23,6 +23,7 @@ Floats = NDArray[np.float64]
 _NEWTON_STEPS = {DType.INT8: 2, DType.INT16: 3}
 _MOST_OUTPUT_FRACTION = 16
 _PREFERRED_RUN = 256
+_LONGEST_AXIS = 1 << 16  # Vela cuts a longer one, and on Ethos-U55 often wrongly.
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def _by_run(
     ops: FixedPoint, codes: Value, batch: int, positions: int, norm: Norm
 ) -> tuple[Value, int]:
     """Each run of a channel's positions gets one slope and one intercept, which hold all terms."""
-    length = run_length(positions, _PREFERRED_RUN) or positions
+    length = _run_length(positions)
     gain, offset = (
         np.tile(terms.repeat(positions // length, axis=1), (batch, 1))
         for terms in (norm.gain, norm.offset)
@@ -75,8 +76,11 @@ def _by_run(
 
 def _by_element(ops: FixedPoint, codes: Value, batch: int, norm: Norm) -> tuple[Value, int]:
     """With one position to a channel nothing can be folded: normalize, then apply the terms."""
-    per_group = (batch, len(norm.gain), 1)
-    moments = measure(ops, ops.reshape(codes, (batch, *norm.gain.shape)), per_group, norm.eps)
+    groups, channels = view = norm.gain.shape
+    if groups == 1 and channels > _LONGEST_AXIS:
+        view = (channels // _run_length(channels), _run_length(channels))
+    per_group = (batch, groups, 1)
+    moments = measure(ops, ops.reshape(codes, (batch, *view)), per_group, norm.eps)
     fraction = _output_fraction(moments, norm)
     inverse = ops.inverse_root(moments.variance, _NEWTON_STEPS[codes.dtype])
     peak = norm.gain.flat[np.abs(norm.gain).argmax()]
@@ -86,8 +90,14 @@ def _by_element(ops: FixedPoint, codes: Value, batch: int, norm: Norm) -> tuple[
     result = ops.multiply(ops.widen(moments.codes), ops.reshape(slope, per_group), shift)
     result = ops.binary("SUB", result, ops.reshape(at_mean, per_group))
     if (norm.gain != peak).any():
-        result = ops.multiply(result, _staged(ops, norm.gain / peak * 2**SAFE_BITS), SAFE_BITS)
-    return ops.binary("ADD", result, _staged(ops, norm.offset * 2.0**fraction)), fraction
+        ratios = norm.gain.reshape(view) / peak * 2**SAFE_BITS
+        result = ops.multiply(result, _staged(ops, ratios), SAFE_BITS)
+    offsets = norm.offset.reshape(view) * 2.0**fraction
+    return ops.binary("ADD", result, _staged(ops, offsets)), fraction
+
+
+def _run_length(count: int) -> int:
+    return run_length(count, _PREFERRED_RUN) or run_length(count, _LONGEST_AXIS) or count
 
 
 def _staged(ops: FixedPoint, terms: Floats) -> Value:

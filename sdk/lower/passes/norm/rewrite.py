@@ -3,7 +3,9 @@
 import math
 import operator
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
@@ -36,7 +38,10 @@ class FoundNorm:
 
 
 def find_norms(module: GraphModule) -> list[FoundNorm]:
-    found = map(_read, calls(module, *_GROUP_NORMS, *_LAYER_NORMS, *_INSTANCE_NORMS))
+    found = [
+        _read(module, node)
+        for node in calls(module, *_GROUP_NORMS, *_LAYER_NORMS, *_INSTANCE_NORMS)
+    ]
     return [norm for norm in found if norm and not _statistics_are_used(norm.node)]
 
 
@@ -50,8 +55,7 @@ def use_norm_operator(module: GraphModule, norms: Iterable[FoundNorm]) -> None:
         channels = norm.layout[1] * norm.layout[2]
         terms = constant_terms(module, norm)
         weight, bias = terms or ([1.0] * channels, [0.0] * channels)
-        _unpack(module, norm)
-        with replacing(module, norm.node) as add:
+        with _replacing(module, norm) as add:
             result = add(NORMALIZE, norm.node.args[0], list(norm.layout), weight, bias, norm.eps)
             if terms is None:
                 _apply_terms(add, norm, add(aten.reshape.default, result, norm.layout))
@@ -61,8 +65,7 @@ def use_norm_operator(module: GraphModule, norms: Iterable[FoundNorm]) -> None:
 def decompose_norms(module: GraphModule, norms: Iterable[FoundNorm]) -> None:
     """Exact in float. Quantized, it rounds every step to the precision of the activations."""
     for norm in norms:
-        _unpack(module, norm)
-        with replacing(module, norm.node) as add:
+        with _replacing(module, norm) as add:
             shape = (*norm.layout[:2], norm.group_size)
             rows = add(aten.reshape.default, norm.node.args[0], shape)
             centred = add(aten.sub.Tensor, rows, add(aten.mean.dim, rows, [2], True))
@@ -83,10 +86,9 @@ def constant_terms(module: GraphModule, norm: FoundNorm) -> tuple[list[float], l
     return weight.flatten().tolist(), bias.flatten().tolist()
 
 
-def _read(node: Node) -> FoundNorm | None:
-    named = torch.fx.operator_schemas.normalize_function(
-        node.target, node.args, node.kwargs, normalize_to_only_use_kwargs=True
-    ).kwargs
+def _read(module: GraphModule, node: Node) -> FoundNorm | None:
+    named: Any = node.normalized_arguments(module, normalize_to_only_use_kwargs=True)
+    named = named.kwargs
     shape = named["input"].meta["val"].shape
     if node.target in _LAYER_NORMS:
         size = math.prod(named["normalized_shape"])
@@ -107,12 +109,16 @@ def _statistics_are_used(node: Node) -> bool:
     return any(user.args[1] != 0 and user.users for user in node.users)
 
 
-def _unpack(module: GraphModule, norm: FoundNorm) -> None:
-    """Let the users of a native form read its first result without getitem."""
+def _replacing(module: GraphModule, norm: FoundNorm) -> AbstractContextManager[Replacement]:
+    """Prepare the users of a norm for a result that is one contiguous tensor."""
+    if not norm.node.all_input_nodes[0].meta["val"].is_contiguous():
+        for view in calls(module, aten.view.default):
+            view.target = aten.reshape.default
     for user in list(norm.node.users):
         if user.target is operator.getitem:
             user.replace_all_uses_with(norm.node)
             module.graph.erase_node(user)
+    return replacing(module, norm.node)
 
 
 def _apply_terms(add: Replacement, norm: FoundNorm, result: Node) -> None:
@@ -123,8 +129,5 @@ def _apply_terms(add: Replacement, norm: FoundNorm, result: Node) -> None:
 
 
 def _tidy(module: GraphModule) -> None:
-    # The replacements are contiguous, and a view may have counted on other strides.
-    for view in calls(module, aten.view.default):
-        view.target = aten.reshape.default
     module.graph.eliminate_dead_code()
     module.recompile()

@@ -16,6 +16,7 @@ from armsdk.target import Family, Npu
 from benchmarks.npu_trials import Mismatch
 
 _KERNELS = "CONV2D DEPTHWISE_CONV2D AVG_POOL2D MAX_POOL2D"
+_PIECEWISE = "CONCAT PAD TILE AVG_POOL2D MAX_POOL2D"
 _MOVES = "TRANSPOSE REVERSE"
 
 
@@ -113,7 +114,7 @@ def _table_past_buffer(mismatch: Mismatch) -> bool:
 
 def _slice_before_rescale(mismatch: Mismatch) -> bool:
     runs = _runs(mismatch, "SLICE", "RESCALE")
-    return _is_u55(mismatch) and any(rescale.output.dtype is DType.INT32 for _, rescale in runs)
+    return _is_u55(mismatch) and any(_is_wide(rescale) for _, rescale in runs)
 
 
 def _slice_before_padding(mismatch: Mismatch) -> bool:
@@ -127,6 +128,40 @@ def _rescale_before_batch_pad(mismatch: Mismatch) -> bool:
     return _is_u55(mismatch) and any(
         rescale.inputs[0].dtype is DType.INT32 and pad.output.shape[0] > rescale.output.shape[0]
         for rescale, pad in _runs(mismatch, "RESCALE", "PAD")
+    )
+
+
+def _rescales_of_pieces(mismatch: Mismatch) -> Iterator[tuple[Operator, Operator]]:
+    """Each operator whose result Vela writes in several pieces, and the rescale after it."""
+    for steps in (_PIECEWISE, "RESCALE"), (_PIECEWISE, "RESHAPE", "RESCALE"):
+        for writer, *_, rescale in _runs(mismatch, *steps):
+            if "POOL" not in writer.kind or max(writer.attributes["stride"]) > 3:
+                yield writer, rescale
+
+
+def _is_wide(rescale: Operator) -> bool:
+    """The U55 does these as a multiplication."""
+    return DType.INT32 in (rescale.inputs[0].dtype, rescale.output.dtype)
+
+
+def _rescale_loses_offset(mismatch: Mismatch) -> bool:
+    rescales = [rescale for _, rescale in _rescales_of_pieces(mismatch)]
+    return _is_u55(mismatch) and any(map(_is_wide, rescales))
+
+
+def _channel_scales_restart(mismatch: Mismatch) -> bool:
+    return not _is_u55(mismatch) and any(
+        rescale.attributes["per_channel"] and rescale.output.shape[-1] != writer.inputs[0].shape[-1]
+        for writer, rescale in _rescales_of_pieces(mismatch)
+    )
+
+
+def _clamped_max_pool(mismatch: Mismatch) -> bool:
+    if _is_u55(mismatch) or mismatch.error or mismatch.expected[0].dtype != np.int32:
+        return False
+    clamped = mismatch.expected[0].clip(DType.INT16.minimum, DType.INT16.maximum)
+    return any(_runs(mismatch, "MAX_POOL2D", "RESCALE")) and np.array_equal(
+        mismatch.output, clamped
     )
 
 
@@ -156,6 +191,7 @@ KNOWN: dict[str, Callable[[Mismatch], bool]] = {
     "saturation": _saturation,
     "floor-shift": _floor_shift,
     "double-rounded-product": _double_rounded_product,
+    "clamped-max-pool": _clamped_max_pool,
     "sliced-accumulators": _sliced_accumulators,
     "table-past-buffer": _table_past_buffer,
     "output-between-transposes": _output_between_transposes,
@@ -166,4 +202,6 @@ KNOWN: dict[str, Callable[[Mismatch], bool]] = {
     "slice-before-rescale": _slice_before_rescale,
     "slice-before-padding": _slice_before_padding,
     "rescale-before-batch-pad": _rescale_before_batch_pad,
+    "rescale-loses-offset": _rescale_loses_offset,
+    "channel-scales-restart": _channel_scales_restart,
 }

@@ -16,6 +16,7 @@ FAMILIES: dict[str, Callable[[RandomBuilder], Value | Graph]] = {
     **kernels.FAMILIES,
     **elementwise.FAMILIES,
     **movement.FAMILIES,
+    "rescale_after": networks.rescale_after,
     "network": networks.network,
 }
 # Families that need a unit which only the Ethos-U85 has.

@@ -1,8 +1,9 @@
-"""Small networks of mixed operators, with branches and several outputs, for Vela to fuse."""
+"""Families that mix operators, for Vela to fuse."""
 
 from armsdk.lower.compile.tosa import Graph, Value
 from benchmarks.random_graphs.builder import INT8, INT16, INT32, RandomBuilder
-from benchmarks.random_graphs.movement import move
+from benchmarks.random_graphs.kernels import pool
+from benchmarks.random_graphs.movement import layout, move
 
 _MOST_ELEMENTS = 20_000
 
@@ -45,7 +46,16 @@ def _requantize(b: RandomBuilder, x: Value) -> Value:
     return b.scale(x, x.dtype, 1)
 
 
+def rescale_after(b: RandomBuilder) -> Value:
+    """A rescale of any form, which Vela fuses into the pooling or the movement before it."""
+    x = b.pick(pool, layout)(b)
+    target = b.pick(INT8, INT16, INT32)
+    gain = 2.0 ** (min(target.bits, 20) - x.dtype.bits - 1)
+    return b.scale(x, target, gain, per_channel=b.one_in(2))
+
+
 def network(b: RandomBuilder) -> Graph:
+    """A small network with branches and several outputs."""
     x = b.input(b.pick(INT8, INT8, INT16), [1, *b.pair(2, 12), b.integer(1, 30)])
     outputs = []
     for _ in range(b.integer(3, 7)):

@@ -159,6 +159,34 @@ def test_u55_writes_a_rescale_to_the_wrong_batch_of_a_pad():
     assert values_of(mismatch.stream, "ofm_base0")[0] == mismatch.stream.outputs[0].offset
 
 
+def test_u55_writes_each_rescaled_piece_of_a_concatenation_to_the_start():
+    b = Builder()
+    joined = b.concat([b.input(INT32, SHAPE), b.input(INT32, SHAPE)], axis=1)
+    y = b.rescale(joined, INT8, 1121957208, 55)
+    mismatch = disagreement("rescale-loses-offset", b, [y], Npu.U55_128)
+    start = mismatch.stream.outputs[0].offset
+    bases = values_of(mismatch.stream, "ofm_base0")
+    assert start in bases
+    assert start + y.count // 2 not in bases
+
+
+def test_each_piece_of_a_concatenation_takes_the_first_channels_scales():
+    b = Builder()
+    joined = b.concat([b.input(INT8, SHAPE), b.input(INT8, SHAPE)], axis=3)
+    y = b.rescale(joined, INT8, [1 << 30] * 40, [30] * 20 + [31] * 20)
+    mismatch = disagreement("channel-scales-restart", b, [y], Npu.U85_256)
+    assert np.array_equal(mismatch.output, np.concatenate(mismatch.inputs, axis=3))
+
+
+def test_u85_keeps_a_max_pools_clamp_after_a_rescale_to_int32():
+    b = Builder()
+    pooled = b.add("MAX_POOL2D", [b.input(INT16, SHAPE)], kernel=(3, 3), stride=(1, 1), pad=[1] * 4)
+    mismatch = disagreement(
+        "clamped-max-pool", b, [b.rescale(pooled, INT32, shift=27)], Npu.U85_256
+    )
+    assert is_exact(patched(mismatch.stream, activation=lambda word: word | 1 << 12), mismatch)
+
+
 def test_u55_scratch_is_too_short_for_an_int64_argmax():
     mismatch = run_trial("tflite_argmax", 27)[0]
     assert explain(mismatch) == "short-scratch"

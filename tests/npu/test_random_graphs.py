@@ -23,6 +23,12 @@ EXCEPTIONS = {
     "shift": {0: "saturation", 2: "saturation", 4: "floor-shift", 5: "saturation"},
     "cast": {0: "saturation"},
     "table_move_table": {10: "second-table"},
+    "rescale_after": {
+        5: REFUSED,
+        7: "channel-scales-restart",
+        8: "channel-scales-restart",
+        9: "channel-scales-restart",
+    },
     "network": {2: "slice-before-rescale", 9: "output-between-transposes"},
 }
 

@@ -1,6 +1,7 @@
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from armsdk.npu.mac import Weights
 from armsdk.npu.weights.cache import WeightCache
 from armsdk.npu.weights.decoder import decode_fast, decode_standard
 from armsdk.target import MemoryMode, Npu
-from benchmarks.npu_trials import settings_for
+from benchmarks.npu_trials import run_trial, settings_for
 from benchmarks.random_graphs import random_graph
 from tests.npu.helpers import patched
 
@@ -57,6 +58,11 @@ def test_threads_get_their_own_weights_while_one_meets_damage():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(decode, range(40)))
+
+
+def test_jobs_run_side_by_side_in_threads():
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(partial(run_trial, "dense"), range(20, 26))) == [[]] * 6
 
 
 def test_a_forked_process_leaves_its_parents_decoder_alone():

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 
 from armsdk.npu.mac import Weights
 
@@ -19,7 +19,7 @@ class WeightCache:
         self.size = 0
 
     def get(
-        self, order: Hashable, streams: tuple[bytes, ...], unpack: Callable[[], Weights]
+        self, order: object, streams: tuple[bytes, ...], unpack: Callable[[], Weights]
     ) -> Weights:
         key = order, streams
         with self._lock:

@@ -2,13 +2,16 @@
 
 import contextlib
 import os
+import re
 import socket
 import time
 
 from armsdk.errors import DeviceError, InputError
 from armsdk.sim.gdb_remote import INTERRUPT, PacketChannel
+from armsdk.sim.thumb import PC, Registers
 
 CONTINUE = b"c"
+_HALT = re.compile(rb"T02thread:([^;]+)")
 _STEPS = (b"s", b"S", b"vCont;s", b"vCont;S")
 _RESUMES = (b"c", b"C", b"vCont;", *_STEPS)
 
@@ -39,7 +42,8 @@ class Debugger:
     def poll(self) -> None:
         """While the CPU runs, a debugger can only interrupt it or go away."""
         try:
-            wants_halt = INTERRUPT in self._client.fill()
+            self._client.fill()
+            wants_halt = self._client.take_interrupt()
         except OSError:
             self.attached = False
             wants_halt = True  # Its breakpoints can only be removed from a halted CPU.
@@ -53,6 +57,23 @@ class Debugger:
             return self.hold(b"T02")
         return self.hold(b"T05") if self._resume.startswith(_STEPS) else self._resume
 
+    def after_stop(self, stop_reply: bytes) -> bytes:
+        """The same for any other stop."""
+        if halt := _HALT.match(stop_reply):
+            self._clear_lost_trap(halt[1])
+        return self.hold(stop_reply)
+
+    def _clear_lost_trap(self, thread: bytes) -> None:
+        """A halt can overtake a trap. QEMU then keeps the unreported hit, and aborts on the next.
+
+        Only a debug stop clears it, so make one on the spot. A sleeping CPU has no hit.
+        """
+        state = bytes.fromhex(self._stub.ask(b"qThreadExtraInfo," + thread).decode())
+        if b"halted" not in state:
+            place = b"0,%x,2" % Registers.fetch(self._stub)[PC]
+            for packet in b"Z" + place, CONTINUE, b"z" + place:
+                self._stub.ask(packet)
+
     def hold(self, stop_reply: bytes | None) -> bytes:
         """Serve the debugger while the CPU is halted, and return the packet that resumes it."""
         self._interrupted = False
@@ -62,10 +83,13 @@ class Debugger:
             start = time.monotonic()
             packet = self._next_packet()
             self.halted_seconds += time.monotonic() - start
-            if packet.startswith(_RESUMES):
+            if not packet.startswith(_RESUMES):
+                self._answer(packet, stop_reply or b"T05")
+            elif self._client.take_interrupt():  # It came hard on the packet's heels.
+                self._tell(b"T02")
+            else:
                 self._resume = packet
                 return packet
-            self._answer(packet, stop_reply or b"T05")
         while self._breakpoints:
             self._stub.ask(b"z" + self._breakpoints.pop())
         self._resume = CONTINUE

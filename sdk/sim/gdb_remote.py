@@ -20,13 +20,18 @@ class PacketChannel:
         """Whether a whole packet has been read already, which select() cannot tell."""
         return 0 <= self._buffer.find(b"#") <= len(self._buffer) - 3
 
-    def fill(self) -> bytes:
-        """Wait for more bytes, and return them as well as keeping them."""
+    def take_interrupt(self) -> bool:
+        """Whether a request to halt has been read. Ask only when no packet is due."""
+        found = INTERRUPT in self._buffer
+        self._buffer = self._buffer.replace(INTERRUPT, b"")
+        return found
+
+    def fill(self) -> None:
+        """Wait for more bytes."""
         data = self.socket.recv(1 << 16)
         if not data:
             raise ConnectionResetError
         self._buffer += data
-        return data
 
     def receive(self) -> bytes:
         while not self.has_packet:

@@ -130,7 +130,7 @@ class Simulator:
             self._run_trapped_instruction()
             stub.send(self._debugger.after_trap() if self._debugger else CONTINUE)
         elif self._debugger and reply.startswith(b"T"):
-            stub.send(self._debugger.hold(reply))
+            stub.send(self._debugger.after_stop(reply))
         else:
             raise ConnectionResetError  # QEMU is saying goodbye.
 

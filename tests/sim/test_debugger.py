@@ -1,10 +1,13 @@
 """A real GDB on the simulator, while the NPU's registers still answer."""
 
+import contextlib
+import random
 import re
 import signal
 import socket
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,9 +15,11 @@ import pytest
 from armsdk.errors import DeviceError, InputError
 from armsdk.sim import run_elf
 from armsdk.sim.debugger import Debugger
+from armsdk.sim.gdb_remote import INTERRUPT, PacketChannel
 from armsdk.sim.process import tethered
 from tests.sim.helpers import (
     BOARD,
+    IDLE,
     compile_program,
     free_port,
     let_each_call_take_an_hour,
@@ -99,3 +104,46 @@ def test_a_port_that_cannot_be_used_is_explained(tmp_path):
         pytest.raises(DeviceError, match=r"Cannot listen for a debugger.*in use"),
     ):
         run_program(elf, debug_port=server.getsockname()[1])
+
+
+def connect_to(port):
+    for _ in range(1200):
+        with contextlib.suppress(ConnectionRefusedError):
+            return socket.create_connection(("127.0.0.1", port), 60)
+        time.sleep(0.05)
+    raise TimeoutError
+
+
+def test_interrupts_that_race_with_traps_lose_no_access(tmp_path):
+    source = f"""int main(void) {{
+        while (REG(0x31000000) == 0) {{ if ({CONFIG} != 0x1807) return 1; }}
+        return 5;
+    }}"""
+    elf, port, rng = compile_program(tmp_path, source), free_port(), random.Random(0)
+    with ThreadPoolExecutor(1) as pool:
+        ending = pool.submit(run_program, elf, debug_port=port)
+        with connect_to(port) as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            client = PacketChannel(connection)
+            for _ in range(200):
+                client.send(b"c")
+                time.sleep(rng.choice([0, rng.random() / 500]))
+                connection.sendall(INTERRUPT)
+                assert client.receive().startswith(b"T02")
+            assert client.ask(b"M31000000,1:01") == b"OK"
+        assert ending.result()[0] == 5
+
+
+def test_interrupts_a_sleeping_cpu(tmp_path):
+    elf, port = compile_program(tmp_path, IDLE), free_port()
+    with ThreadPoolExecutor(1) as pool:
+        ending = pool.submit(run_program, elf, debug_port=port)
+        with connect_to(port) as connection:
+            client = PacketChannel(connection)
+            for pause in 0.2, 0:
+                client.send(b"c")
+                time.sleep(pause)
+                connection.sendall(INTERRUPT)
+                assert client.receive().startswith(b"T02")
+            client.ask(b"k")
+        assert "ended the simulation" in str(ending.exception())

@@ -32,6 +32,7 @@ def _hold_board(url: str, wait: float) -> Iterator[None]:
     path = platformdirs.user_cache_path("armsdk") / "locks" / f"{name}.lock"
     lock = filelock.FileLock(path, thread_local=False)
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire(wait)
     except filelock.Timeout:
         raise DeviceError(

@@ -1,18 +1,19 @@
 """What the user is told, and given, when a fault cannot be repaired."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from armsdk.errors import ArmsdkError, InputError, MiscompileError
 from armsdk.lower.compile.repair import Outcome
-from armsdk.lower.compile.tosa import DType, write_graph
+from armsdk.lower.compile.tosa import DType
 from armsdk.lower.compile.vela import VelaSettings
 from armsdk.lower.compile.verify import Fault, Symptom
 
 # The default of --max-steps. A stream that is this close is shipped, but not as verified.
 _TOLERATED_STEPS = 1
+
+_ADVICE = "Write that layer another way, or try another --precision or NPU."
 
 
 def is_shippable(outcome: Outcome) -> bool:
@@ -42,9 +43,6 @@ def failure(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) 
     )
 
 
-_ADVICE = "Write that layer another way, or try another --precision or NPU."
-
-
 def _place(outcome: Outcome) -> str:
     return outcome.site.culprit.label if outcome.site else "the delegate as a whole"
 
@@ -64,10 +62,11 @@ def _save_reproducer(outcome: Outcome, fault: Fault, settings: VelaSettings, ste
     case = next(iter(site.cases), None) if site else fault.case
     graph_file = stem.with_suffix(".tosa")
     stem.parent.mkdir(parents=True, exist_ok=True)
-    graph_file.write_bytes(write_graph(replace(variant.source, inputs=variant.graph.inputs)))
+    graph_file.write_bytes(variant.tosa)
     saved = str(graph_file)
     if case:
-        arrays = {f"input_{index}": array for index, array in enumerate(case.inputs)}
+        given = dict(zip(variant.graph.inputs, case.inputs, strict=True))
+        arrays = {f"input_{i}": given[value] for i, value in enumerate(variant.source.inputs)}
         arrays |= {f"output_{index}": array for index, array in enumerate(case.expected)}
         np.savez(stem.with_suffix(".npz"), allow_pickle=False, **arrays)
         saved += f", with its inputs and the right outputs in {stem.name}.npz"

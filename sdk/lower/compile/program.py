@@ -1,4 +1,4 @@
-"""Compiles all delegates of a program: simplify, search, verify, repair."""
+"""Compiles all delegates of a program: search, improve, verify, repair."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

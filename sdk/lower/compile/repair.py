@@ -13,7 +13,7 @@ from armsdk.lower.compile.vela import Feature, VelaSettings
 from armsdk.lower.compile.verify import Fault, Symptom, examine
 from armsdk.target import Family, Npu
 
-MOST_REPAIRS = 64  # Most rewrites mend every fault of their kind at once, so few are needed.
+_MOST_REPAIRS = 64  # Most rewrites mend every fault of their kind at once, so few are needed.
 _MOST_NEIGHBOURS = 8
 
 _PIN_ACTION = "kept Vela from fusing it with its neighbours"
@@ -47,7 +47,7 @@ def repair(variant: Variant, settings: VelaSettings, cases: Sequence[Case]) -> O
         # To bisect a hang would take many times the time limit.
         site = None if fault.symptom is Symptom.HUNG else locate(variant, settings, fault)
         mended = None
-        if site and len(variant.repairs) < MOST_REPAIRS:
+        if site and len(variant.repairs) < _MOST_REPAIRS:
             mended = _cure(variant, site, fault, settings)
         if mended is None:
             return Outcome(variant, fault, site)

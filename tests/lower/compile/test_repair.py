@@ -165,6 +165,11 @@ def test_a_batched_slice_that_is_padded():
     assert_repaired(n.finish(n.conv(value, 4)), U55, "copied slices")
 
 
+def test_reversed_channels():
+    n = Network()
+    assert_repaired(n.finish(n.add("REVERSE", [n.input(I16, MAP)], axis=3)), U55, "as a width")
+
+
 def test_an_output_between_two_transposes():
     n = Network()
     first = n.transpose(n.input(I8, (5, 7, 4)), (1, 0, 2))
@@ -230,3 +235,10 @@ def test_a_graph_that_is_not_the_original_is_never_accepted():
     outcome = repair(Variant(other), U85, cases_for(graph))
     assert outcome.fault is not None
     assert outcome.site is None
+
+
+def test_a_concatenation_that_is_rescaled():
+    n = Network()
+    joined = n.concat([n.input(I8, MAP), n.input(I8, MAP)], 3)
+    graph = n.finish(n.rescale(joined, I8, [1 << 30] * 40, [30, 31, 32] * 13 + [33]))
+    assert_repaired(graph, U85, "kept Vela from fusing")

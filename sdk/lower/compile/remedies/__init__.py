@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from armsdk.lower.compile.remedies import arithmetic, convolution, fusion
+from armsdk.lower.compile.remedies import arithmetic, convolution, fusion, movement
 from armsdk.lower.compile.tosa import Builder, Graph, Operator, Rule, Value, rewrite
 from armsdk.lower.compile.vela import Feature
 
@@ -24,7 +24,7 @@ class Rewrite:
 
 FLOOR_SHIFTS = Rewrite(arithmetic.subtract_before_shift, "rewrote floor shifts as rounding shifts")
 
-COPY = Rewrite(fusion.copy_result, "put a copy between it and its neighbours", is_local=True)
+COPY = Rewrite(movement.copy_result, "put a copy between it and its neighbours", is_local=True)
 
 REWRITES = (
     Rewrite(
@@ -35,7 +35,8 @@ REWRITES = (
         fusion.separate_operand_scales,
         "rescaled the operands of adds and subtracts with unequal scales",
     ),
-    Rewrite(fusion.copy_slices, "copied slices out before rescaling or padding them"),
+    Rewrite(movement.copy_slices, "copied slices out before rescaling or padding them"),
+    Rewrite(movement.reverse_as_width, "reversed the last axis as a width"),
     Rewrite(
         convolution.repeat_shared_accumulator,
         "gave each reader of a 48-bit accumulator its own convolution",

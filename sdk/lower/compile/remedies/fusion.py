@@ -94,28 +94,3 @@ def _widen(builder: Builder, rescale: Operator, scale: int) -> Value:
     value, zero_point = rescale.inputs[0], rescale.inputs[3].integers[0]
     shift = 31 - scale.bit_length()
     return builder.rescale(value, DType.INT32, scale << shift, shift, zero_point)
-
-
-def copy_slices(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
-    """Vela leaves a slice to its reader, and some readers lose it or read past it as padding."""
-    if operator.kind != "SLICE":
-        return None
-    is_batched = operator.output.shape[0] > 1
-    for reader in graph.consumers.get(operator.output, []):
-        widens = reader.kind == "RESCALE" and reader.output.dtype is DType.INT32
-        if widens or (is_batched and any(reader.attributes.get("pad", ()))):
-            return copy_result(graph, operator, builder)
-    return None
-
-
-def copy_result(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
-    """Follow an operator with one that changes nothing, and that Vela does not see through."""
-    dtype = operator.output.dtype
-    if len(operator.outputs) > 1 or dtype not in (DType.BOOL, DType.INT8, DType.INT16, DType.INT32):
-        return None
-    value = builder.copy(operator, operator.inputs[0])
-    if dtype is DType.BOOL:
-        return builder.binary("LOGICAL_AND", value, 1)
-    if dtype is DType.INT32:
-        return builder.binary("MAXIMUM", value, dtype.minimum)
-    return builder.add("CLAMP", [value], min_val=dtype.minimum, max_val=dtype.maximum)

@@ -19,7 +19,11 @@ from executorch.exir.graph_module import get_cond_while_submodules
 from torch.export import ExportedProgram
 
 from armsdk.lower.origin import module_path
-from armsdk.lower.passes.permute_propagation import PropagateViewCopyPermuteUpPass
+from armsdk.lower.passes.permute_propagation import (
+    PropagateViewCopyPermuteDownPass,
+    PropagateViewCopyPermuteUpPass,
+)
+from armsdk.lower.passes.shared_accumulator import RewriteConvPass
 
 
 class _LocatingSerializer(tosa_serializer.TosaSerializer):  # type: ignore[misc]
@@ -32,11 +36,15 @@ class _LocatingSerializer(tosa_serializer.TosaSerializer):  # type: ignore[misc]
 
 
 class _PassManager(ArmPassManager):  # type: ignore[misc]
-    def add_pass(self, pipeline_pass: Any) -> None:
-        if type(pipeline_pass) is PropagateViewCopyPermuteUpPass.__base__:
-            program = pipeline_pass.exported_program
-            pipeline_pass = PropagateViewCopyPermuteUpPass(self.compile_spec, program)
-        super().add_pass(pipeline_pass)
+    """Arm's pipeline with our subclasses, which keep the names that it checks its order by."""
+
+    def add_pass(self, stock: Any) -> None:
+        for propagation in (PropagateViewCopyPermuteDownPass, PropagateViewCopyPermuteUpPass):
+            if type(stock) is propagation.__base__:
+                stock = propagation(self.compile_spec, stock.exported_program)
+        if type(stock) is RewriteConvPass.__base__:
+            stock = RewriteConvPass(stock.exported_program)
+        super().add_pass(stock)
 
 
 class LocatedTosaBackend(BackendDetails):  # type: ignore[misc]

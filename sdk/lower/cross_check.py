@@ -24,7 +24,7 @@ from armsdk.reference.program import Reference
 # Far off means more than this part of the output's peak, plus this much quantization noise.
 _PEAK_FRACTION = 0.03
 _NOISE_MULTIPLE = 4
-# A rounding tie can flip a step function for all equal inputs at once, so distinct values count.
+# A rounding tie can flip a step function for all equal inputs at once, so distinct errors count.
 _FEWEST_FAR_VALUES = 8
 _LEAST_FAR_FRACTION = 0.2
 
@@ -75,5 +75,6 @@ def far_fraction(actual: Array, exact: Array, rounded: Array) -> float:
     noise = np.sqrt(np.mean(np.square(rounded - exact)))
     limit = _PEAK_FRACTION * np.abs(exact).max() + _NOISE_MULTIPLE * noise
     far = np.minimum(np.abs(actual - rounded), np.abs(actual - exact)) > limit
-    proven = far.mean() >= _LEAST_FAR_FRACTION and len(np.unique(exact[far])) >= _FEWEST_FAR_VALUES
+    errors = np.unique((actual - rounded)[far])
+    proven = far.mean() >= _LEAST_FAR_FRACTION and len(errors) >= _FEWEST_FAR_VALUES
     return float(far.mean()) if proven else 0

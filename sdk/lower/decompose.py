@@ -29,6 +29,7 @@ from torch.export.graph_signature import (
 from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.nn import Parameter
 
 from armsdk.lower.retrace import infer
 
@@ -50,7 +51,7 @@ class Decomposition:
     """The parts of an ExportedProgram. The nodes in `whole` are copied as they are."""
 
     def __init__(self, source: GraphModule, whole: Collection[Node]) -> None:
-        self.buffers: dict[str, Tensor] = {}
+        self.state_dict: dict[str, Tensor] = {}
         self._graph = Graph()
         self._mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
         self._lifted: dict[tuple[GraphModule, str], Node] = {}
@@ -66,12 +67,7 @@ class Decomposition:
 
     def signature(self, graph: Graph) -> ExportGraphSignature:
         """For `graph`, which passes may have made out of this one."""
-        inputs = [
-            InputSpec(InputKind.BUFFER, TensorArgument(node.name), node.name, persistent=True)
-            if node.name in self.buffers
-            else InputSpec(InputKind.USER_INPUT, TensorArgument(node.name), None)
-            for node in graph.find_nodes(op="placeholder")
-        ]
+        inputs = [self._input_spec(node.name) for node in graph.find_nodes(op="placeholder")]
         results = [TensorArgument(node.name) for node in graph.output_node().args[0]]
         outputs = [
             OutputSpec(OutputKind.BUFFER_MUTATION, result, buffer.name)
@@ -79,6 +75,13 @@ class Decomposition:
         ]
         outputs += [OutputSpec(OutputKind.USER_OUTPUT, x, None) for x in results[len(outputs) :]]
         return ExportGraphSignature(inputs, outputs)
+
+    def _input_spec(self, name: str) -> InputSpec:
+        if name not in self.state_dict:
+            return InputSpec(InputKind.USER_INPUT, TensorArgument(name), None)
+        if isinstance(self.state_dict[name], Parameter):
+            return InputSpec(InputKind.PARAMETER, TensorArgument(name), name)
+        return InputSpec(InputKind.BUFFER, TensorArgument(name), name, persistent=True)
 
     def _copy(
         self,
@@ -90,7 +93,7 @@ class Decomposition:
         """Add the nodes of `module`, and give what it returns."""
         for node in module.graph.nodes:
             if node.op == "get_attr" and node.users:
-                values[node] = self._buffer(module, node.target)
+                values[node] = self._lift(module, node.target)
             if node.op != "call_function" or node.target in _CHECKS:
                 continue
             args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
@@ -136,13 +139,16 @@ class Decomposition:
             node.meta["val"] = infer(self._mode, target, *fakes)
         return node
 
-    def _buffer(self, module: GraphModule, name: str) -> Node:
+    def _lift(self, module: GraphModule, name: str) -> Node:
         if (module, name) not in self._lifted:
-            tensor = operator.attrgetter(name)(module).detach().contiguous()
+            stored = operator.attrgetter(name)(module)
+            tensor, prefix = stored.detach().contiguous(), "b"
+            if isinstance(stored, Parameter):  # Some of Arm's passes look weights up by their kind.
+                tensor, prefix = Parameter(tensor, requires_grad=False), "p"
             with self._graph.inserting_before(self._first_input):
-                node = self._placeholder(f"b_{name}", tensor)
+                node = self._placeholder(f"{prefix}_{name}", tensor)
             self._lifted[module, name] = node
-            self.buffers[node.name] = tensor
+            self.state_dict[node.name] = tensor
         return self._lifted[module, name]
 
     def _placeholder(self, name: str, like: Tensor) -> Node:

@@ -20,6 +20,7 @@ from armsdk.lower.capture import blank_inputs, export
 from armsdk.lower.decompose import SOURCE_NODE, Decomposition
 from armsdk.lower.origin import settle_origins
 from armsdk.lower.partition import Partitioner
+from armsdk.lower.retrace import fast_retracing
 
 UNCHECKED = EdgeCompileConfig(_check_ir_validity=False)
 
@@ -45,7 +46,8 @@ def delegate(module: GraphModule, partitioner: Partitioner) -> ExportedProgram:
     operators, wanted = partitioner.ops_to_not_decompose(None)
     whole = {node for node in module.graph.nodes if node.target in operators and wanted(node)}
     while True:
-        lowered: ExportedProgram = to_backend(_to_edge(module, whole), partitioner)
+        with fast_retracing():
+            lowered: ExportedProgram = to_backend(_to_edge(module, whole), partitioner)
         on_cpu = {node.meta.get(SOURCE_NODE) for node in partitioner.left_on_cpu}
         # Arm asks for some operators whole and then refuses them. The CPU needs their parts.
         refused = {node for node in whole if node.name in on_cpu}
@@ -70,7 +72,7 @@ def _to_edge(source: GraphModule, whole: Collection[Node]) -> ExportedProgram:
         root=module,
         graph=module.graph,
         graph_signature=signature,
-        state_dict=parts.buffers,
+        state_dict=parts.state_dict,
         range_constraints={},
         module_call_graph=[ModuleCallEntry("", call)],
         verifiers=[EXIREdgeDialectVerifier(UNCHECKED, class_only=True)],

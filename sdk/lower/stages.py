@@ -15,6 +15,7 @@ from armsdk.lower.partition import Partitioner
 from armsdk.lower.passes.functionalize import functionalize
 from armsdk.lower.passes.nhwc_interface import use_nhwc_interface
 from armsdk.lower.passes.quantized_interface import use_quantized_interface
+from armsdk.lower.passes.rectifiers import keep_rectifiers
 from armsdk.lower.quantize import Quantized, quantize
 from armsdk.lower.retrace import fast_retracing
 from armsdk.lower.rewrites import rewrite_for_npu
@@ -65,7 +66,8 @@ def quantize_model(
 def delegate_model(module: GraphModule, spec: ArmCompileSpec, options: LowerOptions) -> Delegated:
     """Give the module, which is used up, its interface and turn all that can be into TOSA."""
     partitioner = Partitioner(spec)
-    with explained("The model cannot be lowered to TOSA"), fast_retracing():
+    with explained("The model cannot be lowered to TOSA"):
+        keep_rectifiers(module)
         permuted = use_nhwc_interface(module) if options.layout == "nhwc" else []
         program = delegate(module, partitioner)
     methods: dict[str, object] = {f"{port}_layout": "nhwc" for port in permuted}

@@ -1,7 +1,13 @@
-"""The device failure that tests may skip on."""
+"""The failures that tests may skip on."""
 
 from armsdk.errors import DeviceError
 
 
 class UnavailableError(DeviceError):
-    """The port, probe, drive or GDB server is not there, or no option names it."""
+    """The port, probe, drive or GDB server is not there."""
+
+
+class UnnamedBoardError(UnavailableError):
+    """No option says where the board is, which is the request's fault."""
+
+    exit_status = 2

@@ -90,6 +90,7 @@ class Qemu:
         self.qmp("qom-set", path=f"{_CORE}/cpu", property="init-svtor", value=vectors)
         self._sockets["qmp"].sendall(b'{"execute": "system_reset"}')
         self._next_qmp(b'"RESET"')
+        # The reset's own reply comes before or after that event. This skips it either way.
         self._sockets["qmp"].sendall(b'{"execute": "query-status", "id": "booted"}')
         self._next_qmp(b'"booted"')
 

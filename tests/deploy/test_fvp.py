@@ -55,8 +55,8 @@ def test_the_boards_own_image_is_refused_for_the_320_fvp(adder_for, tmp_path):
     ("script", "timeout", "cause"),
     [
         ("exit 0", 60, "did not open its UART. It ended with status 0. It printed nothing"),
-        ("echo 'TEST: PASS'", 60, "It ended with status 0. It last printed: TEST: PASS"),
-        ("echo 'no licence' >&2; exit 2", 60, "status 2. It last printed: no licence"),
+        ("echo 'TEST: PASS'", 60, 'It ended with status 0. It last printed "TEST: PASS"'),
+        ("echo 'no licence' >&2; exit 2", 60, 'status 2. It last printed "no licence"'),
         ("echo PASS; sleep 600", 0.3, "did not open its UART within 0.3 s"),
     ],
 )

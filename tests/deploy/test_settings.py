@@ -42,8 +42,9 @@ def test_every_option_belongs_to_some_runner():
 
 
 def test_a_board_that_no_option_names_can_be_skipped_on():
-    with pytest.raises(UnavailableError, match="mps runner needs --drive and --console"):
+    with pytest.raises(UnavailableError, match="mps runner needs --drive and --console") as failure:
         check_settings(RunnerSettings(runner="mps", port="p"), BOARD)
+    assert failure.value.exit_status == 2
 
 
 def test_a_board_without_an_fvp():

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from armsdk.boards import Board, Runner
-from armsdk.deploy.errors import UnavailableError
+from armsdk.deploy.errors import UnnamedBoardError
 from armsdk.deploy.runners import attach, fvp, gdb, mps, pyocd, sim
 from armsdk.deploy.settings import RunnerSettings
 from armsdk.deploy.target import Job, Target
@@ -63,7 +63,7 @@ def check_settings(settings: RunnerSettings, board: Board) -> None:
     missing = [name for name in RUNNERS[settings.runner].required if not getattr(settings, name)]
     if missing:
         flags = " and ".join(map(_flag, missing))
-        raise UnavailableError(f"The {settings.runner} runner needs {flags} to find the board.")
+        raise UnnamedBoardError(f"The {settings.runner} runner needs {flags} to find the board.")
 
 
 def _check_numbers(settings: RunnerSettings) -> None:

@@ -32,14 +32,16 @@ class Helper:
     def wait_for(self, pattern: str, event: str, timeout: float) -> re.Match[str]:
         """Wait until the program prints something, which shows that it did `event`."""
         deadline = time.monotonic() + timeout
-        while not (found := re.search(pattern, self.output())):
-            if ending := self.ending(wait=0.02):
+        while True:
+            ending = self.ending(wait=0.02)  # First, so that no last words are missed.
+            if found := re.search(pattern, self.output()):
+                return found
+            if ending:
                 raise DeviceError(f"{self._name} did not {event}. {ending}")
             if time.monotonic() > deadline:
                 raise DeviceError(
                     f"{self._name} did not {event} within {timeout:g} s. {self._last_lines()}"
                 )
-        return found
 
     def ending(self, wait: float) -> str | None:
         """Say how the program ended, if it does so within `wait` seconds."""
@@ -51,9 +53,8 @@ class Helper:
 
     def _last_lines(self) -> str:
         lines = [line.strip() for line in self.output().splitlines() if line.strip()]
-        return (
-            f"It last printed: {' | '.join(lines[-3:])[-400:]}" if lines else "It printed nothing."
-        )
+        last = " | ".join(lines[-3:])[-400:]
+        return f'It last printed "{last}".' if lines else "It printed nothing."
 
 
 @contextlib.contextmanager

@@ -6,7 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx import GraphModule, Interpreter, Node
-from torchao.quantization.pt2e import DerivedObserverOrFakeQuantize, ObserverBase
+from torchao.quantization.pt2e import (
+    DerivedObserverOrFakeQuantize,
+    MinMaxObserver,
+    ObserverBase,
+    PerChannelMinMaxObserver,
+)
 
 from armsdk.errors import InputError
 from armsdk.lower.origin import describe
@@ -17,6 +22,7 @@ Samples = Sequence[tuple[Tensor, ...]]
 aten = torch.ops.aten
 
 RECTIFIERS = (aten.relu.default, aten.hardtanh.default)
+_WEIGHT_OBSERVERS = (PerChannelMinMaxObserver, MinMaxObserver)
 _BIAS_LIMIT = 2**30  # The other half of an int32 accumulator is left to the products.
 
 
@@ -84,7 +90,8 @@ def _make_room_for_biases(prepared: GraphModule) -> None:
             continue
         bias = constant_value(prepared, node.all_input_nodes[0])
         activation, weight = observer.obs_or_fqs
-        if bias is not None:
+        has_int8_weights = weight.dtype == torch.int8 and isinstance(weight, _WEIGHT_OBSERVERS)
+        if bias is not None and has_int8_weights:
             input_scale, _ = activation.calculate_qparams()
             needed = bias.abs() / (input_scale * _BIAS_LIMIT) * weight.quant_max
             if needed.shape != weight.max_val.shape:

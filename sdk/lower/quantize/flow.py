@@ -33,9 +33,10 @@ from armsdk.lower.quantize.prequantized import adopt, is_quantized, parameters_a
 from armsdk.lower.quantize.quantizer import Quantizer
 from armsdk.options import LowerOptions
 
-# Up to these sizes a decomposed int8 norm takes fewer cycles than the operator.
-_SMALL_TENSOR_ON_U55 = 512
-_SMALL_GROUP_ON_U85 = 128
+# A decomposed int8 norm takes fewer cycles than the operator where each element has its own
+# affine terms, as in LayerNorm, and on Ethos-U85 also for any tiny tensor.
+_SMALL_GROUP = 1024
+_TINY_TENSOR = 512
 
 _AS_ACCURATE_DB = 0.25
 # A decomposition fitted to a few samples measures well on them, and clips on any other.
@@ -144,9 +145,9 @@ def _is_small(norm: FoundNorm, spec: ArmCompileSpec, options: LowerOptions) -> b
     # At 16 bits fake quantization hides the decomposition's faults, so it cannot be measured.
     if precision_of(norm.node, options) != "int8":
         return False
-    if spec.tosa_spec.is_U55_subset:
-        return math.prod(norm.layout) <= _SMALL_TENSOR_ON_U55
-    return norm.group_size <= _SMALL_GROUP_ON_U85
+    if norm.layout[3] == 1:
+        return norm.group_size <= _SMALL_GROUP
+    return not spec.tosa_spec.is_U55_subset and math.prod(norm.layout) <= _TINY_TENSOR
 
 
 def _choose_small_norms(

@@ -83,9 +83,8 @@ def _quantize_bias(graph: GraphModule, layer: Node) -> None:
         grid: tuple[object, ...] = (float(scales), 0)
     else:
         grid = (add.constant(scales), add.constant(torch.zeros_like(scales).long()), 0)
-    integer = add(
-        weight.target, add.constant(codes.int()), *grid, limits.min, limits.max, torch.int32
-    )
+    grid += (limits.min, limits.max, torch.int32)
+    integer = add(weight.target, add.constant(codes.int()), *grid)
     layer.replace_input_with(bias, integer)
 
 

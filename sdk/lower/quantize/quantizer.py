@@ -44,9 +44,9 @@ class Quantizer(TOSAQuantizer):  # type: ignore[misc]
 
     def transform_for_annotation(self, model: GraphModule) -> GraphModule:
         # The stock passes come first, since they bring out the sigmoids of recurrent layers.
-        model = super().transform_for_annotation(model)
-        decompose_sigmoids(model, filter(self._decomposes, sigmoids(model)))
-        return model
+        graph: GraphModule = super().transform_for_annotation(model)
+        decompose_sigmoids(graph, filter(self._decomposes, sigmoids(graph)))
+        return graph
 
     def annotate(self, model: GraphModule) -> GraphModule:
         super().annotate(model)

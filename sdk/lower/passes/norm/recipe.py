@@ -84,7 +84,7 @@ def _by_element(ops: FixedPoint, codes: Value, batch: int, norm: Norm) -> tuple[
     fraction = _output_fraction(moments, norm)
     inverse = ops.inverse_root(moments.variance, _NEWTON_STEPS[codes.dtype])
     peak = norm.gain.flat[np.abs(norm.gain).argmax()]
-    slope, shift = _slope(ops, moments, inverse, peak * 2.0**fraction)
+    slope, shift = _slope(ops, moments, inverse, np.array(peak * 2.0**fraction))
     at_mean = ops.product(slope, moments.mean, shift + moments.mean_fraction)
 
     result = ops.multiply(ops.widen(moments.codes), ops.reshape(slope, per_group), shift)

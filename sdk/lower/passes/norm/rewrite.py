@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -38,6 +38,7 @@ class FoundNorm:
 
 
 def find_norms(module: GraphModule) -> list[FoundNorm]:
+    """In graph order. They are replaced from the last, since one's terms may be another."""
     found = [
         _read(module, node)
         for node in calls(module, *_GROUP_NORMS, *_LAYER_NORMS, *_INSTANCE_NORMS)
@@ -45,8 +46,8 @@ def find_norms(module: GraphModule) -> list[FoundNorm]:
     return [norm for norm in found if norm and not _statistics_are_used(norm.node)]
 
 
-def use_norm_operator(module: GraphModule, norms: Iterable[FoundNorm]) -> None:
-    for norm in norms:
+def use_norm_operator(module: GraphModule, norms: Sequence[FoundNorm]) -> None:
+    for norm in reversed(norms):
         if norm.group_size > MAX_GROUP_SIZE:
             raise InputError(
                 f"{describe(norm.node)} normalizes groups of {norm.group_size:,} elements, and "
@@ -58,21 +59,21 @@ def use_norm_operator(module: GraphModule, norms: Iterable[FoundNorm]) -> None:
         with _replacing(module, norm) as add:
             result = add(NORMALIZE, norm.node.args[0], list(norm.layout), weight, bias, norm.eps)
             if terms is None:
-                _apply_terms(add, norm, add(aten.reshape.default, result, norm.layout))
+                _apply_terms(add, norm, result)
     _tidy(module)
 
 
-def decompose_norms(module: GraphModule, norms: Iterable[FoundNorm]) -> None:
+def decompose_norms(module: GraphModule, norms: Sequence[FoundNorm]) -> None:
     """Exact in float. Quantized, it rounds every step to the precision of the activations."""
-    for norm in norms:
+    for norm in reversed(norms):
         with _replacing(module, norm) as add:
-            shape = (*norm.layout[:2], norm.group_size)
+            shape = (1, norm.layout[0] * norm.layout[1], norm.group_size)
             rows = add(aten.reshape.default, norm.node.args[0], shape)
             centred = add(aten.sub.Tensor, rows, add(aten.mean.dim, rows, [2], True))
             variance = add(aten.mean.dim, add(aten.mul.Tensor, centred, centred), [2], True)
             inverse = add(aten.rsqrt.default, add(aten.add.Tensor, variance, norm.eps))
             result = add(aten.mul.Tensor, centred, inverse)
-            _apply_terms(add, norm, add(aten.reshape.default, result, norm.layout))
+            _apply_terms(add, norm, result)
     _tidy(module)
 
 
@@ -122,9 +123,16 @@ def _replacing(module: GraphModule, norm: FoundNorm) -> AbstractContextManager[R
 
 
 def _apply_terms(add: Replacement, norm: FoundNorm, result: Node) -> None:
+    batch, groups, channels, positions = norm.layout
+    # The NPU works along the last axis, so one of length 1 would be many times slower.
+    term_shape = (1, groups * channels, 1) if positions > 1 else (1, 1, groups * channels)
+    shape = (
+        (batch, groups * channels, positions) if positions > 1 else (1, batch, groups * channels)
+    )
+    result = add(aten.reshape.default, result, shape)
     for target, term in ((aten.mul.Tensor, norm.weight), (aten.add.Tensor, norm.bias)):
         if term is not None:
-            result = add(target, result, add(aten.reshape.default, term, (1, *norm.layout[1:3], 1)))
+            result = add(target, result, add(aten.reshape.default, term, term_shape))
     add(aten.reshape.default, result, list(norm.node.all_input_nodes[0].meta["val"].shape))
 
 

@@ -18,6 +18,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
+import psutil
 import torch
 
 import armsdk
@@ -53,11 +54,8 @@ class Result:
 
 def cpu_seconds() -> float:
     """Of this process and its children, those that still run too."""
-    listings = Path("/proc/self/task").glob("*/children")
-    running = [pid for listing in listings for pid in listing.read_text().split()]
-    fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in running)
-    ticks = sum(int(field[11]) + int(field[12]) for field in fields)
-    return sum(os.times()[:4]) + ticks / os.sysconf("SC_CLK_TCK")
+    running = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+    return float(sum(os.times()[:4]) + running)
 
 
 def measure(name: str, board: str) -> Result:

@@ -80,9 +80,8 @@ firmware = _group(
     click.option("--runner", type=_choice(*get_args(Runner)), help="[the board's first]"),
 )
 inputs = click.option("--inputs", type=FILE, help="Samples to run.  [the model's example]")
-simulator = _group(
-    click.option("--timeout", type=float, metavar="SECONDS", help="For start-up and each request."),
-    click.option("--debug-port", type=int, help="sim: wait for a debugger on this local port."),
+debug_port = click.option(
+    "--debug-port", type=click.IntRange(1, 65535), help="sim: wait for a debugger on this port."
 )
 running = _group(
     inputs,
@@ -90,7 +89,8 @@ running = _group(
     click.option("--labels", type=FILE, help="Class indices, to report top-1 accuracy."),
     click.option("--max-steps", type=int, help="Allowed distance in quantization steps.  [1]"),
     click.option("--port", metavar="URL", help="The board's UART: a device or any pyserial URL."),
-    simulator,
+    click.option("--timeout", type=float, metavar="SECONDS", help="For start-up and each request."),
+    debug_port,
     click.option("--board-wait", type=float, metavar="SECONDS", help="Wait for a board in use."),
     click.option("--fvp", metavar="PROGRAM", help="fvp: the executable.  [by name on PATH]"),
     _switch("--fvp-fast", "fvp: fast mode, without cycle counts."),

@@ -14,8 +14,6 @@ from armsdk.sim import run_elf
 from armsdk.workflow.raw_stream import simulate_file
 from armsdk.workflow.request import choose_board
 
-_DEFAULT_RUN_SECONDS = 60.0
-
 
 @click.command()
 @click.argument("file", type=flags.FILE)
@@ -41,13 +39,14 @@ def simulate(file: Path, inputs: Path | None, outputs_file: Path | None, verbose
 @click.command()
 @click.argument("elf", type=flags.FILE)
 @flags.board
-@flags.simulator
+@click.option("--timeout", default=60.0, metavar="SECONDS", help="For the whole run.  [60]")
+@flags.debug_port
 @flags.verbose
 def run(
     elf: Path,
     board: str | None,
     npu: str | None,
-    timeout: float | None,
+    timeout: float,
     debug_port: int | None,
     verbose: bool,
 ) -> int:
@@ -60,13 +59,12 @@ def run(
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
 
-    if timeout is not None and not 0 < timeout < 1e6:
+    if not 0 < timeout < 1e6:
         raise InputError(f"--timeout cannot be {timeout}.")
     chosen = choose_board(board, npu, None)
     if debug_port:
         click.echo(debugger_prompt(elf, debug_port), err=True)
-    seconds = timeout or _DEFAULT_RUN_SECONDS
-    status = run_elf(elf, chosen, show, timeout=seconds, debug_port=debug_port)
+    status = run_elf(elf, chosen, show, timeout=timeout, debug_port=debug_port)
     if status:
         click.echo(f"The program ended with status {status}.", err=True)
     return 1 if status else 0

@@ -95,6 +95,10 @@ def check_runs(module: torch.nn.Module, example: Sample) -> None:
 
 
 def export_module(module: torch.nn.Module, example: Sample) -> ExportedProgram:
+    # torch and torchao each have their own classes for these.
+    kinds = {kind.__name__ for part in module.modules() for kind in type(part).__mro__}
+    if kinds & {"FakeQuantizeBase", "ObserverBase"}:
+        raise InputError("The model is prepared for quantization. Call convert_pt2e on it first.")
     with users_code("The model does not export"):
         return torch.export.export(module, tuple(map(torch.tensor, example)))
 

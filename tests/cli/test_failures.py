@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import psutil
 import pytest
 from elftools.elf.elffile import ELFFile
 
@@ -183,20 +184,6 @@ def test_a_build_directory_from_a_newer_release_is_refused(cli):
     assert "newer armsdk" in cli("build", TINY, "--build-dir", ".").err
 
 
-def children_of(pid):
-    tasks = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for task in tasks for child in task.read_text().split()]
-
-
-def is_qemu(pid):
-    try:
-        return (
-            Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[0].endswith(b"qemu-system-arm")
-        )
-    except OSError:
-        return False
-
-
 def test_ctrl_c_leaves_no_qemu_and_no_pass(cli):
     np.save("in.npy", np.zeros((400, 3, 8, 10), np.float32))
     command = [*ARMSDK, "deploy", "tiny.pte", "--inputs", "in.npy", "--json", "report.json"]
@@ -205,8 +192,8 @@ def test_ctrl_c_leaves_no_qemu_and_no_pass(cli):
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as run:
         next(line for line in run.stdout if "Running" in line)
-        (qemu,) = filter(is_qemu, children_of(run.pid))
+        (qemu,) = (p for p in psutil.Process(run.pid).children() if p.name().startswith("qemu"))
         run.send_signal(signal.SIGINT)
         assert (run.stderr.read().strip(), run.wait()) == ("Interrupted.", 130)
-    assert not is_qemu(qemu)
+    assert not qemu.is_running()
     assert read_json("report.json")["verdict"] == "unverified"

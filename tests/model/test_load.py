@@ -53,6 +53,7 @@ def test_a_model_file_as_people_write_it_gives_the_same_outputs(text, encoding, 
         (HEAD + "import absent_package\n", r"(?s)absent_package.*model.py:3"),
         (HEAD + "raise SystemExit(0)\n", "SystemExit"),
         ("model = (\n", "SyntaxError"),
+        (HEAD + "model = torch.ao.quantization.FakeQuantize()\n" + INPUTS, "convert_pt2e"),
         (
             HEAD + "class Branch(nn.Module):\n    def forward(self, x):\n"
             "        return x if x.sum() > 0 else -x\nmodel = Branch()\n" + INPUTS,

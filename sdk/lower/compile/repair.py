@@ -14,7 +14,7 @@ from armsdk.lower.compile.verify import Fault, Symptom, examine
 from armsdk.target import Family, Npu
 
 _MOST_REPAIRS = 64  # Most rewrites mend every fault of their kind at once, so few are needed.
-_MOST_NEIGHBOURS = 8
+_MOST_NEIGHBOURS = 16
 
 _PIN_ACTION = "kept Vela from fusing it with its neighbours"
 _COMPLAINTS = {
@@ -73,14 +73,15 @@ def _changes(site: Site) -> Iterator[tuple[Change, str]]:
     """All that may help, roughly from the cheapest to the dearest."""
     for remedy in REWRITES:
         yield partial(_rewritten, remedy, site.culprit), remedy.action
-    nearest = site.variant.graph.operators[-2::-1][:_MOST_NEIGHBOURS]
+    earlier = site.variant.graph.operators[-2::-1]
+    nearest = earlier[:_MOST_NEIGHBOURS]
     for operator in nearest:
         yield partial(_pinned, [operator.output]), _PIN_ACTION
     for operator in nearest:
         yield partial(_rewritten, COPY, operator), COPY.action
     for feature, action in SWITCHES:
         yield partial(_without, feature), action
-    yield partial(_pinned, [operator.output for operator in nearest]), _PIN_ACTION
+    yield partial(_pinned, [operator.output for operator in earlier]), _PIN_ACTION
 
 
 def _rewritten(remedy: Rewrite, operator: Operator, variant: Variant) -> Variant | None:

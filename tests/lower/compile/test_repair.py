@@ -241,4 +241,12 @@ def test_a_concatenation_that_is_rescaled():
     n = Network()
     joined = n.concat([n.input(I8, MAP), n.input(I8, MAP)], 3)
     graph = n.finish(n.rescale(joined, I8, [1 << 30] * 40, [30, 31, 32] * 13 + [33]))
-    assert_repaired(graph, U85, "kept Vela from fusing")
+    assert_repaired(graph, U85, "copied joined tensors")
+
+
+def test_a_sum_of_two_concatenations():
+    n = Network()
+    left, right = (n.concat([n.input(I8, MAP), n.input(I8, MAP)], axis) for axis in (1, 2))
+    operands = [n.rescale(value, I32, shift=11) for value in (left, n.reshape(right, left.shape))]
+    graph = n.finish(n.rescale(n.binary("ADD", *operands), I8, shift=50))
+    assert_repaired(graph, U55, "copied joined tensors")

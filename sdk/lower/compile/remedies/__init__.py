@@ -36,6 +36,7 @@ REWRITES = (
         "rescaled the operands of adds and subtracts with unequal scales",
     ),
     Rewrite(movement.copy_slices, "copied slices out before rescaling or padding them"),
+    Rewrite(movement.copy_pieces, "copied joined tensors before rescaling them"),
     Rewrite(movement.reverse_as_width, "reversed the last axis as a width"),
     Rewrite(
         convolution.repeat_shared_accumulator,

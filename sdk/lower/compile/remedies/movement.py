@@ -15,6 +15,16 @@ def copy_slices(graph: Graph, operator: Operator, builder: Builder) -> Value | N
     return None
 
 
+def copy_pieces(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
+    """Vela repeats a RESCALE for each piece of a joined tensor, and forgets where the piece is."""
+    if operator.kind not in ("CONCAT", "PAD", "TILE"):
+        return None
+    reader = graph.only_consumer(operator.output)
+    while reader and reader.kind == "RESHAPE":
+        reader = graph.only_consumer(reader.output)
+    return copy_result(graph, operator, builder) if reader and reader.kind == "RESCALE" else None
+
+
 def copy_result(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
     """Follow an operator with one that changes nothing, and that Vela does not see through."""
     dtype = operator.output.dtype

@@ -78,7 +78,10 @@ def measure(name: str, board: str) -> Result:
         fastest = lower(LEAN)
         seconds = cpu_seconds() - start
         report = armsdk.deploy_model(case.module, **common | LEAN)
-        like_stock = lower({"memory_mode": stock.MEMORY_MODES[npu]})
+        # Stock never checks the fit: in its mode, MobileNetV2 is too large for Corstone-320.
+        roomy = folder / "roomy.toml"
+        roomy.write_text(f'extends = "{board}"\nmemory.isram.size = "16MiB"\n')
+        like_stock = lower({"board": roomy, "memory_mode": stock.MEMORY_MODES[npu]})
         smallest = lower(LEAN | {"optimize": "size"})
         theirs = stock.measure(name, npu, "int8")
     sqnr_db = report.outputs[0].sqnr_db

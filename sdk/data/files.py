@@ -4,7 +4,7 @@ import io
 import pickle
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -17,6 +17,11 @@ from armsdk.program.plan import Sample
 from armsdk.sizes import format_size
 
 MAX_TENSOR_FILE_BYTES = 2 << 30
+
+PICKLED_ADVICE = (
+    "holds Python objects, which armsdk does not unpickle. "
+    "Stack the samples into one numeric array and save that."
+)
 
 _DAMAGE = (
     EOFError,
@@ -44,11 +49,8 @@ def read_tensor_file(path: Path) -> Any:
         _check_size(path)
         return reader(path)
     except _DAMAGE as error:
-        if "object" in str(error).lower():
-            raise InputError(
-                f"{path} holds Python objects, which armsdk does not unpickle. "
-                "Stack the samples into one numeric array and save that."
-            ) from None
+        if _is_pickled(error):
+            raise InputError(f"{path} {PICKLED_ADVICE}") from None
         raise InputError(
             f"{path} is cut short, damaged or not a {path.suffix.lower()} file. Save it again."
         ) from error
@@ -81,7 +83,21 @@ def _read_numpy(path: Path) -> Any:
     if isinstance(loaded, np.ndarray):
         return np.array(loaded)
     with loaded:
-        return dict(loaded)
+        return {name: _member(loaded, name) for name in loaded}
+
+
+def _member(archive: Mapping[str, Any], name: str) -> Any:
+    """A pickled array is an error only if it is used: Vela's own files hold some."""
+    try:
+        return archive[name]
+    except ValueError as error:
+        if _is_pickled(error):
+            return np.empty(0, object)
+        raise
+
+
+def _is_pickled(error: Exception) -> bool:
+    return "object" in str(error).lower()
 
 
 def _read_torch(path: Path) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from armsdk.data.files import read_tensor_file
+from armsdk.data.files import PICKLED_ADVICE, read_tensor_file
 from armsdk.errors import InputError
 from armsdk.program.interface import TensorSpec
 from armsdk.program.plan import Array, Sample
@@ -53,6 +53,8 @@ def as_array(tensor: Any) -> Array:
             return np.asarray(tensor.numpy(force=True))
         except TypeError as error:
             raise InputError(f"expected a plain dense tensor: {error}") from None
+    if tensor.dtype == object:
+        raise InputError(f"an array {PICKLED_ADVICE}")
     return np.asarray(tensor)
 
 

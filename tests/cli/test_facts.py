@@ -1,9 +1,12 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from armsdk.reference.tosa import run_tosa
 from tests.helpers import TINY, read_json
 
 
@@ -57,6 +60,19 @@ def test_simulate_takes_other_inputs_and_reports_a_difference(cli, outside):
     assert cli("simulate", "case.npz").status == 1
     assert cli("simulate", "case.npz", "--inputs", "in.npy", "--save-outputs", "o.npz").status == 0
     assert np.load("o.npz")["output_0"][1].tobytes() == case["expected_0"].tobytes()
+
+
+def test_simulate_runs_what_the_vela_command_writes(cli):
+    assert cli("lower", TINY, "--tosa", "int", "-o", "tiny.tosa").status == 0
+    vela = [sys.executable, "-m", "ethosu.vela", "tiny.tosa", "--output-format=raw"]
+    subprocess.run([*vela, "--accelerator-config=ethos-u65-512"], check=True)
+    codes = np.random.default_rng(0).integers(-128, 128, (1, 3, 8, 10), np.int8)
+    np.save("in.npy", codes)
+    assert "Give --inputs" in cli("simulate", "output/tiny_vela.npz").err
+    result = cli("simulate", "output/tiny_vela.npz", "--inputs=in.npy", "--save-outputs=out.npz")
+    assert (result.status, "ethos-u65-512" in result.out) == (0, True)
+    (wanted,) = run_tosa(Path("tiny.tosa").read_bytes(), [codes])
+    assert np.array_equal(np.load("out.npz")["output_0"].squeeze(), wanted.squeeze())
 
 
 @pytest.mark.parametrize(

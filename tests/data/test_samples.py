@@ -36,6 +36,7 @@ AS_PEOPLE_SAVE_THEM = {
     "unnamed": ("x.npz", np.savez, CLEAN),
     "compressed": ("x.NPZ", np.savez_compressed, CLEAN),
     "named": ("x.npz", lambda f, x: np.savez(f, input_0=x, labels=[1, 2]), CLEAN),
+    "beside a pickle": ("x.npz", lambda f, x: np.savez(f, input_0=x, notes={"a": 1}), CLEAN),
     "own name": ("x.npz", lambda f, x: np.savez(f, images=x), CLEAN),
     "tensor": ("x.PT", save_torch, torch.tensor(CLEAN)),
     "list": ("x.pt", save_torch, TENSORS),

@@ -31,6 +31,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.nn import Parameter
 
+from armsdk.lower.editing import results_of
 from armsdk.lower.retrace import infer
 
 aten = torch.ops.aten
@@ -68,7 +69,7 @@ class Decomposition:
     def signature(self, graph: Graph) -> ExportGraphSignature:
         """For `graph`, which passes may have made out of this one."""
         inputs = [self._input_spec(node.name) for node in graph.find_nodes(op="placeholder")]
-        results = [TensorArgument(node.name) for node in graph.output_node().args[0]]
+        results = [TensorArgument(node.name) for node in results_of(graph)]
         outputs = [
             OutputSpec(OutputKind.BUFFER_MUTATION, result, buffer.name)
             for buffer, result in zip(self._writes, results, strict=False)

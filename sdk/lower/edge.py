@@ -12,13 +12,15 @@ from executorch.exir.passes.replace_aten_with_edge_pass import OpReplacePass
 from executorch.exir.passes.scalar_to_tensor_pass import ScalarToTensorPass
 from executorch.exir.program._program import lift_constant_tensor_pass
 from executorch.exir.verification.verifier import EXIREdgeDialectVerifier
+from torch._ops import HigherOrderOperator
 from torch.export import ExportedProgram, ModuleCallEntry, ModuleCallSignature
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
+from armsdk.errors import InputError
 from armsdk.lower.capture import blank_inputs, export
 from armsdk.lower.decompose import SOURCE_NODE, Decomposition
-from armsdk.lower.origin import settle_origins
+from armsdk.lower.origin import describe, settle_origins
 from armsdk.lower.partition import Partitioner
 from armsdk.lower.retrace import fast_retracing
 
@@ -41,6 +43,7 @@ def delegate(module: GraphModule, partitioner: Partitioner) -> ExportedProgram:
         # Only ExecuTorch's own, slower conversion follows branches and loops.
         program = export(module, blank_inputs(module))
         edge = to_edge_transform_and_lower(program, None, [partitioner], None, UNCHECKED)
+        _refuse_control_flow(partitioner)
         return edge.exported_program()  # type: ignore[no-any-return]
 
     operators, wanted = partitioner.ops_to_not_decompose(None)
@@ -54,6 +57,15 @@ def delegate(module: GraphModule, partitioner: Partitioner) -> ExportedProgram:
         if not refused:
             return lowered
         whole -= refused
+
+
+def _refuse_control_flow(partitioner: Partitioner) -> None:
+    for node in partitioner.left_on_cpu:
+        if isinstance(node.target, HigherOrderOperator):
+            raise InputError(
+                f"{describe(node)} would run on the CPU, where firmware has no branches or loops: "
+                f"{partitioner.reason(node)} Unroll the loop, or use torch.where."
+            )
 
 
 def _to_edge(source: GraphModule, whole: Collection[Node]) -> ExportedProgram:

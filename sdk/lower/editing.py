@@ -1,11 +1,11 @@
 """Small tools for passes that edit a graph with quantize and dequantize nodes."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import torch
 import torch.ao.quantization.fx._decomposed  # Defines the operators below.
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 QUANTIZE = torch.ops.quantized_decomposed.quantize_per_tensor.default
 DEQUANTIZE = torch.ops.quantized_decomposed.dequantize_per_tensor.default
@@ -17,6 +17,15 @@ _ORIGIN_FIELDS = ("nn_module_stack", "stack_trace", "source_fn_stack", "torch_fn
 def is_call(node: object, target: object) -> bool:
     """Whether `node` calls this ATen operator, or its twin in the edge dialect."""
     return isinstance(node, Node) and target in (node.target, getattr(node.target, "_op", None))
+
+
+def results_of(graph: Graph) -> list[Node]:
+    """What a flat graph returns."""
+    return list(cast(Sequence[Node], graph.output_node().args[0]))
+
+
+def set_results(graph: Graph, results: Sequence[Node]) -> None:
+    graph.output_node().args = (tuple(results),)
 
 
 class Inserter:

@@ -29,7 +29,7 @@ def settle_origins(module: GraphModule) -> None:
 
 
 def _bequeath(erased: Node) -> None:
-    if erased.op == "call_function":
+    if erased.op == "call_function" and not _is_orphan(erased):
         for direction in ("prev", "next"):
             heir = getattr(erased, direction)
             while _is_orphan(heir):
@@ -38,12 +38,13 @@ def _bequeath(erased: Node) -> None:
 
 
 def _is_orphan(node: Node) -> bool:
-    return node.op == "call_function" and "nn_module_stack" not in node.meta
+    is_known = "nn_module_stack" in node.meta and _stack_trace(node.meta)
+    return node.op == "call_function" and not is_known
 
 
 def _inherit(heir: Node, source: Node) -> None:
     if "nn_module_stack" in source.meta:
-        heir.meta["nn_module_stack"] = source.meta["nn_module_stack"]
+        heir.meta.setdefault("nn_module_stack", source.meta["nn_module_stack"])
         heir.meta[_INHERITED_TRACE] = _stack_trace(source.meta)
 
 

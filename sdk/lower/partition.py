@@ -110,13 +110,13 @@ class Partitioner(TOSAPartitioner):  # type: ignore[misc]
                 name=operator_name(node),
                 module=module_path(node),
                 source=source_line(node),
-                reason=self._reason(node),
+                reason=self.reason(node),
             )
             for node in self.left_on_cpu
             if node.target not in _CONVERSIONS
         )
 
-    def _reason(self, node: Node) -> str:
+    def reason(self, node: Node) -> str:
         reason = self._reasons.get(node, "The partitioner gave no reason.")
         plainer = (text for start, text in _PLAINER_REASONS.items() if reason.startswith(start))
         return next(plainer, _SCHEMA.sub(r"\1", reason))

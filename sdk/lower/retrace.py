@@ -51,11 +51,12 @@ class _NotMemorableError(Exception):
 @contextmanager
 def fast_retracing() -> Iterator[None]:
     """Within this context, passes give the same graphs in less time."""
-    methods = {"__init__": _initialize, "_fx": _emit, "call_submodule": _retrace}
     collecting = gc.isenabled()
     gc.disable()  # New nodes keep triggering collections, and each walks all of PyTorch's heap.
     try:
-        with patch.multiple(_ExportPassBase, **methods):
+        with patch.multiple(
+            _ExportPassBase, __init__=_initialize, _fx=_emit, call_submodule=_retrace
+        ):
             yield
     finally:
         _results.clear()
@@ -86,7 +87,7 @@ def _layout(value: Any) -> _Layout | None:
 
 def _key(value: Any) -> Hashable:
     if isinstance(value, _PLAIN):
-        return type(value), value  # 1, 1.0 and True are equal, but promote differently.
+        return type(value).__name__, value  # 1, 1.0 and True are equal, but promote differently.
     if isinstance(value, list | tuple):
         return tuple(map(_key, value))
     if layout := _layout(value):

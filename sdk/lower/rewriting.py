@@ -42,7 +42,7 @@ def _rewrite(module: GraphModule, node: Node, rule: Callable[..., Any]) -> bool:
         piece = _trace(node, rule)
     except _DeclinedError:
         return False
-    results = piece.graph.output_node().args[0]
+    results: Any = piece.graph.output_node().args[0]
     # A rule gives None for a result that it cannot compute, such as indices.
     if is_tuple and any(user.users and results[user.args[1]] is None for user in node.users):
         return False
@@ -106,7 +106,8 @@ def _inline(module: GraphModule, node: Node, piece: GraphModule, operands: list[
 def _add_constant(module: GraphModule, reader: Node, tensor: Tensor) -> Node:
     tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
     name = get_new_attr_name_with_prefix("_rewritten_")(module)
-    module.register_buffer(name, tensor)
+    # Batch norm is folded only into parameters.
+    module.register_parameter(name, torch.nn.Parameter(tensor, requires_grad=False))
     with module.graph.inserting_before(reader):
         node = module.graph.get_attr(name)
     fake_mode = reader.all_input_nodes[0].meta["val"].fake_mode

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
-from armsdk.lower.editing import DEQUANTIZE, QUANTIZE, Inserter, is_call
+from armsdk.lower.editing import DEQUANTIZE, QUANTIZE, Inserter, is_call, results_of, set_results
 
 _CLONE = torch.ops.aten.clone.default
 _WRITE = torch.ops.aten.copy_.default
@@ -42,12 +42,10 @@ class State:
 def detach_state(module: GraphModule) -> State:
     """Turn the buffers that a functionalized module writes into trailing inputs and outputs."""
     graph = module.graph
-    output = graph.output_node()
     initial = []
     for write in graph.find_nodes(op="call_function", target=_WRITE):
         name = write.args[0].target
-        *path, leaf = name.split(".")
-        initial.append(getattr(module.get_submodule(".".join(path)), leaf).detach().contiguous())
+        initial.append(operator.attrgetter(name)(module).detach().contiguous())
         with graph.inserting_after(graph.find_nodes(op="placeholder")[-1]):
             port = graph.placeholder(f"state_{len(initial)}")
         port.meta["val"] = write.args[0].meta["val"]
@@ -56,7 +54,7 @@ def detach_state(module: GraphModule) -> State:
                 read.replace_all_uses_with(port)
                 graph.erase_node(read)
         write.replace_all_uses_with(write.args[1])
-        output.args = ((*output.args[0], write.args[1]),)
+        set_results(graph, [*results_of(graph), write.args[1]])
         graph.erase_node(write)
     module.recompile()
     return State(tuple(initial))
@@ -68,33 +66,41 @@ def attach_state(module: GraphModule, state: State) -> None:
     if not count:
         return
     graph = module.graph
-    output = graph.output_node()
-    ports = graph.find_nodes(op="placeholder")
-    buffers = []
-    for index, value in enumerate(state.initial, -count):
-        port, result = ports[index], output.args[0][index]
-        with graph.inserting_before(port):
-            buffer = graph.create_node("get_attr", f"_{port.name}")
-            # The writes run one by one, so whatever passes the old value on needs a copy of it.
-            old = graph.call_function(_CLONE, (buffer,)) if _reaches_output(port) else buffer
-        if grid := _only_grid(port, result):
-            value = QUANTIZE(value, *grid)
-            codes = Inserter(output, result)(QUANTIZE, result, *grid)
-            results = list(output.args[0])
-            results[index] = result.args[0] if result.args[1:] == grid else codes
-            output.args = (tuple(results),)
-            for reader in list(port.users):
-                reader.replace_all_uses_with(old)
-                graph.erase_node(reader)
-        module.register_buffer(buffer.target, value.clone())
-        port.replace_all_uses_with(old)
-        graph.erase_node(port)
-        buffers.append(buffer)
-    results = output.args[0]
+    ports = graph.find_nodes(op="placeholder")[-count:]
+    buffers = [
+        _as_buffer(module, port, position, value)
+        for position, port, value in zip(range(-count, 0), ports, state.initial, strict=True)
+    ]
+    results = results_of(graph)
     for buffer, result in zip(buffers, results[-count:], strict=True):
-        Inserter(output, result)(_WRITE, buffer, result)
-    output.args = (tuple(results[:-count]),)
+        Inserter(graph.output_node(), result)(_WRITE, buffer, result)
+    set_results(graph, results[:-count])
     graph.eliminate_dead_code()
+
+
+def _as_buffer(module: GraphModule, port: Node, position: int, value: Tensor) -> Node:
+    """Replace an input with a buffer, whose next value is the result at `position`."""
+    graph, name = module.graph, f"_{port.name}"
+    with graph.inserting_before(port):
+        buffer = graph.create_node("get_attr", name)
+        # The writes run one by one, so whatever passes the old value on needs a copy of it.
+        old = graph.call_function(_CLONE, (buffer,)) if _reaches_output(port) else buffer
+    results = results_of(graph)
+    result = results[position]
+    if grid := _only_grid(port, result):
+        value = QUANTIZE(value, *grid)
+        if result.args[1:] == grid:
+            results[position] = result.all_input_nodes[0]
+        else:
+            results[position] = Inserter(graph.output_node(), result)(QUANTIZE, result, *grid)
+        set_results(graph, results)
+        for reader in list(port.users):
+            reader.replace_all_uses_with(old)
+            graph.erase_node(reader)
+    module.register_buffer(name, value.clone())
+    port.replace_all_uses_with(old)
+    graph.erase_node(port)
+    return buffer
 
 
 def _reaches_output(node: Node) -> bool:

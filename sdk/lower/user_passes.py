@@ -8,6 +8,7 @@ from torch.fx.passes.infra.pass_base import PassResult
 
 from armsdk.errors import InputError
 from armsdk.lower.capture import blank_inputs, export, flat_module
+from armsdk.lower.editing import results_of
 from armsdk.lower.failures import explained
 
 UserPass = Callable[[GraphModule], GraphModule | PassResult | None]
@@ -41,5 +42,5 @@ def _interface(module: GraphModule) -> str:
         values = [node.meta["val"] for node in nodes]
         return ", ".join(f"{value.dtype}{list(value.shape)}" for value in values)
 
-    outputs = module.graph.output_node().args[0]
+    outputs = results_of(module.graph)
     return f"({listed(module.graph.find_nodes(op='placeholder'))}) -> ({listed(outputs)})"

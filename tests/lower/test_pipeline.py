@@ -134,6 +134,14 @@ def test_decomposed_cpu_operator_keeps_its_layer(tmp_path):
     assert outcome.sqnr_db > 30
 
 
+def test_16_bit_attention_on_u55_names_its_products(tmp_path):
+    attend = Function(lambda _, x: nn.functional.scaled_dot_product_attention(x, x, x))
+    outcome = lower_and_run(nn.Sequential(attend), SAMPLES, tmp_path, precision="a16w8")
+    places = [(op.name, op.module, op.source.split(":")[0]) for op in outcome.lowered.cpu_operators]
+    assert places == [("aten::bmm", "0", "helpers.py")] * 2
+    assert outcome.sqnr_db > 55
+
+
 def test_require_npu_names_what_stays_on_the_cpu(tmp_path):
     place = re.escape(f"aten::cumprod in 1 (test_pipeline.py:{CUMPROD_LINE})")
     with pytest.raises(InputError, match=rf"(?s)--require-npu.*{place}"):
@@ -150,6 +158,12 @@ def test_failure_inside_executorch_names_the_layer(tmp_path, monkeypatch):
     )
     with pytest.raises(InputError, match=r"lowered to TOSA at \S+ in 0 .*KeyError: 'no such mode'"):
         lower_and_run(small_network(), SAMPLES, tmp_path)
+
+
+def test_branch_that_the_npu_cannot_take_is_refused_by_name(tmp_path):
+    model = Function(lambda _, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)))
+    with pytest.raises(InputError, match=r"cond .*would run on the CPU"):
+        lower_and_run(model, SAMPLES, tmp_path)
 
 
 def test_nested_unused_and_repeated_tensors(tmp_path):

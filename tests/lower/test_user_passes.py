@@ -11,7 +11,6 @@ MODEL = Function(lambda _, x: torch.exp2(x))
 
 
 def exp2_through_exp(module):
-    """The example in docs/operators.md."""
     for node in module.graph.find_nodes(op="call_function", target=aten.exp2.default):
         with module.graph.inserting_before(node):
             scaled = module.graph.call_function(aten.mul.Tensor, (node.args[0], 0.6931472))

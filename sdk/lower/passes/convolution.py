@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -15,15 +16,15 @@ LARGEST_U55_STRIDE = 3
 
 
 def rules(u55: bool) -> Rules:
-    named = {
+    named: Rules = {
         aten.conv1d.padding: partial(_numeric_padding, F.conv1d),
         aten.conv2d.padding: partial(_numeric_padding, F.conv2d),
     }
-    strided = {
+    strided: Rules = {
         aten.conv1d.default: partial(_long_stride, F.conv1d),
         aten.conv2d.default: partial(_long_stride, F.conv2d),
     }
-    return named | strided if u55 else named
+    return {**named, **strided} if u55 else named
 
 
 def pair(values: Sequence[int]) -> tuple[int, int]:
@@ -76,7 +77,7 @@ def _long_stride(
     stride, padding, dilation = (pair(values)[:axes] for values in (stride, padding, dilation))
     if groups == x.shape[-axes - 1] > 1:
         short = [next(n for n in range(LARGEST_U55_STRIDE, 0, -1) if s % n == 0) for s in stride]
-        kept = (slice(None, None, s // n) for s, n in zip(stride, short, strict=True))
+        kept: list[Any] = [slice(None, None, s // n) for s, n in zip(stride, short, strict=True)]
         return convolve(x, weight, bias, short, padding, dilation, groups)[..., *kept]
     if max(padding) == 0 and max(dilation) == 1:
         return NotImplemented

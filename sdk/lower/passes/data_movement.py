@@ -12,7 +12,7 @@ aten = torch.ops.aten
 
 
 def rules(u55: bool) -> Rules:
-    common = {
+    common: Rules = {
         aten.channel_shuffle.default: _channel_shuffle,
         aten.copy.default: _copy,
         aten.expand_as.default: lambda x, other: x.expand(other.shape),

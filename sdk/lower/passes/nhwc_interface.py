@@ -7,7 +7,7 @@ There it cancels the transpose that the first or last convolution would need.
 import torch
 from torch.fx import GraphModule, Node
 
-from armsdk.lower.editing import DEQUANTIZE, QUANTIZE, Inserter, is_call
+from armsdk.lower.editing import DEQUANTIZE, QUANTIZE, Inserter, is_call, results_of, set_results
 
 _PERMUTE = torch.ops.aten.permute_copy.default
 _TO_NHWC = [0, 2, 3, 1]
@@ -18,12 +18,12 @@ def use_nhwc_interface(module: GraphModule) -> list[str]:
     """Permute the inputs and outputs of rank 4. Gives their names, such as "input0"."""
     ports = []
     output = module.graph.output_node()
-    results = list(output.args[0])
+    results = results_of(module.graph)
     for index, result in enumerate(results):
         if _rank(result) == 4:
             results[index] = _permuted_result(result, Inserter(output, result))
             ports.append(f"output{index}")
-    output.args = (tuple(results),)
+    set_results(module.graph, results)
     for index, node in enumerate(module.graph.find_nodes(op="placeholder")):
         if _rank(node) == 4:
             _permute_input(node)

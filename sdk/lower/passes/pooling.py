@@ -13,7 +13,7 @@ aten = torch.ops.aten
 
 
 def rules(u55: bool) -> Rules:
-    common = {
+    common: Rules = {
         aten.adaptive_avg_pool1d.default: _adaptive_average_1d,
         aten.adaptive_max_pool1d.default: _adaptive_maximum_1d,
         aten.adaptive_max_pool2d.default: _adaptive_maximum,

@@ -8,7 +8,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
 from torch.fx import Node
 
-from armsdk.lower.editing import DEQUANTIZE, QUANTIZE, is_call
+from armsdk.lower.editing import DEQUANTIZE, QUANTIZE, is_call, results_of, set_results
 
 
 @dataclass
@@ -30,10 +30,11 @@ def use_quantized_interface(program: ExportedProgram) -> QuantizedInterface:
     _strip_outputs(program, interface)
     _strip_inputs(program, interface)
     program.graph.eliminate_dead_code()
-    output = program.graph.output_node()
     program.graph_signature.output_specs = [
         OutputSpec(spec.kind, TensorArgument(node.name), spec.target)
-        for spec, node in zip(program.graph_signature.output_specs, output.args[0], strict=True)
+        for spec, node in zip(
+            program.graph_signature.output_specs, results_of(program.graph), strict=True
+        )
     ]
     program.graph_module.recompile()
     return interface
@@ -58,8 +59,7 @@ def _strip_inputs(program: ExportedProgram, interface: QuantizedInterface) -> No
 
 
 def _strip_outputs(program: ExportedProgram, interface: QuantizedInterface) -> None:
-    output = program.graph.output_node()
-    results = list(output.args[0])
+    results = results_of(program.graph)
     specs = program.graph_signature.output_specs
     positions = [i for i, spec in enumerate(specs) if spec.kind is OutputKind.USER_OUTPUT]
     for index, position in enumerate(positions):
@@ -68,7 +68,7 @@ def _strip_outputs(program: ExportedProgram, interface: QuantizedInterface) -> N
             continue
         if is_call(result, DEQUANTIZE):
             interface.record(f"output{index}", result)
-            results[position] = result.args[0]
+            results[position] = result.all_input_nodes[0]
         else:
             interface.notes.append(f"Output {index} stays float: the CPU computes it as floats.")
-    output.args = (tuple(results),)
+    set_results(program.graph, results)

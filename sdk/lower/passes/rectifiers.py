@@ -4,6 +4,8 @@ Arm drops a ReLU after a convolution and trusts the rescale to saturate at zero.
 the ReLU shares its scale with signed values, as when both are concatenated.
 """
 
+from typing import Any
+
 import torch
 from torch.fx import GraphModule
 
@@ -21,7 +23,8 @@ def keep_rectifiers(module: GraphModule) -> None:
             continue
         if not is_call(result, QUANTIZE) or len(layer.users) > 1:
             continue
-        grid = _, zero_point, _, _, dtype = result.args[1:]
+        grid: Any = result.args[1:]
+        _, zero_point, _, _, dtype = grid
         if zero_point > torch.iinfo(dtype).min:
             call = Inserter(rectifier, layer)
             rectifier.update_arg(0, call(DEQUANTIZE, call(QUANTIZE, layer, *grid), *grid))

@@ -174,7 +174,8 @@ def _output_between_transposes(mismatch: Mismatch) -> bool:
 
 def _short_scratch(mismatch: Mismatch) -> bool:
     output, is_int64 = mismatch.stream.outputs[0], mismatch.expected[0].dtype == np.int64
-    return is_int64 and output.offset + output.size > mismatch.stream.scratch_size
+    is_outside = output.offset + output.size > mismatch.stream.scratch_size
+    return is_int64 and is_outside and isinstance(mismatch.error, BusError)
 
 
 def _tflite_table(mismatch: Mismatch) -> bool:

@@ -41,3 +41,16 @@ class Inserter:
             node = graph.call_function(target, args, kwargs)
         node.meta.update(self._origin)
         return node
+
+
+def move_result(graph: Graph, position: int, target: Callable[..., Any], argument: Any) -> None:
+    """Reshape or permute a result. Done to its codes, that can join the delegate before it."""
+    results = results_of(graph)
+    result = results[position]
+    call = Inserter(graph.output_node(), result)
+    if is_call(result, DEQUANTIZE):
+        codes, *grid = result.args
+        results[position] = call(DEQUANTIZE, call(target, codes, argument), *grid, **result.kwargs)
+    else:
+        results[position] = call(target, result, argument)
+    set_results(graph, results)

@@ -63,7 +63,8 @@ def source_line(node: Node) -> str:
     frames = [
         (path, match["line"])
         for match in _FRAME.finditer(_stack_trace(node.meta))
-        if (path := PurePath(match["file"])).suffix and not path.is_relative_to(_ARM_PASSES)
+        if (path := PurePath(match["file"])).suffix == ".py"
+        and not path.is_relative_to(_ARM_PASSES)
     ]
     if not frames:
         return ""

@@ -16,7 +16,9 @@ from armsdk.lower.passes.functionalize import functionalize
 from armsdk.lower.passes.nhwc_interface import use_nhwc_interface
 from armsdk.lower.passes.quantized_interface import use_quantized_interface
 from armsdk.lower.passes.rectifiers import keep_rectifiers
+from armsdk.lower.passes.scalar_results import restore_scalar_results, scalar_results
 from armsdk.lower.quantize import Quantized, quantize
+from armsdk.lower.refusals import check_operators
 from armsdk.lower.retrace import fast_retracing
 from armsdk.lower.rewrites import rewrite_for_npu
 from armsdk.lower.state import attach_state, detach_state
@@ -44,7 +46,9 @@ class Delegated:
 def prepare_model(program: ExportedProgram, passes: Sequence[UserPass] = ()) -> GraphModule:
     """A flat copy of `program` after the user's passes, without in-place operators."""
     with explained("The exported program cannot be prepared"):
-        return functionalize(run_user_passes(flat_module(program), passes))
+        module = run_user_passes(flat_module(program), passes)
+        check_operators(module)
+        return functionalize(module)
 
 
 def quantize_model(
@@ -56,7 +60,9 @@ def quantize_model(
         if calibrates:
             rewrite_for_npu(module, spec.tosa_spec.is_U55_subset)
         state = detach_state(module)
+        scalars = scalar_results(module)
         quantized = quantize(module, state.added_to(module, as_tensors(calibration)), spec, options)
+        restore_scalar_results(quantized.graph, scalars)
         attach_state(quantized.graph, state)
     if calibrates and len(calibration) == 1:
         return replace(quantized, notes=(ONE_SAMPLE_NOTE, *quantized.notes))

@@ -166,6 +166,23 @@ def test_branch_that_the_npu_cannot_take_is_refused_by_name(tmp_path):
         lower_and_run(model, SAMPLES, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        (lambda _, x: x * x.sum().item(), "aten::item .*Python number"),
+        (lambda _, x: x.mT.as_strided((2, 2), (1, 2)), "aten::as_strided .*behind a view"),
+    ],
+)
+def test_operator_that_cannot_be_lowered_is_refused_by_name(forward, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        lower_and_run(Function(forward), SAMPLES, tmp_path)
+
+
+def test_tensors_of_rank_zero(tmp_path):
+    samples = normal_samples((), count=16)
+    assert lower_and_run(Function(lambda _, x: (x * 2, x > 0)), samples, tmp_path).sqnr_db > 35
+
+
 def test_nested_unused_and_repeated_tensors(tmp_path):
     def forward(self, image, unused, row, like):
         features = self.net(image)

@@ -25,6 +25,7 @@ _OUT_OF_PLACE = {
     aten.relu_.default: aten.relu.default,
     aten.silu_.default: aten.silu.default,
 }
+_MAY_RETURN_A_VIEW = ("atleast_", "dropout", "einsum", "type_as")  # Against their declarations.
 # What `with torch.no_grad()` exports as. The quantizer would not look inside it.
 _GRADIENT_SCOPE = wrap_with_set_grad_enabled
 _INPUT_COPY = "armsdk_input_copy"  # A key of meta["custom"], which survives tracing.
@@ -73,7 +74,6 @@ def _owns_its_operand(node: Node) -> bool:
         and isinstance(operand.target, torch._ops.OpOverload)
         and len(operand.users) == 1
         and operand.target._schema.returns[0].alias_info is None
-        # Dropout is declared to copy, but returns its input in evaluation mode.
-        and "dropout" not in operand.target.name()
+        and not any(name in operand.target.name() for name in _MAY_RETURN_A_VIEW)
         and all(x.meta["val"].dtype == node.meta["val"].dtype for x in node.all_input_nodes)
     )

@@ -7,7 +7,7 @@ There it cancels the transpose that the first or last convolution would need.
 import torch
 from torch.fx import GraphModule, Node
 
-from armsdk.lower.editing import DEQUANTIZE, QUANTIZE, Inserter, is_call, results_of, set_results
+from armsdk.lower.editing import QUANTIZE, Inserter, is_call, move_result, results_of
 
 _PERMUTE = torch.ops.aten.permute_copy.default
 _TO_NHWC = [0, 2, 3, 1]
@@ -17,13 +17,10 @@ _TO_NCHW = [0, 3, 1, 2]
 def use_nhwc_interface(module: GraphModule) -> list[str]:
     """Permute the inputs and outputs of rank 4. Gives their names, such as "input0"."""
     ports = []
-    output = module.graph.output_node()
-    results = results_of(module.graph)
-    for index, result in enumerate(results):
+    for index, result in enumerate(results_of(module.graph)):
         if _rank(result) == 4:
-            results[index] = _permuted_result(result, Inserter(output, result))
+            move_result(module.graph, index, _PERMUTE, _TO_NHWC)
             ports.append(f"output{index}")
-    set_results(module.graph, results)
     for index, node in enumerate(module.graph.find_nodes(op="placeholder")):
         if _rank(node) == 4:
             _permute_input(node)
@@ -36,13 +33,6 @@ def _rank(node: Node) -> int:
     while "val" not in node.meta:
         node = node.all_input_nodes[0]
     return int(node.meta["val"].dim())
-
-
-def _permuted_result(result: Node, call: Inserter) -> Node:
-    if not is_call(result, DEQUANTIZE):
-        return call(_PERMUTE, result, _TO_NHWC)
-    codes, *grid = result.args
-    return call(DEQUANTIZE, call(_PERMUTE, codes, _TO_NHWC), *grid, **result.kwargs)
 
 
 def _permute_input(node: Node) -> None:

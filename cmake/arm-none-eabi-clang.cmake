@@ -15,10 +15,9 @@ if(NOT CMAKE_CXX_COMPILER)
   set(CMAKE_CXX_COMPILER clang++)
 endif()
 
-# GCC has the same libraries for both, and before version 13 knows no Cortex-M85.
-string(REPLACE cortex-m85 cortex-m55 armsdk_library_cpu "${ARMSDK_CPU}")
-set(armsdk_gcc
-  arm-none-eabi-gcc -mcpu=${armsdk_library_cpu} -mthumb -mfloat-abi=hard --specs=nano.specs)
+# Clang before 15 and GCC before 13 know no Cortex-M85.
+string(REPLACE cortex-m85 cortex-m55 armsdk_cpu "${ARMSDK_CPU}")
+set(armsdk_gcc arm-none-eabi-gcc -mcpu=${armsdk_cpu} -mthumb -mfloat-abi=hard --specs=nano.specs)
 
 function(_armsdk_gnu_headers result language)
   execute_process(
@@ -47,7 +46,7 @@ _armsdk_gnu_library(armsdk_libgcc libgcc.a)
 # Short enums are the convention of those libraries.
 foreach(armsdk_language C CXX ASM)
   set(CMAKE_${armsdk_language}_COMPILER_TARGET arm-none-eabi)
-  set(CMAKE_${armsdk_language}_FLAGS_INIT "-mcpu=${ARMSDK_CPU} -mthumb -mfloat-abi=hard")
+  set(CMAKE_${armsdk_language}_FLAGS_INIT "-mcpu=${armsdk_cpu} -mthumb -mfloat-abi=hard")
 endforeach()
 foreach(armsdk_language C CXX)
   string(APPEND CMAKE_${armsdk_language}_FLAGS_INIT

@@ -39,7 +39,6 @@ function(armsdk_add_model name)
   add_dependencies(${name} ${name}_sources)
   _armsdk_set_up_target(${name})
   target_include_directories(${name} PUBLIC "${folder}" PRIVATE "${firmware}/kernels")
-  target_compile_options(${name} PRIVATE -fno-fast-math)
   set_source_files_properties("${folder}/${c_name}_weights.c" PROPERTIES COMPILE_OPTIONS -fno-lto)
 
   if(DEFINED arg_VENDOR_DRIVER)

@@ -57,6 +57,9 @@ __attribute__((naked)) void armsdk_fault_handler(void) {
             "itt eq\n"
             "ldreq r0, [r2, #24]\n" /* pc */
             "ldreq r1, [r2, #20]\n" /* lr */
+            "ldr r3, =0xE000EF34\n" /* FPCCR: cancel any lazy save into the old frame. */
+            "movs r2, #0\n"
+            "str r2, [r3]\n"
             "ldr r2, =__StackTop\n"
             "mov sp, r2\n"
             "b armsdk_report_fault\n"

@@ -47,7 +47,7 @@ class Lifetimes:
         self._may_pin = {
             buffer
             for buffer, block in self.buffers.items()
-            if across_delegates or sum(block.first <= time <= block.last for time in calls) == 1
+            if across_delegates or sum(time in calls for time in block.steps) == 1
         }
         for time, call in calls.items():
             self._pin_tensors(call, time)

@@ -13,6 +13,7 @@ from armsdk.generate.kernels import KernelBinding, bind_kernel, supplied_kernels
 from armsdk.generate.memory import Area, Location, MemoryPlan, plan_memory
 from armsdk.generate.templates import Files, render
 from armsdk.program.plan import DelegateCall, KernelCall, Program, Storage
+from armsdk.resources import FIRMWARE_DIR
 
 # Their headers would hide the C library's, or their symbols meet armsdk's.
 _RESERVED_NAMES = re.compile(
@@ -105,7 +106,7 @@ def _check_name(name: str) -> None:
             f"{name!r} cannot name a model in C. Use a letter, then up to 63 letters, digits "
             "and underscores."
         )
-    if _RESERVED_NAMES.fullmatch(name):
+    if _RESERVED_NAMES.fullmatch(name) or (FIRMWARE_DIR / "kernels" / f"{name}.h").exists():
         raise InputError(f"The name {name!r} is taken by armsdk or the C library. Choose another.")
 
 

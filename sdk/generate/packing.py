@@ -1,5 +1,6 @@
 """Packs blocks with lifetimes into one address range, so that no two live ones overlap."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,10 @@ class Block:
     first: int
     last: int
     alignment: int
+
+    @property
+    def steps(self) -> range:
+        return range(self.first, self.last + 1)
 
     def lives_with(self, other: "Block") -> bool:
         return max(self.first, other.first) <= min(self.last, other.last)
@@ -50,19 +55,23 @@ def pack(groups: Sequence[Group]) -> Group:
 
 def _pack_in_order(groups: Iterable[Group]) -> Group:
     placed: Group = {}
+    in_use: defaultdict[int, set[tuple[int, int]]] = defaultdict(set)  # Address ranges by step.
     for group in groups:
-        base = _lowest_free_base(group, placed)
-        placed.update({block: base + offset for block, offset in group.items()})
+        base = _lowest_free_base(group, in_use)
+        for block, offset in group.items():
+            placed[block] = base + offset
+            span = (base + offset, base + offset + block.size)
+            for step in block.steps:
+                in_use[step].add(span)
     return placed
 
 
-def _lowest_free_base(group: Group, placed: Group) -> int:
-    # Each pair that lives together rules out an open interval of bases.
+def _lowest_free_base(group: Group, in_use: defaultdict[int, set[tuple[int, int]]]) -> int:
+    # Each range in use during a block's life rules out an open interval of bases.
     ruled_out = sorted(
-        (start - offset - block.size, start + other.size - offset)
+        (start - offset - block.size, end - offset)
         for block, offset in group.items()
-        for other, start in placed.items()
-        if other.first <= block.last and block.first <= other.last and block.lives_with(other)
+        for start, end in set().union(*(in_use[step] for step in block.steps))
     )
     alignment = max(block.alignment for block in group)
     base = round_up(-min(group.values()), alignment)

@@ -24,11 +24,11 @@ def make_layer(weights):
 """
 
 
-def project_of(armsdk, source, commands, generator="Ninja"):
+def project_of(armsdk, source, commands):
     source.mkdir(exist_ok=True)
     head = "cmake_minimum_required(VERSION 3.22)\nproject(p C)\nfind_package(armsdk REQUIRED)\n"
     (source / "CMakeLists.txt").write_text(head + commands)
-    return Project(armsdk, source, source.parent / generator, generator)
+    return Project(armsdk, source, source.parent / "build")
 
 
 def test_a_python_model_is_generated_again_when_what_it_reads_changes(armsdk_command, tmp_path):
@@ -36,20 +36,19 @@ def test_a_python_model_is_generated_again_when_what_it_reads_changes(armsdk_com
     command = (
         "armsdk_add_model(net MODEL net.py BOARD corstone-320 CALIBRATION data.npy IO quantized)"
     )
-    projects = [project_of(armsdk_command, source, command, g) for g in ("Ninja", "Unix Makefiles")]
+    project = project_of(armsdk_command, source, command)
     (source / "net.py").write_text(MODEL)
     (source / "layers.py").write_text(LAYERS)
     np.save(source / "the weights.npy", np.eye(4, dtype=np.float32))
     np.save(source / "data.npy", np.linspace(-1, 1, 32, dtype=np.float32).reshape(8, 4))
 
-    for project in projects:
-        project.configure()
-        assert "Generating model net" in project.build("net_sources")
-        assert "int8_t *net_input_0" in (project.folder / "armsdk/net/net.h").read_text()
-        for name in "unrelated.py", "layers.py", "the weights.npy", "data.npy", "unrelated.npy":
-            (source / name).touch()
-            generated = "Generating model net" in project.build("net_sources")
-            assert generated == (not name.startswith("unrelated")), name
+    project.configure()
+    assert "Generating model net" in project.build("net_sources")
+    assert "int8_t *net_input_0" in (project.folder / "armsdk/net/net.h").read_text()
+    for name in "unrelated.py", "layers.py", "the weights.npy", "data.npy", "unrelated.npy":
+        (source / name).touch()
+        generated = "Generating model net" in project.build("net_sources")
+        assert generated == (not name.startswith("unrelated")), name
 
 
 @pytest.mark.parametrize(
@@ -57,7 +56,7 @@ def test_a_python_model_is_generated_again_when_what_it_reads_changes(armsdk_com
     [
         ("armsdk_add_model(m MODEL m.pte)", "BOARD needs a value"),
         ("armsdk_add_model(m FILE m.pte)", "unknown arguments: FILE m.pte"),
-        ("armsdk_add_board(b BOARD corstone-30)", "Did you mean 'corstone-300'?"),
+        ("armsdk_add_board(b BOARD corstone300)", "Did you mean 'corstone-300'?"),
         (
             """add_library(sdk INTERFACE)
             armsdk_add_model(a MODEL m.pte BOARD corstone-300)

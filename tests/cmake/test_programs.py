@@ -27,13 +27,18 @@ def project(request, armsdk_command, outside, tmp_path_factory):
     (source / "base.toml").write_text(BOARD)
     (source / "my board.toml").write_text('extends = "base.toml"')
     project = Project(armsdk_command, source, root / "my build", *request.param)
-    project.configure()
+    # All other tests use GCC with optimization.
+    project.configure("-DCMAKE_BUILD_TYPE=" + ("Debug" if "gcc" in request.param else "Release"))
     assert "warning" not in project.build()
     return project
 
 
 def test_two_models_share_an_arena_in_cpp(project):
     assert project.simulate("two_models") == "constructed\nsecond_add is ok\n"
+
+
+def test_a_model_runs_without_board_support(project):
+    assert project.simulate("bare") == ""
 
 
 def test_hooks_can_be_replaced(project):

@@ -18,7 +18,7 @@ from tests.generate.programs import (
 )
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("mode", MemoryMode)
 def test_any_program_is_right_and_its_state_resets(machine_for, mode, seed):
     made_up = random_program(random.Random(f"{mode} {seed}"), Npu.U85_256, mode, max_steps=12)

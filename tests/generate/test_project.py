@@ -72,7 +72,7 @@ def test_a_scale_keeps_every_bit(value):
     assert np.float32(c_float(value).removesuffix("f")) == np.float32(value)
 
 
-@pytest.mark.parametrize("name", ["", "9lives", "a b", "../up", "é", "a\n", "math", "armsdk_npu"])
+@pytest.mark.parametrize("name", ["", "9lives", "a b", "../up", "é", "a\n", "math", "quantize"])
 def test_a_name_must_work_in_c(tmp_path, name):
     with pytest.raises(InputError, match="name"):
         write_library(one_delegate(), BOARD, tmp_path, name)

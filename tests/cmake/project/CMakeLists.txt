@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.22)
 project(programs C CXX)
 
 find_package(armsdk REQUIRED)
-add_compile_options(-Wall -Wextra -Werror $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions>)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Werror $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions>)
 set(CMAKE_EXECUTABLE_SUFFIX .elf)
 
 armsdk_add_board(board BOARD "my board.toml" STACK_SIZE 4K)
@@ -26,3 +26,8 @@ add_program(vendor_driver vendor_driver.c vendor_add)
 add_program(bus_fault faults.c)
 add_program(stack_overflow faults.c)
 target_compile_definitions(stack_overflow PRIVATE OVERFLOW_STACK)
+
+add_executable(bare bare.c)
+target_link_libraries(bare PRIVATE add)
+target_link_options(bare PRIVATE
+  $<$<C_COMPILER_ID:GNU>:-nostartfiles> "-T${CMAKE_CURRENT_SOURCE_DIR}/bare.ld")

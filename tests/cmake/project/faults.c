@@ -1,8 +1,9 @@
 #ifdef OVERFLOW_STACK
 int main(void) {
     volatile char more_than_the_stack[5000];
-    more_than_the_stack[0] = 0;
-    return more_than_the_stack[0];
+    volatile int anywhere = 0;
+    more_than_the_stack[anywhere] = 0;
+    return more_than_the_stack[anywhere];
 }
 #else
 int main(void) {

@@ -1,0 +1,5 @@
+#include <stdint.h>
+
+struct serial {
+    volatile uint32_t data, state, control, interrupts, divisor;
+};

@@ -88,4 +88,18 @@ static inline double armsdk_real_floored_quotient(double a, double b) {
     return quotient == 0 ? copysign(0, a / b) : nearbyint(quotient);
 }
 
+static inline double armsdk_erfinv(double a) {
+    const double magnitude = fabs(a);
+    if (!(magnitude < 1)) {
+        return magnitude == 1 ? a * INFINITY : NAN;
+    }
+    /* Newton's method, from a guess below the root or just above. erfc keeps its digits near 1. */
+    double x = sqrt(-log1p(-magnitude * magnitude)) * (0.886 + 0.05 * magnitude);
+    for (int step = 0; step < 12; step++) {
+        const double error = magnitude < 0.5 ? erf(x) - magnitude : (1 - magnitude) - erfc(x);
+        x -= error / (1.1283791670955126 * exp(-x * x));
+    }
+    return copysign(x, a);
+}
+
 #endif

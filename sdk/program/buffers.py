@@ -17,8 +17,8 @@ from armsdk.program.pte import StoredTensor
 
 def _overlap_error() -> InputError:
     return InputError(
-        "The model's memory plan puts one tensor in part of another: the file is damaged, or was "
-        "made with a custom memory planner. Export it with ExecuTorch's default one."
+        "The model's memory plan reads a tensor from part of another. The file is damaged, or was "
+        "made with a custom memory planner or run_reinplace_pass. Export it again without those."
     )
 
 

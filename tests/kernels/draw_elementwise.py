@@ -125,6 +125,7 @@ GENERATORS = {
     "gelu.out": lambda d: (d.array(REALS, extremes=False), d.choice(["none", "tanh"])),
     "logit.out": unary(REALS, [None, 1e-3, 0.25]),
     "glu.out": glu,
+    "erfinv.out": lambda d: (np.array(np.tanh(d.array()) * d.choice([1, 1, 1.1])),),
     "add.out": lambda d: (*pair(d, ANY), 1) if d.flag() else (*pair(d, NUMBERS), 3),
     "sub.out rsub.Tensor_out": lambda d: (*pair(d, NUMBERS), d.choice([1, 3])),
     "add.Scalar_out sub.Scalar_out rsub.Scalar_out": with_scalar(NUMBERS, [1, 2]),

@@ -42,6 +42,14 @@ def scalar_tensor(d):
     return {"arguments": (d.scalar(x),), "outputs": [x]}
 
 
+def eye(count):
+    def generate(d):
+        sizes = d.sizes(count, 1, 5)
+        return {"arguments": sizes, "outputs": [d.array(ANY, (sizes[0], sizes[-1]))]}
+
+    return generate
+
+
 def expand(d):
     shape = d.shape()
     return d.array(ANY, d.narrower(shape)), shape, False
@@ -202,6 +210,8 @@ GENERATORS = {
     "zeros.out ones.out": fill(lambda d, x: (x.shape,)),
     "zeros_like.out ones_like.out": fill(lambda d, x: (x, None)),
     "empty.out dim_order_ops::_empty_dim_order.out": fill(lambda d, x: (x.shape, None)),
+    "eye.out": eye(1),
+    "eye.m_out": eye(2),
     "scalar_tensor.out": scalar_tensor,
     "view_copy.out": on(lambda d, x: (d.choice([x.shape[::-1], (-1,), (x.shape[-1], -1)]),)),
     "squeeze_copy.dim_out unsqueeze_copy.out unbind_copy.int_out": on(lambda d, x: (d.axis(x),)),

@@ -110,6 +110,12 @@ def resize_bilinear(d):
     return x, size, d.flag(), factors
 
 
+def grid_sample(d):
+    x = d.finite(*d.shape(4))
+    grid = d.numpy.uniform(-1, 1, (len(x), *d.shape(2, 2), 2)) * d.choice([1, 4])
+    return x, grid.astype("float32"), d.randrange(2), d.randrange(3), d.flag()
+
+
 GENERATORS = {
     "sum.IntList_out": on(lambda d, x: (d.maybe(d.axes(x)), d.flag(), None), 0),
     "mean.out": on(lambda d, x: (d.maybe(d.axes(x)), d.flag(), None), 0, dtypes=REALS),
@@ -140,6 +146,7 @@ GENERATORS = {
     **{f"max_pool{n}d_with_indices.out": pool(n, NUMBERS, max_options) for n in (2, 3)},
     **{f"avg_pool{n}d.out": pool(n, ["float32"], average_options) for n in (2, 3)},
     **{f"_adaptive_avg_pool{n}d.out": adaptive_pool(n) for n in (2, 3)},
+    "grid_sampler_2d.out": grid_sample,
     "upsample_nearest2d.vec_out": resize,
     "upsample_bilinear2d.vec_out": resize_bilinear,
 }

@@ -1,8 +1,12 @@
 """Every kernel, on random calls, against PyTorch."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from armsdk.generate.kernels import kernel_names
 from armsdk.generate.kernels.registry import BINDERS
 from tests.kernels.cases import assert_same
 from tests.kernels.device import run_on_device
@@ -35,6 +39,12 @@ def test_every_kernel_has_a_generator():
         f"{op.removeprefix('aten::')}.{overload}" for op in BINDERS for overload in BINDERS[op]
     }
     assert names == set(GENERATOR_OF)
+
+
+def test_the_manual_lists_every_kernel():
+    manual = (Path(__file__).parents[2] / "docs" / "cpu-kernels.md").read_text()
+    table = manual[manual.index("| Group |") : manual.index("A mask works")]
+    assert set(re.findall(r"`(\w+)`", table)) == {name.split("::")[1] for name in kernel_names()}
 
 
 @pytest.mark.parametrize("name", GENERATOR_OF)

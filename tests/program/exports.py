@@ -39,15 +39,16 @@ class Views(torch.nn.Module):
 
 
 class Streaming(torch.nn.Module):
-    def __init__(self):
+    def __init__(self, flat=False):
         super().__init__()
+        self.flat = flat
         self.register_buffer("total", torch.arange(4.0))
         self.register_buffer("history", torch.ones(3, 4))
 
     def forward(self, x, index):
         self.total.add_(x)
         self.history[index] = self.total.view(1, 4)
-        return self.history.view(12) * 2, self.total
+        return (self.history.view(12) if self.flat else self.history) * 2, self.total
 
 
 def export(model, inputs, dynamic_shapes=None, constant_methods=None, **config):

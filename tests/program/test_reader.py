@@ -32,7 +32,7 @@ def assert_runs_like(program, model, samples):
     for sample in samples:
         actual = reference.run(tuple(tensor.numpy() for tensor in sample))
         for got, wanted in zip(actual, model(*sample), strict=True):
-            np.testing.assert_allclose(got, wanted.detach().numpy(), rtol=1e-5)
+            np.testing.assert_allclose(got, wanted.detach().numpy(), rtol=1e-5, atol=1e-5)
 
 
 def test_views_alias_their_base_and_reused_offsets_do_not():
@@ -42,6 +42,44 @@ def test_views_alias_their_base_and_reused_offsets_do_not():
     assert len(set(written)) == len(written)
     assert program.steps[0].inputs[0].buffer is program.inputs[0].tensor.buffer
     assert not program.has_state
+
+
+def many_operators(x, index):
+    f = torch.nn.functional
+    weight = x.reshape(4, 4, 3, 3).flip(0)
+    image = x.contiguous(memory_format=torch.channels_last)
+    masked = x.clone()
+    masked[x > 0.5] = 0
+    return (
+        f.conv_transpose2d(x, weight, stride=3, output_padding=1),
+        f.conv1d(x[0], x[0, :, :, :2], padding=1),
+        f.interpolate(x, scale_factor=1.5),
+        f.interpolate(image, size=(4, 9), mode="bilinear"),
+        f.grid_sample(x, x[..., :2], align_corners=False),
+        f.max_pool2d(x, 2) + f.avg_pool2d(x, 3, 2, 1) + f.adaptive_avg_pool2d(x, 3),
+        f.group_norm(x, 2) + f.layer_norm(x, (6,)) + f.instance_norm(x),
+        f.pad(x, (1, 2), value=3) + f.pad(x, (2, 1, 0, 0), mode="reflect"),
+        f.pixel_shuffle(x, 2).softmax(-1).cumsum(2),
+        f.embedding(index, x[0, 0]).repeat(2, 1).roll(1, 0),
+        x.index_select(2, index).var(1) + x.norm(dim=1)[:, :2],
+        x.topk(2).indices // 2 % 3 + x.argmax() + index,
+        torch.where((x > 0).any(1) & ~x.isnan().all(), x.amin(1), 0.25).tril(),
+        torch.eye(6) @ x.clamp(-0.5, 0.5) + torch.arange(6) + torch.full((6,), 2.0),
+        torch.stack(x.unbind(1), -1).mul(99).to(torch.int8),
+        f.elu(x) + f.hardswish(x) + f.leaky_relu(x) + 2**x + (1 - x),
+        masked,
+    )
+
+
+def test_operators_as_executorch_emits_them_run_in_firmware(tmp_path):
+    x = torch.rand(1, 4, 6, 6, generator=torch.Generator().manual_seed(0)) * 2 - 1
+    inputs = (x, torch.tensor([5, 2]))
+    program = read_program(export(Function(many_operators), inputs).buffer)
+    assert_runs_like(program, many_operators, [inputs])
+    with start(program, tmp_path) as device:
+        outputs = device.infer([tensor.numpy().tobytes() for tensor in inputs]).outputs
+    for port, data, wanted in zip(program.outputs, outputs, many_operators(*inputs), strict=True):
+        np.testing.assert_allclose(port.tensor.from_bytes(data), wanted, rtol=1e-5, atol=1e-5)
 
 
 def test_constants_may_be_inline():
@@ -114,15 +152,22 @@ def test_state_keeps_its_value_from_its_stored_one(tmp_path, in_place):
             device.reset()
 
 
+def test_a_view_of_memory_that_nothing_writes_is_not_taken_for_state():
+    """ExecuTorch 1.5.1 plans the view of an in-place result at an address of its own."""
+    data = export(Streaming(flat=True), STREAMING_INPUTS[0], run_reinplace_pass=True).buffer
+    with pytest.raises(InputError, match="run_reinplace_pass"):
+        read_program(data)
+
+
 @pytest.mark.parametrize("planned", [True, False])
 def test_state_without_a_stored_value_starts_at_zero(planned):
     exported = export(
-        Streaming(),
+        Streaming(flat=True),
         STREAMING_INPUTS[0],
         memory_planning_pass=MemoryPlanningPass(alloc_mutable_buffers=planned),
         emit_mutable_buffer_names=not planned,
     )
-    model = Streaming()
+    model = Streaming(flat=True)
     model.total.zero_()
     model.history.zero_()
     assert_runs_like(read_program(exported.buffer), model, STREAMING_INPUTS)

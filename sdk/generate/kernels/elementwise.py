@@ -76,6 +76,7 @@ _TABLE: dict[str, Formula | Predicate] = {
     "abs.out": Formula("fabs(a)", "a < 0 ? armsdk_negate(a) : a"),
     "neg.out": Formula("-a", "armsdk_negate(a)"),
     "sign.out": Formula("(a > 0) - (a < 0)", "(a > 0) - (a < 0)"),
+    "erfinv.out": Formula("armsdk_erfinv(a)"),
     "reciprocal.out": Formula("1 / a"),
     "rsqrt.out": Formula("1 / sqrt(a)"),
     "relu.out": Formula("a < 0 ? 0 : a", "a < 0 ? 0 : a"),

@@ -70,6 +70,12 @@ def ones(function: Function, *_: object) -> None:
     assign(function, function.out, 1)
 
 
+@binds("eye.out", "eye.m_out")
+def identity_matrix(function: Function, *_: int) -> None:
+    assign(function, function.out, 0)
+    assign(function, function.out.diagonal(), 1)
+
+
 @binds(
     "view_copy.out",
     "squeeze_copy.out",

@@ -208,7 +208,7 @@ def _select(
         count=max(count, 1),
         value_stride=strides[0],
         index_stride=strides[1],
-        largest=bool(largest),
+        largest=largest,
         nan_first=not sort,
     )
     views = [*(per_row(result, x, rows) for result in results), x]

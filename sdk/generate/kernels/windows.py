@@ -15,6 +15,8 @@ Sizes = Sequence[int]
 
 _AXES = 3  # As in window.h.
 _MAX_REACH = 1 << 30  # Keeps positions within int32_t.
+_BILINEAR, _NEAREST = 0, 1
+_EDGES = ("ARMSDK_EDGE_ZEROS", "ARMSDK_EDGE_BORDER", "ARMSDK_EDGE_REFLECTION")
 
 
 def _call(
@@ -77,7 +79,7 @@ def convolution(
         channels=x.shape[2],
         in_stride=x.strides[2],
         weight_stride=weight.strides[2],
-        transposed=bool(transposed),
+        transposed=transposed,
     )
     views = [out, x[:, :, :1], weight[:, :, 0], offsets]
     geometry = [weight.shape[3:], steps, padding, dilation]
@@ -116,7 +118,7 @@ def _average_pool(
 ) -> None:
     require_real(function.out, x)
     geometry = [taps, steps or taps, padding, [1]]
-    options = bool(count_padding), int(np.int32(divisor or 0))
+    options = count_padding, int(np.int32(divisor or 0))
     _call(function, "armsdk_average_pool", [function.out, x], rank, geometry, *options)
 
 
@@ -172,3 +174,26 @@ def _resized_axes(
     if any(not 0 < factor < 1e9 for factor in factors or ()):
         raise ValueError(f"its scale factors are {factors}")
     return list(zip(x.shape[2:], function.out.shape[2:], factors or (0, 0), strict=True))
+
+
+@binds("grid_sampler_2d.out")
+def grid_sample(
+    function: Function, x: View, grid: View, interpolation: int, edge: int, align_corners: bool
+) -> None:
+    require_real(function.out, x, grid)
+    if interpolation not in (_BILINEAR, _NEAREST):
+        raise UnsupportedCallError("bicubic interpolation")
+    sources = [x[:, :, 0, 0, None, None], grid[:, None, :, :, 0], grid[:, None, :, :, 1]]
+    views = [function.out, *(np.broadcast_to(view, function.out.shape) for view in sources)]
+    _, _, height, width = x.shape
+    settings = function.struct(
+        "armsdk_grid",
+        lengths=braces([width, height]),
+        strides=braces([x.strides[3], x.strides[2]]),
+        edge=_EDGES[edge],
+        nearest=interpolation == _NEAREST,
+        align_corners=align_corners,
+    )
+    function.use("grid_sample.c")
+    walk = function.define_walk(views, merged_axes(views, range(4)))
+    function.call("armsdk_grid_sample", walk, function.operands(views), settings)

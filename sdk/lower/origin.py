@@ -8,7 +8,7 @@ import torch
 from executorch.backends.arm import _passes
 from torch.fx import GraphModule, Node
 
-_FRAME = re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d+)')
+_FRAME = re.compile(r'File "([^"<][^"]*)", line (\d+)')  # Generated code has names in <>.
 _TORCH = PurePath(torch.__file__).parent
 _ARM_PASSES = PurePath(_passes.__file__).parent
 _INHERITED_TRACE = "armsdk_stack_trace"
@@ -60,12 +60,8 @@ def module_path(node: Node) -> str:
 
 def source_line(node: Node) -> str:
     """file:line of the innermost frame, preferring the user's own code to PyTorch's."""
-    frames = [
-        (path, match["line"])
-        for match in _FRAME.finditer(_stack_trace(node.meta))
-        if (path := PurePath(match["file"])).suffix == ".py"
-        and not path.is_relative_to(_ARM_PASSES)
-    ]
+    found = [(PurePath(file), line) for file, line in _FRAME.findall(_stack_trace(node.meta))]
+    frames = [(path, line) for path, line in found if not path.is_relative_to(_ARM_PASSES)]
     if not frames:
         return ""
     own = [(path, line) for path, line in frames if not path.is_relative_to(_TORCH)]

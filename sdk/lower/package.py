@@ -15,6 +15,7 @@ from armsdk.lower.compile import CompiledGraph
 from armsdk.lower.edge import UNCHECKED
 from armsdk.lower.failures import explained
 from armsdk.lower.retrace import fast_retracing
+from armsdk.lower.state import state_names
 from armsdk.program.delegate_blob import pack_stream
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
 from armsdk.target import Npu
@@ -26,9 +27,7 @@ class Package:
     def __init__(
         self, program: ExportedProgram, npu: Npu, constant_methods: Mapping[str, object]
     ) -> None:
-        signature = program.graph_signature
-        mutated = set(signature.buffers_to_mutate.values())
-        state = [name for name, buffer in signature.inputs_to_buffers.items() if buffer in mutated]
+        state = state_names(program)
         config = ExecutorchBackendConfig(
             passes=[InitializedMutableBufferPass(state)] if state else [],
             extract_delegate_segments=False,

@@ -20,6 +20,7 @@ from torch.fx.passes.operator_support import OperatorSupportBase, chain, create_
 from armsdk.lower.backend import LocatedTosaBackend
 from armsdk.lower.origin import module_path, operator_name, source_line
 from armsdk.lower.quantize import register_operators
+from armsdk.lower.state import state_names
 from armsdk.program.lowered import CpuOperator
 
 _CONVERSIONS = (*Q_OPS, *DQ_OPS, operator.getitem, ops.edge.aten.view_copy.default)
@@ -91,9 +92,7 @@ class Partitioner(TOSAPartitioner):  # type: ignore[misc]
     def _create_operator_support(
         self, containing_program: ExportedProgram, reporter: WhyNoPartitionReporter
     ) -> OperatorSupportBase:
-        signature = containing_program.graph_signature
-        mutated = set(signature.buffers_to_mutate.values())
-        state = {name for name, buffer in signature.inputs_to_buffers.items() if buffer in mutated}
+        state = state_names(containing_program)
 
         # Arm's check takes every buffer for a constant, which it could narrow to 32 bits.
         def reads_no_wide_state(_: object, node: Node) -> bool:

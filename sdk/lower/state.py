@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.editing import DEQUANTIZE, QUANTIZE, Inserter, is_call, results_of, set_results
@@ -37,6 +38,13 @@ class State:
             with torch.no_grad():
                 state = tuple(module(*sample, *state)[-len(state) :])
         return extended
+
+
+def state_names(program: ExportedProgram) -> list[str]:
+    """The names of the placeholders whose buffers the program writes."""
+    signature = program.graph_signature
+    written = set(signature.buffers_to_mutate.values())
+    return [name for name, buffer in signature.inputs_to_buffers.items() if buffer in written]
 
 
 def detach_state(module: GraphModule) -> State:

@@ -245,6 +245,14 @@ def test_float_tosa_computes_the_model():
     np.testing.assert_allclose(actual, model(x).detach().numpy(), atol=1e-5)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_float_tosa_keeps_a_branch(sign):
+    model = Function(lambda _, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)))
+    x = sign * SAMPLES[0][0]
+    (actual,) = run_tosa(to_tosa(model, "fp"), [x.numpy()])
+    np.testing.assert_allclose(actual, (x.sin() if x.sum() > 0 else x.cos()).numpy(), atol=1e-5)
+
+
 def test_integer_tosa_takes_codes_in_the_chosen_layout():
     graph = read_graph(to_tosa(small_network(), "int", layout="nhwc", precision="a16w8"))
     assert [(value.dtype.name, value.shape) for value in (*graph.inputs, *graph.outputs)] == [

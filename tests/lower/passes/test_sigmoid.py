@@ -46,6 +46,14 @@ def test_the_decomposition_is_right_on_every_code(board, precision, tmp_path):
     assert deployed.report.outputs[0].sqnr_db >= DECOMPOSED_DB[precision]
 
 
+def test_the_pieces_are_not_folded_back_into_one_table(tmp_path):
+    table, pieces = (
+        deploy(*CASES["sigmoid_8"](), tmp_path, sigmoid=form).report
+        for form in ("table", "decompose")
+    )
+    assert pieces.npu_cycles_estimate > 2 * table.npu_cycles_estimate
+
+
 def test_the_16_bit_table_reaches_90_db(tmp_path):
     report = deploy(*CASES["sigmoid_8"](), tmp_path, precision="a16w8").report
     assert report.outputs[0].sqnr_db >= 90

@@ -56,6 +56,7 @@ def measure_ours(job: Job, folder: Path) -> Result:
         precision=job.precision,
         memory_mode=stock.MEMORY_MODES[BOARDS[job.board]],
         sigmoid="decompose" if job.case == DECOMPOSED else "auto",
+        io="quantized",  # The same values, in far fewer bytes on the serial line.
         build_dir=folder / job.board,
     )
     if report.verdict != "pass":

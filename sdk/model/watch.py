@@ -44,7 +44,8 @@ class Watch:
         self._paths: set[str] = set()
         self._listings: set[str] = set()
         self._variables: set[str] = set()
-        self._complete = True
+        # What is read inside a library is not recorded. armsdk's own example reads nothing.
+        self._complete = not _is_library(str(script)) or script.resolve().parent == PACKAGE_DIR
 
     @contextmanager
     def importing(self) -> Iterator[None]:
@@ -79,7 +80,6 @@ class Watch:
 
     def dependencies(self) -> Dependencies:
         imported = {name for source in self._sources for name in _imports(Path(source))}
-        own = {name.partition(".")[0] for name in self._modules}
         # A new neighbour of one of these names would be imported in its place.
         shadows = {f"{self._folder / name}{end}" for name in imported for end in ("", ".py")}
         paths = {path for path in self._paths if not _is_library(path)} | self._sources | shadows
@@ -87,12 +87,15 @@ class Watch:
             paths={path: path_state(path) for path in sorted(paths)},
             listings={folder: listing_state(folder) for folder in sorted(self._listings)},
             environment={name: variable_state(name) for name in sorted(self._variables)},
-            complete=self._complete and imported <= _WATCHABLE_MODULES | own,
+            complete=self._complete and imported <= _WATCHABLE_MODULES | self._modules,
         )
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        package = name.partition(".")[0]
+        if name != package and package not in self._modules:
+            return None  # The package was loaded before, and half of one cannot be forgotten.
         spec = PathFinder.find_spec(name, path, target)
         places = [spec.origin] if spec and spec.origin else spec and spec.submodule_search_locations
         if spec is None or not places or any(map(_is_library, places)):
@@ -158,8 +161,11 @@ def _install_audit_hook() -> None:
 @cache
 def _library_folders() -> tuple[str, ...]:
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    installed += [folder for folder in sys.path if any(Path(folder).glob("*.dist-info"))]
     package = [str(PACKAGE_DIR), str(Path(__file__).parents[1])]
-    return tuple(f"{folder}{os.sep}" for folder in (*installed, *package, "/proc", "/sys"))
+    return tuple(
+        f"{Path(folder).absolute()}{os.sep}" for folder in (*installed, *package, "/proc", "/sys")
+    )
 
 
 def _is_library(path: str) -> bool:

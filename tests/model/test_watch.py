@@ -1,5 +1,8 @@
 """A change to anything that a model file read must make its recorded dependencies stale."""
 
+import importlib
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -102,4 +105,24 @@ def test_unrelated_files_do_not_matter(folder):
 )
 def test_a_file_that_may_read_unseen_is_never_taken_as_unchanged(reading, folder):
     (folder / "model.py").write_text(reading + MODEL)
+    assert not load(folder)[0].still_hold()
+
+
+def test_half_of_a_package_that_was_loaded_before_is_left_loaded(folder, monkeypatch):
+    """As torch's own submodules must be, wherever it is installed."""
+    (folder / "loaded").mkdir()
+    (folder / "loaded" / "__init__.py").touch()
+    (folder / "loaded" / "part.py").write_text("weight = 1")
+    (folder / "model.py").write_text("from loaded.part import weight" + MODEL)
+    monkeypatch.syspath_prepend(folder)
+    importlib.import_module("loaded")
+    dependencies, _ = load(folder)
+    assert sys.modules.pop("loaded").part is sys.modules.pop("loaded.part")
+    assert not dependencies.still_hold()  # Nobody saw its __init__.py being read.
+
+
+def test_a_file_among_installed_packages_is_never_taken_as_unchanged(folder, monkeypatch):
+    monkeypatch.setattr("armsdk.model.watch._library_folders", lambda: (f"{folder}/",))
+    (folder / "w.txt").write_text("1")
+    (folder / "model.py").write_text("weight = open('w.txt').read()" + MODEL)
     assert not load(folder)[0].still_hold()

@@ -1,4 +1,4 @@
-"""Arm's passes that move transposes, without two faults that shuffle a tensor's values."""
+"""Arm's passes that move transposes, without the faults that shuffle a tensor's values."""
 
 from typing import Any
 
@@ -14,10 +14,14 @@ from torch.fx import Node
 
 class _RemovePermutes(RemovePermutesAroundElementwiseTosaOps):  # type: ignore[misc]
     def permute_subgraph(self, subgraph: Any) -> bool:
-        """A transpose that both leaves the region and enters it, as in `x + x.mT`, must stay."""
+        """A transpose that enters the region must stay if it also leaves it, as in `x + x.mT`.
+
+        So must one that feeds another that enters: bypassing both can give the same tensor twice.
+        """
         entering = {permute for permute, _ in subgraph.edges_in}
         leaving = {edge[1] for edge in (*subgraph.edges_out, *subgraph.edges_out_to_update)}
-        return entering.isdisjoint(leaving) and super().permute_subgraph(subgraph)
+        sources = {permute.args[0] for permute in entering}
+        return entering.isdisjoint(leaving | sources) and super().permute_subgraph(subgraph)
 
 
 class PropagateViewCopyPermuteDownPass(_passes.PropagateViewCopyPermuteDownPass):  # type: ignore[misc]

@@ -14,7 +14,7 @@ from armsdk.lower.compile.tosa import read_graph
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import VelaError, VelaSettings
 from armsdk.lower.compile.verify import examine
-from armsdk.options import Objective
+from armsdk.options import Objective, SigmoidForm
 from armsdk.program.lowered import Delegate, LayerCycles
 
 
@@ -37,7 +37,7 @@ class DelegateCompiler:
         self.first = self.variant.compile(settings)
         self._unimproved: Variant | None = None
 
-    def improve(self, settings: VelaSettings, objective: Objective) -> None:
+    def improve(self, settings: VelaSettings, objective: Objective, sigmoid: SigmoidForm) -> None:
         """Keep each improvement of which Vela makes something better."""
 
         def cost(variant: Variant) -> tuple[int, int]:
@@ -47,7 +47,7 @@ class DelegateCompiler:
             return (size, cycles) if objective == "size" else (cycles, size)
 
         start = self.variant
-        for improvement in improvements_for(settings.npu.family):
+        for improvement in improvements_for(settings.npu.family, sigmoid):
             graph = improvement(self.variant.graph)
             if graph is not self.variant.graph:
                 with contextlib.suppress(VelaError):

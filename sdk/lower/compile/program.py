@@ -105,7 +105,7 @@ def _search_and_repair(
 
     best = search()[0]
     for compiler in compilers:
-        compiler.improve(best.settings, options.optimize if best.fits else "size")
+        compiler.improve(best.settings, options.optimize if best.fits else "size", options.sigmoid)
     if search()[0].rank > best.rank:
         for compiler in compilers:
             compiler.undo_improvements()

@@ -119,7 +119,7 @@ def test_a_wrong_improvement_is_dropped(tmp_path, monkeypatch):
     n = Network()
     graph = n.finish(n.conv(n.conv(n.input(I8, MAP), 20), 20))
     monkeypatch.setattr(
-        "armsdk.lower.compile.delegate.improvements_for", lambda _: [without_the_second_layer]
+        "armsdk.lower.compile.delegate.improvements_for", lambda *_: [without_the_second_layer]
     )
     choice = choose([graph], U85_BOARD, tmp_path)
     assert choice.delegates[0].unverified_reason is None
@@ -130,6 +130,6 @@ def test_a_wrong_improvement_is_dropped(tmp_path, monkeypatch):
 def test_random_networks_keep_their_function(seed):
     network = random_graph("network", seed, Family.U85)
     improved = network.graph
-    for improvement in improvements_for(Family.U85):
+    for improvement in improvements_for(Family.U85, "auto"):
         improved = improvement(improved)
     assert_same_function(network.graph, improved, network.samples[0])

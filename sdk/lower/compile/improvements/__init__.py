@@ -6,11 +6,16 @@ from armsdk.lower.compile.improvements.depth import pad_shallow_inputs
 from armsdk.lower.compile.improvements.tables import tabulate_chains
 from armsdk.lower.compile.improvements.transposes import remove_transposes
 from armsdk.lower.compile.tosa import Graph
+from armsdk.options import SigmoidForm
 from armsdk.target import Family
 
 Improvement = Callable[[Graph], Graph]  # Gives the very same graph if it has nothing to change.
 
 
-def improvements_for(family: Family) -> tuple[Improvement, ...]:
-    common = (remove_transposes, tabulate_chains)
-    return (*common, pad_shallow_inputs) if family is Family.U85 else common
+def improvements_for(family: Family, sigmoid: SigmoidForm) -> list[Improvement]:
+    improvements: list[Improvement] = [remove_transposes]
+    if sigmoid != "decompose":  # It would fold the pieces back into the table that they avoid.
+        improvements.append(tabulate_chains)
+    if family is Family.U85:
+        improvements.append(pad_shallow_inputs)
+    return improvements

@@ -28,7 +28,7 @@ from armsdk.program.reader import read_program
 NO_DELEGATE_NOTE = "Nothing runs on the NPU: the whole model is left on the CPU."
 SIGMOID_NOTE = "Sigmoid was decomposed, because the stream with its table failed verification."
 
-_TOSA_PROFILES = {"int": "TOSA-1.0+INT+int16+int4", "fp": "TOSA-1.0+FP"}
+_TOSA_PROFILES = {"int": "TOSA-1.0+INT+int16+int4", "fp": "TOSA-1.0+FP+cf"}
 
 
 def lower(

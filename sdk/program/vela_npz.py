@@ -4,7 +4,7 @@ import tokenize
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +38,11 @@ _DAMAGE = (
 def read_vela_npz(path: str | Path) -> Stream:
     """Read a compiled network. Raises InputError if the file is not one."""
     try:
-        with Path(path).open("rb") as file, _Archive(file, allow_pickle=False) as archive:
+        # NumPy's stubs ask for a text file.
+        with (
+            Path(path).open("rb") as file,
+            _Archive(cast(Any, file), allow_pickle=False) as archive,
+        ):
             stream = _read_stream(archive)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error

@@ -25,7 +25,8 @@ _MAX_BLOCKS = 64
 def cut(x: View, axis: int, part: slice | int) -> View:
     """Index one axis. The result is a view even if no axis is left."""
     index: tuple[Any, ...] = (*[slice(None)] * normalize_axis_index(axis, x.ndim), part, ...)
-    return x[index]
+    view: View = x[index]
+    return view
 
 
 def _fill_output(function: Function, source: View, output: int = 0) -> None:

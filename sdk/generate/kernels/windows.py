@@ -98,7 +98,7 @@ def _max_pool(
     rank: int,
 ) -> None:
     out, indices = function.outputs
-    if (x.dtype, indices.dtype, indices.shape) != (out.dtype, np.int64, out.shape):
+    if (x.dtype, indices.dtype, indices.shape) != (out.dtype, np.dtype(np.int64), out.shape):
         raise ValueError("its outputs do not match its input")
     geometry = [taps, steps or taps, padding, dilation]
     _call(function, "armsdk_max_pool", [out, x, indices], rank, geometry)

@@ -19,6 +19,7 @@ from executorch.exir.graph_module import get_cond_while_submodules
 from torch.export import ExportedProgram
 
 from armsdk.lower.origin import module_path
+from armsdk.lower.passes.comparisons import InsertRescaleInt32Pass
 from armsdk.lower.passes.permute_propagation import (
     PropagateViewCopyPermuteDownPass,
     PropagateViewCopyPermuteUpPass,
@@ -44,6 +45,8 @@ class _PassManager(ArmPassManager):  # type: ignore[misc]
                 stock = propagation(self.compile_spec, stock.exported_program)
         if type(stock) is RewriteConvPass.__base__:
             stock = RewriteConvPass(stock.exported_program)
+        if type(stock) is InsertRescaleInt32Pass.__base__:
+            stock = InsertRescaleInt32Pass()
         super().add_pass(stock)
 
 

@@ -6,7 +6,7 @@ many values that are far off, where quantization alone would have left them near
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from armsdk.errors import ArmsdkError, MiscompileError
 from armsdk.lower.capture import as_tensors
 from armsdk.lower.editing import DEQUANTIZE, QUANTIZE
 from armsdk.lower.failures import explained
+from armsdk.lower.quantize.calibration import CHECKED_SAMPLES, Samples
 from armsdk.program.interface import from_device, to_device
 from armsdk.program.plan import Array, Program, Sample
 from armsdk.reference.program import Reference
@@ -27,6 +28,7 @@ _NOISE_MULTIPLE = 4
 # A rounding tie can flip a step function for all equal inputs at once, so distinct errors count.
 _FEWEST_FAR_VALUES = 8
 _LEAST_FAR_FRACTION = 0.2
+_ADVICE = "This is a fault in ExecuTorch's Arm backend or in armsdk. Write the model another way."
 
 
 class _Unrounded(Interpreter):
@@ -48,6 +50,27 @@ def run_once(module: GraphModule, sample: Sample, *, rounding: bool) -> Sample:
         return tuple(x.detach().numpy() for x in interpreter.run(*as_tensors([sample])[0]))
 
 
+def decomposition_check(module: GraphModule, samples: Samples) -> Callable[[Samples], None]:
+    """A check that the passes before quantization keep the float outputs of `module`."""
+    with torch.no_grad():
+        before = _stacked([module(*sample) for sample in samples[-CHECKED_SAMPLES:]])
+
+    def check(outputs: Samples) -> None:
+        for index, (exact, actual) in enumerate(zip(before, _stacked(outputs), strict=True)):
+            if actual.shape != exact.shape or far_fraction(actual, exact, exact):
+                raise MiscompileError(
+                    f"Decomposing operators for the NPU changed output {index} of the float "
+                    f"model. {_ADVICE}"
+                )
+
+    return check
+
+
+def _stacked(outputs: Samples) -> list[Array]:
+    """Squeezed, since the quantizer turns a scalar into a vector of one."""
+    return [torch.stack(column).squeeze().numpy() for column in zip(*outputs, strict=True)]
+
+
 def check_graphs(
     program: Program, graphs: Sequence[bytes], sample: Sample, exact: Sample, rounded: Sample
 ) -> None:
@@ -61,8 +84,7 @@ def check_graphs(
         if fraction := far_fraction(actual, float_output, rounded_output):
             raise MiscompileError(
                 f"Lowering to TOSA changed what the model computes: {fraction:.0%} of output "
-                f"{index} is far from PyTorch's result for the quantized model. This is a fault in "
-                "ExecuTorch's Arm backend or in armsdk. Write the model another way."
+                f"{index} is far from PyTorch's result for the quantized model. {_ADVICE}"
             )
 
 

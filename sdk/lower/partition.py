@@ -99,8 +99,19 @@ class Partitioner(TOSAPartitioner):  # type: ignore[misc]
             inputs = node.all_input_nodes
             return not any(x.name in state and x.meta["val"].dtype == torch.int64 for x in inputs)
 
-        check = reporter.wrap_check(create_op_support(reads_no_wide_state), "It reads int64 state.")
-        return chain(super()._create_operator_support(containing_program, reporter), check)
+        # Arm's x - floor(x / y) * y rounds the quotient, and the difference is then mostly noise.
+        def is_no_integer_remainder(_: object, node: Node) -> bool:
+            is_remainder = node.target == ops.edge.aten.remainder.Tensor
+            return not is_remainder or bool(self.tosa_spec.support_float())
+
+        checks = {
+            "It reads int64 state.": reads_no_wide_state,
+            "A quantized quotient would leave it mostly noise.": is_no_integer_remainder,
+        }
+        return chain(
+            super()._create_operator_support(containing_program, reporter),
+            *(reporter.wrap_check(create_op_support(check), why) for why, check in checks.items()),
+        )
 
     def cpu_operators(self) -> tuple[CpuOperator, ...]:
         """What the last partitioning left on the CPU, apart from quantizing and reshaping."""

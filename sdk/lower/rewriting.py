@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node, map_arg
 from torch.fx.experimental.proxy_tensor import make_fx
-from torchao.quantization.pt2e.utils import get_new_attr_name_with_prefix
 
-from armsdk.lower.passes.editing import Replacement, constant_value
+from armsdk.lower.passes.editing import Replacement, add_weight, constant_value
 
 Rules = Mapping[Any, Callable[..., Any]]
 
@@ -88,7 +87,7 @@ def _inline(module: GraphModule, node: Node, piece: GraphModule, operands: list[
 
     def node_of(step: Node) -> Node:
         if step not in nodes:
-            nodes[step] = _add_constant(module, node, constants[step])
+            nodes[step] = add_weight(module, node, constants[step])
         return nodes[step]
 
     for step in piece.graph.nodes:
@@ -101,15 +100,3 @@ def _inline(module: GraphModule, node: Node, piece: GraphModule, operands: list[
             args, kwargs = map_arg((step.args, step.kwargs), node_of)
             nodes[step] = add(step.target, *args, **kwargs)
     return map_arg(piece.graph.output_node().args[0], node_of)
-
-
-def _add_constant(module: GraphModule, reader: Node, tensor: Tensor) -> Node:
-    tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
-    name = get_new_attr_name_with_prefix("_rewritten_")(module)
-    # Batch norm is folded only into parameters.
-    module.register_parameter(name, torch.nn.Parameter(tensor, requires_grad=False))
-    with module.graph.inserting_before(reader):
-        node = module.graph.get_attr(name)
-    fake_mode = reader.all_input_nodes[0].meta["val"].fake_mode
-    node.meta["val"] = fake_mode.from_tensor(tensor, static_shapes=True)
-    return node

@@ -2,22 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
 from armsdk.lower.capture import as_tensors, flat_module
+from armsdk.lower.cross_check import decomposition_check
 from armsdk.lower.edge import delegate
 from armsdk.lower.editing import DEQUANTIZE, is_call
 from armsdk.lower.failures import explained
 from armsdk.lower.partition import Partitioner
+from armsdk.lower.passes.constants import fold_constants
 from armsdk.lower.passes.functionalize import functionalize
+from armsdk.lower.passes.masks import soften_masks
 from armsdk.lower.passes.nhwc_interface import use_nhwc_interface
 from armsdk.lower.passes.quantized_interface import use_quantized_interface
 from armsdk.lower.passes.rectifiers import keep_rectifiers
 from armsdk.lower.passes.scalar_results import restore_scalar_results, scalar_results
 from armsdk.lower.quantize import Quantized, quantize
+from armsdk.lower.quantize.precision import precision_of
 from armsdk.lower.refusals import check_operators
 from armsdk.lower.retrace import fast_retracing
 from armsdk.lower.rewrites import rewrite_for_npu
@@ -57,11 +62,15 @@ def quantize_model(
     """Quantize a prepared module, which is used up."""
     calibrates = not any(is_call(node, DEQUANTIZE) for node in module.graph.nodes)
     with explained("The model cannot be quantized"), fast_retracing():
+        state = detach_state(module)  # First, or the passes would take state for a constant.
+        samples = state.added_to(module, as_tensors(calibration))
+        check = decomposition_check(module, samples)
         if calibrates:
+            fold_constants(module)
+            soften_masks(module, samples, partial(precision_of, options=options))
             rewrite_for_npu(module, spec.tosa_spec.is_U55_subset)
-        state = detach_state(module)
         scalars = scalar_results(module)
-        quantized = quantize(module, state.added_to(module, as_tensors(calibration)), spec, options)
+        quantized = quantize(module, samples, spec, options, check)
         restore_scalar_results(quantized.graph, scalars)
         attach_state(quantized.graph, state)
     if calibrates and len(calibration) == 1:

@@ -6,9 +6,9 @@ import torch
 from torch import nn
 
 from armsdk.errors import MiscompileError
-from armsdk.lower import backend
+from armsdk.lower import backend, stages
 from armsdk.lower.cross_check import far_fraction
-from tests.lower.helpers import IMAGE, Function, lower_and_run, normal_samples, seeded
+from tests.lower.helpers import IMAGE, U85, Function, lower_and_run, normal_samples, seeded
 
 EXACT = np.random.default_rng(0).normal(size=200)
 NOISE = np.random.default_rng(1).normal(size=(2, 200))
@@ -28,6 +28,14 @@ def test_transpose_that_arms_own_pass_loses_is_caught(tmp_path, monkeypatch):
     monkeypatch.setattr(backend, "_PassManager", backend.ArmPassManager)
     with pytest.raises(MiscompileError, match="changed what the model computes"):
         lower_complement(tmp_path)
+
+
+@pytest.mark.parametrize("shape", [(1, 6, 6), (1, 6, 4)])
+def test_axis_that_arms_own_decomposition_ignores_is_caught(shape, tmp_path, monkeypatch):
+    monkeypatch.setattr(stages, "rewrite_for_npu", lambda module, u55: None)
+    model = Function(lambda self, x, y: torch.cosine_similarity(x, y, -1))
+    with pytest.raises(MiscompileError, match="changed output 0 of the float model"):
+        lower_and_run(model, normal_samples(shape, shape), tmp_path)
 
 
 def test_transpose_inside_an_elementwise_region_survives(tmp_path):
@@ -57,6 +65,22 @@ def test_16_bit_residual_needs_no_repair(tmp_path):
     outcome = lower_and_run(model, normal_samples(IMAGE), tmp_path, precision="a16w8")
     assert outcome.lowered.delegates[0].repairs == ()
     assert outcome.sqnr_db > 40
+
+
+@pytest.mark.parametrize(("precision", "ratio"), [("a16w8", 1e6), ("int8", 1e8)])
+@pytest.mark.parametrize("operator", [torch.maximum, torch.minimum])
+def test_operands_of_very_unequal_scales_do_not_overflow(operator, precision, ratio, tmp_path):
+    samples = [(x * ratio, y) for x, y in normal_samples(IMAGE, IMAGE)]
+    model = Function(lambda self, x, y: operator(x, y))
+    assert lower_and_run(model, samples, tmp_path, U85, precision=precision).sqnr_db > 30
+
+
+def test_remainder_of_two_tensors_stays_on_the_cpu(tmp_path):
+    model = Function(lambda self, x, y: torch.remainder(x, y))
+    samples = [(x * 3, y.abs() + 1) for x, y in normal_samples(IMAGE, IMAGE)]
+    outcome = lower_and_run(model, samples, tmp_path, U85, precision="a16w8")
+    assert "remainder" in outcome.steps
+    assert outcome.sqnr_db > 60
 
 
 def test_shuffled_values_are_far():

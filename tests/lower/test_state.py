@@ -87,6 +87,15 @@ def test_state_starts_from_its_value_and_carries_over(forward, tmp_path):
     assert outcome.sqnr_db > 32
 
 
+def test_state_that_a_rewritten_operator_reads_is_no_constant(tmp_path):
+    def forward(self, x):
+        self.hidden.copy_(self.cell(x[0], self.hidden))
+        return self.hidden
+
+    model = seeded(lambda: Function(forward, cell=nn.GRUCell(4, 8), hidden=torch.zeros(2, 8)))
+    assert lower_and_run(model, SAMPLES, tmp_path).sqnr_db > 30
+
+
 def test_state_of_the_npu_is_kept_as_codes(tmp_path):
     outcome = lower_and_run(
         stateful(streaming), SAMPLES, tmp_path, io="quantized", require_npu=True

@@ -6,6 +6,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.origin import operator_name
+from armsdk.lower.passes.masks import masked_scores
 
 _TAG = "armsdk_float_node:"
 _QUANTIZE = "quantized_decomposed::quantize_per_tensor"
@@ -44,11 +45,13 @@ def find_taps(float_module: GraphModule, quantized: GraphModule) -> list[Tap]:
         low, high = ((code - zero_point) * scale for code in (lowest, highest))
         tapped = _past_folded(original)
         taps[tapped] = Tap(tapped, next(iter(node.users)), low, high, 8 * dtype.itemsize)
+    masked = masked_scores(float_module)  # Their masks are shallower in the quantized graph.
     return [
         taps[node]
         for node in float_module.graph.nodes
         # Ahead of a clamp the range is already the clamp's, and what it cuts off is no error.
         if node in taps and not all(user in taps and _is_clamp(user) for user in node.users)
+        if node not in masked
     ]
 
 

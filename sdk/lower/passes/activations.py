@@ -18,13 +18,28 @@ def rules(u55: bool) -> Rules:
     return {
         aten.clamp_max.default: lambda x, high: x.clamp(max=high),
         aten.clamp_min.default: lambda x, low: x.clamp(min=low),
+        aten.clip.default: aten.clamp.default,
+        aten.cosine_similarity.default: _cosine_similarity,
+        aten.divide.Tensor: aten.div.Tensor,
         aten.gru_cell.default: _gru_cell,
         aten.log2.default: lambda x: x.log() * (1 / math.log(2)),
         aten.log_sigmoid.default: lambda x: -_softplus(-x),
         aten.mish.default: lambda x: x * _softplus(x).tanh(),
+        aten.multiply.Tensor: aten.mul.Tensor,
+        aten.negative.default: aten.neg.default,
+        aten.relu6.default: lambda x: F.hardtanh(x, 0, 6),
         aten.softplus.default: _scaled_softplus,
         aten.square.default: lambda x: x.pow(2),
+        aten.subtract.Tensor: aten.sub.Tensor,
     }
+
+
+def _cosine_similarity(x: Tensor, y: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """Arm's own decomposition ignores `dim`."""
+    shape = torch.broadcast_shapes(x.shape, y.shape)
+    x, y = (z if z.shape == shape else z.expand(shape) for z in (x, y))
+    x_length, y_length = ((z * z).sum(dim).sqrt().clamp(min=eps) for z in (x, y))
+    return (x * y).sum(dim) / (x_length * y_length)
 
 
 def _softplus(x: Tensor) -> Tensor:

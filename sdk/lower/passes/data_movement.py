@@ -13,13 +13,21 @@ aten = torch.ops.aten
 
 def rules(u55: bool) -> Rules:
     common: Rules = {
+        aten.broadcast_to.default: lambda x, shape: x.expand(shape),
         aten.channel_shuffle.default: _channel_shuffle,
         aten.copy.default: _copy,
         aten.expand_as.default: lambda x, other: x.expand(other.shape),
+        aten.hstack.default: lambda parts: _join(parts, 1, int(parts[0].dim() > 1)),
+        aten.mT.default: lambda x: x.transpose(-2, -1),
         aten.narrow.default: _narrow,
+        aten.numpy_T.default: lambda x: x.permute(list(reversed(range(x.dim())))),
+        aten.ravel.default: lambda x: x.reshape(-1),
         aten.reshape_as.default: lambda x, other: x.reshape(other.shape),
         aten.roll.default: _roll,
+        aten.swapaxes.default: torch.transpose,
+        aten.swapdims.default: torch.transpose,
         aten.view_as.default: lambda x, other: x.reshape(other.shape),
+        aten.vstack.default: lambda parts: _join(parts, 2, 0),
     }
     return {**common, aten.flip.default: _flip} if u55 else common
 
@@ -31,6 +39,12 @@ def _channel_shuffle(x: Tensor, groups: int) -> Tensor:
 def _copy(x: Tensor, source: Tensor, non_blocking: bool = False) -> object:
     """What is left of an assignment to a slice."""
     return source.expand(x.shape) if source.dtype == x.dtype else NotImplemented
+
+
+def _join(parts: Sequence[Tensor], least_rank: int, dim: int) -> object:
+    return (
+        torch.cat(list(parts), dim) if all(x.dim() >= least_rank for x in parts) else NotImplemented
+    )
 
 
 def _narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:

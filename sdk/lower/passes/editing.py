@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Interpreter, Node
 from torch.fx.node import map_arg
+from torch.utils import _pytree as pytree
 from torchao.quantization.pt2e.utils import get_new_attr_name_with_prefix
 
 from armsdk.lower.editing import Inserter
@@ -42,6 +43,18 @@ def replacing(module: GraphModule, node: Node) -> Iterator[Replacement]:
     yield Replacement(module, node)
     node.replace_all_uses_with(node.prev)
     module.graph.erase_node(node)
+
+
+def add_weight(module: GraphModule, before: Node, tensor: Tensor) -> Node:
+    tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
+    name = get_new_attr_name_with_prefix("_rewritten_")(module)
+    # Batch norm is folded only into parameters.
+    module.register_parameter(name, torch.nn.Parameter(tensor, requires_grad=False))
+    with module.graph.inserting_before(before):
+        node = module.graph.get_attr(name)
+    fake_mode = pytree.tree_leaves(before.meta["val"])[0].fake_mode
+    node.meta["val"] = fake_mode.from_tensor(tensor, static_shapes=True)
+    return node
 
 
 def calls(module: GraphModule, *targets: Any) -> list[Node]:

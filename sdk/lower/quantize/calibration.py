@@ -1,5 +1,6 @@
 """Shows samples to the observers of a prepared graph."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,17 +22,19 @@ Samples = Sequence[tuple[Tensor, ...]]
 
 aten = torch.ops.aten
 
+CHECKED_SAMPLES = 4
 RECTIFIERS = (aten.relu.default, aten.hardtanh.default)
 _WEIGHT_OBSERVERS = (PerChannelMinMaxObserver, MinMaxObserver)
 _BIAS_LIMIT = 2**30  # The other half of an int32 accumulator is left to the products.
 
 
 @torch.no_grad()
-def calibrate(prepared: GraphModule, samples: Samples) -> None:
+def calibrate(prepared: GraphModule, samples: Samples) -> Samples:
+    """Gives the outputs for the last few samples. Observers round nothing, so they are floats."""
     calibrator = _Calibrator(prepared)
-    for sample in samples:
-        calibrator.run(*sample)
+    last = deque((calibrator.run(*sample) for sample in samples), maxlen=CHECKED_SAMPLES)
     _make_room_for_biases(prepared)
+    return list(last)
 
 
 class _Calibrator(Interpreter):

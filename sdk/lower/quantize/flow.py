@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import torch
@@ -55,9 +55,16 @@ class Quantized:
 
 
 def quantize(
-    graph: GraphModule, calibration: Samples, spec: ArmCompileSpec, options: LowerOptions
+    graph: GraphModule,
+    calibration: Samples,
+    spec: ArmCompileSpec,
+    options: LowerOptions,
+    check: Callable[[Samples], None] = lambda outputs: None,
 ) -> Quantized:
-    """Quantize a flat, functional graph. One that is quantized already keeps its parameters."""
+    """Quantize a flat, functional graph. One that is quantized already keeps its parameters.
+
+    `check` gets what `calibrate` gives: the float outputs after all decompositions.
+    """
     if is_quantized(graph):
         adopt(graph)
         return Quantized(graph, _prequantized_notes(options))
@@ -65,7 +72,7 @@ def quantize(
     canonicalize_abs(graph)
     canonicalize_sigmoid(graph)
 
-    recipe = _Recipe(graph, calibration, spec, options)
+    recipe = _Recipe(graph, calibration, spec, options, check)
     quantized = recipe.apply()
     notes = []
     if options.sigmoid == "auto" and (coarse := _coarse_sigmoids(quantized)):
@@ -106,6 +113,7 @@ class _Recipe:
     calibration: Samples
     spec: ArmCompileSpec
     options: LowerOptions
+    check: Callable[[Samples], None]
     decomposed_norms: Collection[str] = ()
     decomposed_sigmoids: Collection[str] = ()
 
@@ -116,7 +124,7 @@ class _Recipe:
         decompose_norms(graph, chosen)
         use_norm_operator(graph, find_norms(graph))
         prepared = prepare_pt2e(graph, Quantizer(self.spec, self.options, self._decomposes))
-        calibrate(prepared, self.calibration)
+        self.check(calibrate(prepared, self.calibration))
         converted: GraphModule = convert_pt2e(prepared)
         return converted
 

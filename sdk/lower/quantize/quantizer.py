@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from executorch.backends.arm._passes import DecomposeRemainderPass
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
 from executorch.backends.arm.quantizer import TOSAQuantizer
 from executorch.backends.arm.quantizer.arm_quantizer_utils import SharedQspecQuantizer
@@ -44,7 +46,8 @@ class Quantizer(TOSAQuantizer):  # type: ignore[misc]
 
     def transform_for_annotation(self, model: GraphModule) -> GraphModule:
         # The stock passes come first, since they bring out the sigmoids of recurrent layers.
-        graph: GraphModule = super().transform_for_annotation(model)
+        with patch.object(DecomposeRemainderPass, "target_ops", ()):  # Left whole, for the CPU.
+            graph: GraphModule = super().transform_for_annotation(model)
         decompose_sigmoids(graph, filter(self._decomposes, sigmoids(graph)))
         return graph
 

@@ -53,6 +53,17 @@ EVERY_NPU = {
     "log_sigmoid": (nn.LogSigmoid, IMAGE),
     "log2_square": (function(lambda x: (x.square() + 1).log2()), IMAGE),
     "one_sided_clamps": (function(lambda x: x.clamp_min(-1).clamp_max(0.5)), IMAGE),
+    "arithmetic_aliases": (
+        function(lambda x: F.relu6(x.multiply(x).subtract(x.negative()).divide(2).clip(-1, 9))),
+        IMAGE,
+    ),
+    "transpose_aliases": (
+        function(lambda x: x.mT.swapaxes(1, 2).swapdims(1, 3)[0, 0].T * 2),
+        IMAGE,
+    ),
+    "stacks": (function(lambda x: torch.vstack([torch.hstack([x, -x])] * 2).ravel()), IMAGE),
+    "broadcast_to": (function(lambda x: x[:, :1].broadcast_to(IMAGE) + x), IMAGE),
+    "cosine_similarity": (function(lambda x: F.cosine_similarity(x, x[:, :1] + 1, -1)), SIGNAL),
     "gru_cell": (lambda: nn.GRUCell(12, 8), (2, 12)),
     "channel_shuffle": (lambda: nn.ChannelShuffle(2), IMAGE),
     "roll": (function(lambda x: x.roll((2, -3), (3, 2))), IMAGE),

@@ -28,6 +28,7 @@ def rules(u55: bool) -> Rules:
         aten.multiply.Tensor: aten.mul.Tensor,
         aten.negative.default: aten.neg.default,
         aten.relu6.default: lambda x: F.hardtanh(x, 0, 6),
+        aten.rsub.Scalar: _subtract_scaled,
         aten.softplus.default: _scaled_softplus,
         aten.square.default: lambda x: x.pow(2),
         aten.subtract.Tensor: aten.sub.Tensor,
@@ -40,6 +41,11 @@ def _cosine_similarity(x: Tensor, y: Tensor, dim: int = 1, eps: float = 1e-8) ->
     x, y = (z if z.shape == shape else z.expand(shape) for z in (x, y))
     x_length, y_length = ((z * z).sum(dim).sqrt().clamp(min=eps) for z in (x, y))
     return (x * y).sum(dim) / (x_length * y_length)
+
+
+def _subtract_scaled(x: Tensor, other: float, alpha: float = 1) -> object:
+    """Arm's own decomposition ignores `alpha`."""
+    return NotImplemented if alpha == 1 else x * -alpha + other
 
 
 def _softplus(x: Tensor) -> Tensor:

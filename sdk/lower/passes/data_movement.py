@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from armsdk.lower.rewriting import Rules
@@ -21,6 +22,7 @@ def rules(u55: bool) -> Rules:
         aten.mT.default: lambda x: x.transpose(-2, -1),
         aten.narrow.default: _narrow,
         aten.numpy_T.default: lambda x: x.permute(list(reversed(range(x.dim())))),
+        aten.pad.default: _crop_and_pad,
         aten.ravel.default: lambda x: x.reshape(-1),
         aten.reshape_as.default: lambda x, other: x.reshape(other.shape),
         aten.roll.default: _roll,
@@ -51,6 +53,19 @@ def _narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
     start += x.shape[dim] if start < 0 else 0
     result: Tensor = aten.slice.Tensor(x, dim, start, start + length)
     return result
+
+
+def _crop_and_pad(
+    x: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> object:
+    """TOSA has no negative padding."""
+    if mode != "constant" or min(pad, default=0) >= 0:
+        return NotImplemented
+    for index in range(len(pad) // 2):
+        start, end = (max(-amount, 0) for amount in pad[2 * index : 2 * index + 2])
+        if start or end:
+            x = _narrow(x, -1 - index, start, x.shape[-1 - index] - start - end)
+    return F.pad(x, [max(amount, 0) for amount in pad], value=value) if max(pad) > 0 else x
 
 
 def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:

@@ -15,6 +15,7 @@ aten = torch.ops.aten
 def rules(u55: bool) -> Rules:
     common: Rules = {
         aten.adaptive_avg_pool1d.default: _adaptive_average_1d,
+        aten.adaptive_avg_pool2d.default: _adaptive_average_unbatched,
         aten.adaptive_max_pool1d.default: _adaptive_maximum_1d,
         aten.adaptive_max_pool2d.default: _adaptive_maximum,
         aten.avg_pool1d.default: _average_1d,
@@ -57,6 +58,14 @@ def _average_1d(
 
 def _adaptive_average_1d(x: Tensor, size: Sequence[int]) -> Tensor:
     return _as_signal(F.adaptive_avg_pool2d(_as_image(x), (1, size[0])), x)
+
+
+def _adaptive_average_unbatched(x: Tensor, size: Sequence[int]) -> object:
+    return (
+        F.adaptive_avg_pool2d(x.unsqueeze(0), pair(size)).squeeze(0)
+        if x.dim() == 3
+        else NotImplemented
+    )
 
 
 def _adaptive_maximum_1d(x: Tensor, size: Sequence[int]) -> object:

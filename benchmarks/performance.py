@@ -36,6 +36,7 @@ class Result:
     npu: str
     stock: dict[str, Any]
     like_stock: ProgramFacts  # Its memory mode and float NCHW interface.
+    lean: ProgramFacts  # Its memory mode, with the quantized NHWC interface.
     fastest: ProgramFacts
     smallest: ProgramFacts
     sqnr_db: float
@@ -46,6 +47,7 @@ class Result:
         ram = self.stock["scratch_bytes"] + self.stock["planned_bytes"]
         return {
             "Cycles, like stock": (self.like_stock.npu_cycles_estimate or 0) / cycles,
+            "Cycles, lean": (self.lean.npu_cycles_estimate or 0) / cycles,
             "Cycles, fastest": (self.fastest.npu_cycles_estimate or 0) / cycles,
             "RAM, smallest": self.smallest.ram_bytes / ram,
             "Lowering time": self.lowering_seconds / self.stock["lowering_cpu_seconds"],
@@ -81,13 +83,14 @@ def measure(name: str, board: str) -> Result:
         # Stock never checks the fit: in its mode, MobileNetV2 is too large for Corstone-320.
         roomy = folder / "roomy.toml"
         roomy.write_text(f'extends = "{board}"\nmemory.isram.size = "16MiB"\n')
-        like_stock = lower({"board": roomy, "memory_mode": stock.MEMORY_MODES[npu]})
+        same_memory: armsdk.Options = {"board": roomy, "memory_mode": stock.MEMORY_MODES[npu]}
+        like_stock, lean = lower(same_memory), lower(same_memory | LEAN)
         smallest = lower(LEAN | {"optimize": "size"})
         theirs = stock.measure(name, npu, "int8")
     sqnr_db = report.outputs[0].sqnr_db
     if report.verdict != "pass" or sqnr_db is None or "error" in theirs:
         raise RuntimeError(f"{name} on {board}: {theirs.get('error', report.reasons)}")
-    return Result(name, npu, theirs, like_stock, fastest, smallest, sqnr_db, seconds)
+    return Result(name, npu, theirs, like_stock, lean, fastest, smallest, sqnr_db, seconds)
 
 
 def table(results: Sequence[Result]) -> Iterator[list[str]]:

@@ -3,7 +3,7 @@
     python -m benchmarks.accuracy [CASE ...] [--board BOARD] [--results FILE]
 
 Both flows are built into firmware and run on the simulator, and the SQNR is that of the
-firmware's outputs. Cycles are Vela's estimates, in the stock flow's memory mode.
+firmware's outputs. Cycles are Vela's estimates, with both flows in the same memory mode.
 """
 
 import argparse
@@ -39,6 +39,13 @@ class Job:
     board: str
     precision: str
 
+    @property
+    def memory_mode(self) -> str:
+        """Stock's, except that MobileNetV2 is too large for Corstone-320's SRAM."""
+        if self.case == "mobilenet_v2":
+            return "Shared_Sram"
+        return stock.MEMORY_MODES[BOARDS[self.board]]
+
 
 def firmware_sqnr_db(case: Case, report: armsdk.Report) -> float:
     with torch.no_grad():
@@ -54,7 +61,7 @@ def measure_ours(job: Job, folder: Path) -> Result:
         inputs=case.evaluation,
         board=job.board,
         precision=job.precision,
-        memory_mode=stock.MEMORY_MODES[BOARDS[job.board]],
+        memory_mode=job.memory_mode,
         sigmoid="decompose" if job.case == DECOMPOSED else "auto",
         io="quantized",  # The same values, in far fewer bytes on the serial line.
         build_dir=folder / job.board,
@@ -67,7 +74,7 @@ def measure_ours(job: Job, folder: Path) -> Result:
 def measure_stock(job: Job, folder: Path) -> Result:
     pte = folder / "stock.pte"
     with stock.redirect_output(Path(os.devnull)):
-        record = stock.measure(job.case, BOARDS[job.board], job.precision, save_as=pte)
+        record = stock.measure(job.case, BOARDS[job.board], job.precision, pte, job.memory_mode)
     if "error" in record:
         return {"error": record["error"]}
     case = CASES[job.case]()

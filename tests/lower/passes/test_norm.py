@@ -128,7 +128,7 @@ def test_a_small_norm_takes_fewer_cycles_where_accuracy_is_the_same(tmp_path):
 def test_a_group_beyond_the_limit_is_refused_by_name(tmp_path):
     model = nn.Sequential(nn.GroupNorm(1, 1)).eval()
     sample = (torch.zeros(1, 1, MAX_GROUP_SIZE + 1),)
-    with pytest.raises(armsdk.InputError, match=r"group_norm in 0 .* limit is 4,194,304"):
+    with pytest.raises(armsdk.InputError, match=r"group_norm in 0 .* limit is 2,097,152"):
         armsdk.lower_model(model, inputs=sample, build_dir=tmp_path)
 
 

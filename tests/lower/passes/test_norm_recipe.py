@@ -161,3 +161,11 @@ def test_the_inverse_root_holds_its_precision_over_all_of_int32(steps, bits):
     graph = ops.finish(ops.inverse_root(ops.input(DType.INT32, values.shape), steps))
     (roots,) = run_tosa(write_graph(graph), [values])
     np.testing.assert_allclose(roots, INVERSE_ROOT_SCALE / np.sqrt(values), rtol=2.0**-bits)
+
+
+def test_the_remainders_of_very_many_sums_do_not_overflow():
+    values = np.full((1, 1 << 18), 2**29 - 2**15 - 1, np.int32)
+    ops = FixedPoint()
+    mean = ops.averages(ops.input(DType.INT32, values.shape), 1, ops.widen, 29, 0)
+    (actual,) = run_tosa(write_graph(ops.finish(mean)), [values])
+    assert actual.item() == values[0, 0]

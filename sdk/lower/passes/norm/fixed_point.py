@@ -91,13 +91,7 @@ class FixedPoint(Builder):
         count = codes.count // groups
         sums = self._sum_runs(codes, groups, 1 << SAFE_BITS - bits, term)
         shift = max(0, bits + ceil_log2(count) - SAFE_BITS)
-        if shift:
-            high = self.shift_right(sums, shift)
-            low = self.binary("SUB", sums, self.shift_left(high, shift))
-            total = self.binary("ADD", self._sum(high), self.shift_right(self._sum(low), shift))
-        else:
-            total = self._sum(sums)
-        return self.scale(total, 2.0 ** (fraction + shift) / count)
+        return self.scale(self._shifted_sum(sums, shift), 2.0 ** (fraction + shift) / count)
 
     def spare_bit_pairs(self, value: Value) -> Value:
         """The greatest k for which a positive value times 4**k is still an int32."""
@@ -116,6 +110,16 @@ class FixedPoint(Builder):
             near_one = self.multiply(self.multiply(normalized, root, 31), root, 29)
             root = self.multiply(root, self.subtract_from(3 * 2**29, near_one), 30)
         return self.shift_right(root, self.subtract_from(14, pairs))
+
+    def _shifted_sum(self, rows: Value, shift: int) -> Value:
+        """Each row's sum divided by 2**shift, where the sum itself might not fit."""
+        if not shift:
+            return self._sum(rows)
+        high = self.shift_right(rows, shift)
+        low = self.binary("SUB", rows, self.shift_left(high, shift))
+        excess = max(0, shift - 1 + ceil_log2(rows.shape[1]) - SAFE_BITS)
+        high_sum, low_sum = self._sum(high), self._shifted_sum(low, excess)
+        return self.binary("ADD", high_sum, self.shift_right(low_sum, shift - excess))
 
     def _sum(self, rows: Value) -> Value:
         while rows.shape[1] > 1:

@@ -8,7 +8,7 @@ import numpy as np
 from armsdk.lower.compile.tosa import DType, Value
 from armsdk.lower.passes.norm.fixed_point import SAFE_BITS, FixedPoint, ceil_log2, integers
 
-MAX_GROUP_SIZE = 1 << 22
+MAX_GROUP_SIZE = 1 << 21  # Beyond it, int16 results can be more than two steps off.
 
 _INT16_MEAN_FRACTION = 13
 

@@ -76,10 +76,11 @@ def test_bit_for_bit(host, tmp_path, where):
         assert actual == case.call.outputs[0].to_bytes(wanted.numpy()), str(case)
 
 
-def test_int32_codes_saturate(host):
+@pytest.mark.parametrize("least", [-(2**31), 1 - 2**31])  # In float32 they are the same.
+def test_int32_codes_saturate(host, least):
     reals = np.float32([np.inf, 3e9, -np.inf, -3e9, np.nan, 7])
     low, high = -(2**31), 2**31 - 1
-    case = make_case(f"{QUANTIZE}.out", (reals, 1.0, 0, low, high, 3), [np.empty(6, np.int32)])
+    case = make_case(f"{QUANTIZE}.out", (reals, 1.0, 0, least, high, 3), [np.empty(6, np.int32)])
     [(_, [output])] = host.run([case])
     assert np.frombuffer(output, np.int32).tolist() == [high, high, low, low, 0, 7]
     assert case.expected()[0].tobytes() == output

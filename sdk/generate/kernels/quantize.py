@@ -156,6 +156,8 @@ def _quantize(
     function: Function, code: str, operands: Sequence[Operand], minimum: int, maximum: int
 ) -> None:
     function.use("quantize.h")
+    # PyTorch rounds the limits to float32 too.
+    minimum, maximum = (min(int(single(limit)), 2**31 - 1) for limit in (minimum, maximum))
     expression = f"armsdk_saturate({code}, {minimum}, {maximum})"
     map_elements(function, function.out, expression, operands, REAL)
 

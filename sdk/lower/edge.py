@@ -7,7 +7,7 @@ from executorch.exir.backend.backend_api import to_backend
 from executorch.exir.passes.memory_format_ops_pass import MemoryFormatOpsPass
 from executorch.exir.passes.prune_empty_tensors_pass import PruneEmptyTensorsPass
 from executorch.exir.passes.remove_mixed_type_operators import RemoveMixedTypeOperators
-from executorch.exir.passes.remove_noop_pass import RemoveNoopPass, RemoveToCopyPass
+from executorch.exir.passes.remove_noop_pass import RemoveNoopPass, RemoveToCopyPass, eliminate_dq_q
 from executorch.exir.passes.replace_aten_with_edge_pass import OpReplacePass
 from executorch.exir.passes.scalar_to_tensor_pass import ScalarToTensorPass
 from executorch.exir.program._program import lift_constant_tensor_pass
@@ -20,6 +20,7 @@ from torch.utils import _pytree as pytree
 from armsdk.errors import InputError
 from armsdk.lower.capture import blank_inputs, export
 from armsdk.lower.decompose import SOURCE_NODE, Decomposition
+from armsdk.lower.editing import DEQUANTIZE, QUANTIZE, is_call
 from armsdk.lower.origin import describe, settle_origins
 from armsdk.lower.partition import Partitioner
 from armsdk.lower.retrace import fast_retracing
@@ -68,9 +69,25 @@ def _refuse_control_flow(partitioner: Partitioner) -> None:
             )
 
 
+def _skip_round_trips(module: GraphModule) -> None:
+    """An operator that vanishes, as contiguous() can, would leave a copy on the NPU.
+
+    Next to an input that copy stays, since it may be all that the model does.
+    """
+
+    def is_input(codes: Node) -> bool:
+        source = codes.all_input_nodes[0] if is_call(codes, QUANTIZE) else codes
+        return source.op == "placeholder"
+
+    nodes = module.graph.find_nodes(op="call_function", target=DEQUANTIZE)
+    eliminate_dq_q(module, [node for node in nodes if not is_input(node.all_input_nodes[0])])
+    module.graph.eliminate_dead_code()
+
+
 def _to_edge(source: GraphModule, whole: Collection[Node]) -> ExportedProgram:
     parts = Decomposition(source, whole)
     module = parts.module
+    _skip_round_trips(module)
     for edit in (RemoveNoopPass(), PruneEmptyTensorsPass(), RemoveToCopyPass(), _ToEdgeOperators()):
         module = edit(module).graph_module
     signature = parts.signature(module.graph)

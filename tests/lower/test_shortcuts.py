@@ -18,7 +18,14 @@ from armsdk.lower.edge import UNCHECKED
 from armsdk.lower.partition import Partitioner
 from armsdk.options import LowerOptions
 from armsdk.reference.tosa import run_tosa
-from benchmarks.models import MODEL_CASES, ResidualBlock, build_case, classifier, normal
+from benchmarks.models import (
+    MODEL_CASES,
+    Elementwise,
+    ResidualBlock,
+    build_case,
+    classifier,
+    normal,
+)
 from tests.lower.helpers import as_arrays, exported
 
 SPEC = EthosUCompileSpec("ethos-u55-128")
@@ -33,8 +40,16 @@ def mixed_case():
     return build_case(make, normal(1, 4, 16, 16))
 
 
+def contiguous_case():
+    def make():
+        return nn.Sequential(nn.Linear(8, 8), Elementwise(lambda x: x.mT.contiguous().tanh()))
+
+    return build_case(make, normal(1, 4, 8))
+
+
 CASES = [
     mixed_case,
+    contiguous_case,
     *(pytest.param(case, id=name, marks=pytest.mark.slow) for name, case in MODEL_CASES.items()),
 ]
 

@@ -25,6 +25,7 @@ from armsdk.lower.passes.permute_propagation import (
     PropagateViewCopyPermuteUpPass,
 )
 from armsdk.lower.passes.shared_accumulator import RewriteConvPass
+from armsdk.lower.passes.tables import InsertTableOpsPass
 
 
 class _LocatingSerializer(tosa_serializer.TosaSerializer):  # type: ignore[misc]
@@ -43,8 +44,9 @@ class _PassManager(ArmPassManager):  # type: ignore[misc]
         for propagation in (PropagateViewCopyPermuteDownPass, PropagateViewCopyPermuteUpPass):
             if type(stock) is propagation.__base__:
                 stock = propagation(self.compile_spec, stock.exported_program)
-        if type(stock) is RewriteConvPass.__base__:
-            stock = RewriteConvPass(stock.exported_program)
+        for corrected in (RewriteConvPass, InsertTableOpsPass):
+            if type(stock) is corrected.__base__:
+                stock = corrected(stock.exported_program)
         if type(stock) is InsertRescaleInt32Pass.__base__:
             stock = InsertRescaleInt32Pass()
         super().add_pass(stock)

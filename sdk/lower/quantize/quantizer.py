@@ -10,6 +10,10 @@ from executorch.backends.arm._passes import DecomposeRemainderPass
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
 from executorch.backends.arm.quantizer import TOSAQuantizer
 from executorch.backends.arm.quantizer.arm_quantizer_utils import SharedQspecQuantizer
+from executorch.backends.arm.quantizer.quantization_annotator import (
+    _fixed_input_qspec_ops,
+    _QParams,
+)
 from executorch.backends.arm.quantizer.quantizer_support import TOSA_QUANTIZER_SUPPORT_DICT
 from executorch.backends.cortex_m.quantizer.pattern_matcher import PatternMatcher
 from torch.fx import GraphModule, Node
@@ -23,6 +27,11 @@ from armsdk.options import LowerOptions
 
 _ACTIVATIONS = {
     config.input_activation.dtype: config.input_activation for config in CONFIGS.values()
+}
+# Arm's step of 1/128 has no code for 1, where these functions are steepest.
+_ARC_INPUTS = {
+    target: _fixed_input_qspec_ops[target] | {8: _QParams(1 / 127, 0)}
+    for target in (torch.ops.aten.acos.default, torch.ops.aten.asin.default)
 }
 
 
@@ -52,7 +61,8 @@ class Quantizer(TOSAQuantizer):  # type: ignore[misc]
         return graph
 
     def annotate(self, model: GraphModule) -> GraphModule:
-        super().annotate(model)
+        with patch.dict(_fixed_input_qspec_ops, _ARC_INPUTS):
+            super().annotate(model)
         if self._is_mixed:
             _fit_ports(model)
         return model

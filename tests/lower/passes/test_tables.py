@@ -1,0 +1,31 @@
+"""Functions that become tables, at the ends of their domains."""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.models import Elementwise
+from tests.lower.helpers import lower_and_run
+
+
+def errors(function, low, high, precision, folder):
+    samples = [(torch.linspace(low, high, 101)[None],)] * 2
+    outcome = lower_and_run(Elementwise(function), samples, folder, precision=precision)
+    return np.abs(outcome.actual[0] - outcome.exact[0])[0, 0]
+
+
+def test_an_input_that_rounds_out_of_the_domain_gets_the_nearest_value(tmp_path):
+    # With a range of 5.5, 1 is 46.4 steps and rounds down.
+    assert errors(torch.acosh, 1, 5.5, "int8", tmp_path)[0] == 0
+
+
+@pytest.mark.parametrize("function", [torch.acos, torch.asin])
+@pytest.mark.parametrize("end", [-1, 1])
+def test_each_end_of_an_arc_function_has_a_code(function, end, tmp_path):
+    output_step = np.pi / 255
+    assert errors(function, end, 0, "int8", tmp_path)[0] <= output_step
+
+
+@pytest.mark.parametrize("precision", ["int8", "a16w8"])
+def test_a_table_of_zeros(precision, tmp_path):
+    assert errors(torch.floor, 0, 0.25, precision, tmp_path).max() == 0

@@ -16,12 +16,17 @@ _SOFTPLUS_THRESHOLD = 20
 
 def rules(u55: bool) -> Rules:
     return {
+        aten.addcdiv.default: lambda x, y, z, value=1: x + _scaled(y / z, value),
+        aten.addcmul.default: lambda x, y, z, value=1: x + _scaled(y * z, value),
         aten.clamp_max.default: lambda x, high: x.clamp(max=high),
         aten.clamp_min.default: lambda x, low: x.clamp(min=low),
         aten.clip.default: aten.clamp.default,
         aten.cosine_similarity.default: _cosine_similarity,
+        aten.diff.default: _difference,
         aten.divide.Tensor: aten.div.Tensor,
         aten.gru_cell.default: _gru_cell,
+        aten.lerp.Scalar: _interpolate,
+        aten.lerp.Tensor: _interpolate,
         aten.log2.default: lambda x: x.log() * (1 / math.log(2)),
         aten.log_sigmoid.default: lambda x: -_softplus(-x),
         aten.mish.default: lambda x: x * _softplus(x).tanh(),
@@ -33,6 +38,30 @@ def rules(u55: bool) -> Rules:
         aten.square.default: lambda x: x.pow(2),
         aten.subtract.Tensor: aten.sub.Tensor,
     }
+
+
+def _scaled(x: Tensor, factor: float) -> Tensor:
+    return x if factor == 1 else x * factor
+
+
+def _interpolate(start: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
+    return start + (end - start) * weight
+
+
+def _difference(
+    x: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> object:
+    if not x.is_floating_point() or not 0 < n < x.shape[dim]:
+        return NotImplemented
+    parts = [part for part in (prepend, x, append) if part is not None]
+    x = torch.cat(parts, dim) if len(parts) > 1 else x
+    for _ in range(n):
+        x = x.narrow(dim, 1, x.shape[dim] - 1) - x.narrow(dim, 0, x.shape[dim] - 1)
+    return x
 
 
 def _cosine_similarity(x: Tensor, y: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:

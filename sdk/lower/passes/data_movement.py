@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -28,6 +29,8 @@ def rules(u55: bool) -> Rules:
         aten.roll.default: _roll,
         aten.swapaxes.default: torch.transpose,
         aten.swapdims.default: torch.transpose,
+        aten.tensor_split.sections: _split_evenly,
+        aten.tensor_split.indices: _split_at,
         aten.view_as.default: lambda x, other: x.reshape(other.shape),
         aten.vstack.default: lambda parts: _join(parts, 2, 0),
     }
@@ -53,6 +56,15 @@ def _narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
     start += x.shape[dim] if start < 0 else 0
     result: Tensor = aten.slice.Tensor(x, dim, start, start + length)
     return result
+
+
+def _split_at(x: Tensor, indices: Sequence[int], dim: int = 0) -> list[Tensor]:
+    return [aten.slice.Tensor(x, dim, *ends) for ends in pairwise([0, *indices, x.shape[dim]])]
+
+
+def _split_evenly(x: Tensor, sections: int, dim: int = 0) -> list[Tensor]:
+    size, longer = divmod(x.shape[dim], sections)
+    return _split_at(x, [part * size + min(part, longer) for part in range(1, sections)], dim)
 
 
 def _crop_and_pad(

@@ -13,6 +13,8 @@ _TAIL_REACH = 2.0
 _LEAST_HEADROOM = 1 + 1 / 32
 _MOST_HEADROOM = 2.0
 _SCALE_OF_ZEROS = 2**-12
+# The stock search cubes distances in float32, and clips most of the data once that overflows.
+_WIDEST_SEARCH = 2.0**40
 
 
 class Int8Observer(HistogramObserver):  # type: ignore[misc]
@@ -28,6 +30,12 @@ class Int8Observer(HistogramObserver):  # type: ignore[misc]
     def calculate_qparams(self) -> tuple[Tensor, Tensor]:
         self._parameters_found = self._parameters_found or super().calculate_qparams()
         return self._parameters_found
+
+    def _non_linear_param_search(self) -> tuple[Tensor, Tensor]:
+        if self.max_val - self.min_val > _WIDEST_SEARCH:
+            return self.min_val, self.max_val
+        bounds: tuple[Tensor, Tensor] = super()._non_linear_param_search()
+        return bounds
 
 
 class Int16Observer(MinMaxObserver):  # type: ignore[misc]

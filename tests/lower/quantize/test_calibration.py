@@ -3,6 +3,7 @@ import torch
 from torch import nn
 
 import armsdk
+from armsdk.lower.quantize.observers import Int8Observer
 from armsdk.lower.quantize.precision import CONFIGS
 from benchmarks.models import CASES, Elementwise, build_case, normal, uniform
 from tests.lower.quantize.helpers import deploy, every_board, every_precision
@@ -31,6 +32,24 @@ def test_data_with_a_tail_gets_room_for_a_hundred_times_as_many_samples():
 
 def test_the_infinities_of_a_mask_are_left_out():
     assert 3 < observed_range([torch.tensor([-torch.inf, 3.0])]) <= 6.001
+
+
+@pytest.mark.parametrize("exponent", [0, 38, 39, 40, 44, 50, 100, 126])
+def test_the_int8_range_covers_data_of_any_size(exponent):
+    torch.manual_seed(0)
+    observer, bound = Int8Observer(), 2.0**exponent
+    for batch in torch.rand(4, 4096) * 2 - 1:
+        observer(batch * bound)
+    scale, zero_point = observer.calculate_qparams()
+    assert float(scale) == pytest.approx(2 * bound / 255, rel=0.01)
+    assert int(zero_point) in (127, 128)
+
+
+@every_precision
+def test_huge_values_keep_their_bits(precision, tmp_path):
+    case = build_case(lambda: Elementwise(lambda x: 0.25 - x), uniform(1, 256, bound=1e31))
+    sqnr_db = deploy(*case, tmp_path, precision=precision).report.outputs[0].sqnr_db
+    assert sqnr_db > {"int8": 40, "a16w8": 85}[precision]
 
 
 def test_small_values_keep_their_16_bits(tmp_path):

@@ -1,4 +1,4 @@
-"""Functions that the Arm quantizer does not know, in terms of those that it does."""
+"""Functions and products that the Arm quantizer does not know, in terms of those that it does."""
 
 import math
 
@@ -24,13 +24,16 @@ def rules(u55: bool) -> Rules:
         aten.cosine_similarity.default: _cosine_similarity,
         aten.diff.default: _difference,
         aten.divide.Tensor: aten.div.Tensor,
+        aten.dot.default: _product_with_vector,
         aten.gru_cell.default: _gru_cell,
         aten.lerp.Scalar: _interpolate,
         aten.lerp.Tensor: _interpolate,
         aten.log2.default: lambda x: x.log() * (1 / math.log(2)),
         aten.log_sigmoid.default: lambda x: -_softplus(-x),
+        aten.matmul.default: _product_with_vector,
         aten.mish.default: lambda x: x * _softplus(x).tanh(),
         aten.multiply.Tensor: aten.mul.Tensor,
+        aten.mv.default: _product_with_vector,
         aten.negative.default: aten.neg.default,
         aten.relu6.default: lambda x: F.hardtanh(x, 0, 6),
         aten.rsub.Scalar: _subtract_scaled,
@@ -70,6 +73,15 @@ def _cosine_similarity(x: Tensor, y: Tensor, dim: int = 1, eps: float = 1e-8) ->
     x, y = (z if z.shape == shape else z.expand(shape) for z in (x, y))
     x_length, y_length = ((z * z).sum(dim).sqrt().clamp(min=eps) for z in (x, y))
     return (x * y).sum(dim) / (x_length * y_length)
+
+
+def _product_with_vector(x: Tensor, y: Tensor) -> object:
+    """Arm's own decomposition skips matrix @ vector, and ends vector @ matrix in place."""
+    if not x.is_floating_point() or min(x.dim(), y.dim()) > 1 or not x.numel():
+        return NotImplemented
+    if y.dim() == 1:
+        return (x.reshape(-1, len(y)) @ y.unsqueeze(1)).reshape(x.shape[:-1])
+    return (x.unsqueeze(0) @ y).squeeze(-2)
 
 
 def _subtract_scaled(x: Tensor, other: float, alpha: float = 1) -> object:

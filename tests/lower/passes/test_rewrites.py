@@ -94,7 +94,14 @@ ONLY_U55 = {
     "nearest_by_3": (lambda: nn.Upsample(scale_factor=3), IMAGE),
     "flip": (function(lambda x: x.flip(-1, 1)), IMAGE),
 }
-LAYERS = EVERY_NPU | ONLY_U55
+PRODUCTS = {
+    "vector_times_matrix": (function(lambda x: x[0] @ x.T), (6, 12)),
+    "vector_times_batch": (function(lambda x: x[0, 0] @ x.mT), (2, 6, 12)),
+    "batch_times_vector": (function(lambda x: x @ x[0, 0]), (2, 6, 12)),
+    "matrix_times_vector": (function(lambda x: x.mv(x[0])), (6, 12)),
+    "vector_times_vector": (function(lambda x: x[0] @ x[0] + x[1].dot(x[1])), (2, 12)),
+}
+LAYERS = EVERY_NPU | ONLY_U55 | PRODUCTS
 
 
 def rewritten(model, x):
@@ -128,7 +135,9 @@ def test_on_the_simulator(name, board, precision, tmp_path):
         min_sqnr=27,
         build_dir=tmp_path,
     )
-    assert (report.verdict, report.cpu_ops) == ("pass", ())
+    # The Arm backend has no product of two 16-bit activations for the Ethos-U55.
+    on_cpu = name in PRODUCTS and (board, precision) == (U55, "a16w8")
+    assert (report.verdict, bool(report.cpu_ops)) == ("pass", on_cpu)
 
 
 def pairs(low, high):

@@ -135,9 +135,14 @@ def test_on_the_simulator(name, board, precision, tmp_path):
         min_sqnr=27,
         build_dir=tmp_path,
     )
-    # The Arm backend has no product of two 16-bit activations for the Ethos-U55.
-    on_cpu = name in PRODUCTS and (board, precision) == (U55, "a16w8")
-    assert (report.verdict, bool(report.cpu_ops)) == ("pass", on_cpu)
+    on_cpu = ()
+    if name in PRODUCTS and (board, precision) == (U55, "a16w8"):  # It has no 16-bit product.
+        on_cpu = (
+            "quantized_decomposed::dequantize_per_tensor",
+            "aten::bmm" if name == "vector_times_batch" else "aten::mm",
+            "quantized_decomposed::quantize_per_tensor",
+        )
+    assert (report.verdict, report.cpu_ops) == ("pass", on_cpu)
 
 
 def pairs(low, high):

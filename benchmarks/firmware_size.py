@@ -14,10 +14,10 @@ from elftools.elf.elffile import ELFFile
 
 import armsdk
 from armsdk.boards import Board, load_board
-from armsdk.options import Io
-from armsdk.resources import CMAKE_DIR
 from armsdk.sim import run_elf
-from armsdk.tools import find_tool
+from armsdk.spec.options import Io
+from armsdk.support.resources import CMAKE_DIR
+from armsdk.support.tools import find_tool
 from benchmarks.models import MODEL_CASES
 
 PROGRAMS = Path(__file__).parent / "firmware_programs"

@@ -9,10 +9,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from armsdk.lower.compile.tosa import DType, Operator
 from armsdk.npu import BusError, NotModelledError
 from armsdk.program.plan import Array
-from armsdk.target import Family, Npu
+from armsdk.spec.npu import Family, Npu
+from armsdk.tosa import DType, Operator
 from benchmarks.npu_trials import Mismatch
 
 _KERNELS = "CONV2D DEPTHWISE_CONV2D AVG_POOL2D MAX_POOL2D"

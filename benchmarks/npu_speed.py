@@ -16,12 +16,12 @@ import numpy as np
 import torch
 import tosa_reference_model
 
-from armsdk.lower.compile.tosa import read_graph
 from armsdk.lower.compile.vela import run_vela
 from armsdk.lower.pipeline import lower_to_tosa
 from armsdk.npu import run_stream
-from armsdk.options import LowerOptions
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
+from armsdk.spec.options import LowerOptions
+from armsdk.tosa import read_graph
 from benchmarks.models import CASES
 from benchmarks.npu_trials import settings_for
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armsdk.lower.compile.tosa import Graph, write_graph
 from armsdk.lower.compile.vela import VelaSettings, run_vela
 from armsdk.npu import NotModelledError, StreamError, run_stream
 from armsdk.program.plan import Array
 from armsdk.program.stream import Stream
 from armsdk.reference.tosa import run_tosa
-from armsdk.target import Family, MemoryMode, Npu
+from armsdk.spec.npu import Family, MemoryMode, Npu
+from armsdk.tosa import Graph, write_graph
 from benchmarks import random_graphs, random_tflite
 
 FAMILIES = (*random_graphs.FAMILIES, *random_tflite.FAMILIES)

@@ -1,41 +1,88 @@
 """Imports run one way: each part imports only from the rows below its own."""
 
 import ast
+from importlib.util import resolve_name
 
 import pytest
 
 from tests.helpers import ROOT
 
-ROWS = [
-    {"__init__", "__main__", "cli", "pytest_plugin"},
-    {"workflow"},
-    {"deploy"},
-    {"lower", "model", "report", "sim"},
-    {"data", "generate", "npu", "reference"},
-    {"program", "boards"},
-]
+ROWS = {
+    "armsdk": [
+        {"__main__"},
+        {"__init__", "cli", "pytest_plugin", "example"},
+        {"workflow"},
+        {"deploy"},
+        {"lower", "model", "report", "sim"},
+        {"data", "generate", "npu", "reference"},
+        {"memory", "tosa"},
+        {"program", "boards"},
+        {"spec"},
+        {"support"},
+        {"errors"},
+    ],
+    # The stages, from the last to the first.
+    "armsdk.lower": [
+        {"__init__", "analysis"},
+        {"pipeline"},
+        {"check"},
+        {"compile"},
+        {"emit"},
+        {"partition"},
+        {"quantize"},
+        {"rewrite"},
+        {"prepare"},
+        {"norm"},
+        {"graph"},
+    ],
+}
 
 
-def row_of(part):
-    """Single files of plumbing, such as errors.py, are below all rows."""
-    return next((index for index, row in enumerate(ROWS) if part in row), len(ROWS))
+def imported_names(source, package):
+    """In full, however the import is spelled."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-def imported_parts(source):
-    for node in ast.walk(ast.parse(source.read_bytes())):
-        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        modules += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
-        yield from (name.split(".")[1] for name in modules if name.startswith("armsdk."))
+def upward_imports(root, module, source):
+    """A name that is no part, as in `from armsdk import Report`, comes from `__init__`."""
+    rows = {part: index for index, row in enumerate(ROWS[root]) for part in row}
+    own = module.removeprefix(f"{root}.").partition(".")[0]
+    assert own in rows, f"Give {root}.{own} a row"
+    names = imported_names(source, module.rpartition(".")[0])
+    inside = (
+        f"{name}.".removeprefix(f"{root}.") for name in names if f"{name}.".startswith(f"{root}.")
+    )
+    parts = {name.partition(".")[0] for name in inside}
+    parts = {part if part in rows else "__init__" for part in parts}
+    return {(module, part) for part in parts if part != own and rows[part] <= rows[own]}
 
 
-@pytest.mark.parametrize("row", range(1, len(ROWS) + 1))
-def test_a_part_imports_only_from_rows_below_it(row):
+@pytest.mark.parametrize("root", ROWS)
+def test_a_part_imports_only_from_rows_below_it(root):
     upward = set()
     for source in (ROOT / "sdk").rglob("*.py"):
-        part = source.relative_to(ROOT / "sdk").parts[0].removesuffix(".py")
-        highest = min(row + 1, len(ROWS))
-        if row_of(part) == row:
-            upward |= {
-                (part, p) for p in imported_parts(source) if p != part and row_of(p) < highest
-            }
+        module = ".".join(["armsdk", *source.relative_to(ROOT / "sdk").with_suffix("").parts])
+        if module.startswith(f"{root}."):
+            upward |= upward_imports(root, module, source.read_bytes())
     assert not upward
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import armsdk",
+        "import armsdk.workflow.job",
+        "from armsdk.workflow import job",
+        "from armsdk import workflow",
+        "from armsdk import Report",
+        "from ..workflow.job import Job",
+        "from .. import workflow",
+    ],
+)
+def test_every_spelling_of_an_upward_import_is_seen(line):
+    assert upward_imports("armsdk", "armsdk.program.plan", line)

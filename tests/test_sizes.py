@@ -1,7 +1,7 @@
 import pytest
 
 from armsdk.errors import InputError
-from armsdk.sizes import parse_size
+from armsdk.support.sizes import parse_size
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armsdk.lower.compile.tosa import Graph, Value
 from armsdk.program.plan import Array
-from armsdk.target import Family
+from armsdk.spec.npu import Family
+from armsdk.tosa import Graph, Value
 from benchmarks.random_graphs import elementwise, kernels, movement, networks
 from benchmarks.random_graphs.builder import RandomBuilder
 

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from armsdk.lower.compile.tosa import Builder, DType, Rounding, Value, constant
 from armsdk.program.plan import Array
-from armsdk.target import Family
+from armsdk.spec.npu import Family
+from armsdk.tosa import Builder, DType, Rounding, Value, constant
 
 BOOL, INT8, INT16, INT32, INT48 = DType.BOOL, DType.INT8, DType.INT16, DType.INT32, DType.INT48
 

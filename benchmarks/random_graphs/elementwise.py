@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armsdk.lower.compile.tosa import Rounding, Value, constant
+from armsdk.tosa import Rounding, Value, constant
 from benchmarks.random_graphs.builder import BOOL, INT8, INT16, INT32, RandomBuilder
 
 _SAFE_TO_ADD = (-1 << 29, 1 << 29)

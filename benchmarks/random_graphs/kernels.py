@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from armsdk.lower.compile.tosa import Value, constant
+from armsdk.tosa import Value, constant
 from benchmarks.random_graphs.builder import BOOL, INT8, INT16, INT32, INT48, RandomBuilder
 
 _UNIT = (1, 1)

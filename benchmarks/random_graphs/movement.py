@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from armsdk.lower.compile.tosa import DType, Graph, Operator, Value, constant
-from armsdk.target import Family
+from armsdk.spec.npu import Family
+from armsdk.tosa import DType, Graph, Operator, Value, constant
 from benchmarks.random_graphs.builder import BOOL, INT8, INT16, INT32, RandomBuilder
 
 _NEAREST, _BILINEAR = 1, 2

@@ -1,6 +1,6 @@
 """Families that mix operators, for Vela to fuse."""
 
-from armsdk.lower.compile.tosa import Graph, Value
+from armsdk.tosa import Graph, Value
 from benchmarks.random_graphs.builder import INT8, INT16, INT32, RandomBuilder
 from benchmarks.random_graphs.kernels import pool
 from benchmarks.random_graphs.movement import layout, move

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from armsdk.errors import InputError
-from armsdk.target import Family, MemoryMode, Npu
+from armsdk.spec.npu import Family, MemoryMode, Npu
 
 Runner = Literal["sim", "fvp", "gdb", "pyocd", "mps", "attach"]
 Address = Annotated[int, Meta(ge=0, le=0xFFFFFFFF)]

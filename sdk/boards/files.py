@@ -8,10 +8,10 @@ from typing import Any
 
 from armsdk.boards.board import Board
 from armsdk.errors import InputError
-from armsdk.resources import BOARDS_DIR
-from armsdk.sizes import parse_size
-from armsdk.spelling import unknown_name
-from armsdk.toml_files import Table, convert_table, read_toml
+from armsdk.support.resources import BOARDS_DIR
+from armsdk.support.sizes import parse_size
+from armsdk.support.spelling import unknown_name
+from armsdk.support.toml_files import Table, convert_table, read_toml
 
 BOARD_FORMAT = 1
 

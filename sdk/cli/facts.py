@@ -10,11 +10,11 @@ from armsdk.boards import builtin_board_names, load_board
 from armsdk.cli import flags
 from armsdk.cli.project import refuse_to_overwrite
 from armsdk.errors import InputError, ToolError
-from armsdk.output_files import write_whole
 from armsdk.report.model import SCHEMA, as_json
 from armsdk.report.terminal import print_pairs, print_table
-from armsdk.resources import CMAKE_DIR
-from armsdk.sizes import format_size
+from armsdk.support.output_files import write_whole
+from armsdk.support.resources import CMAKE_DIR
+from armsdk.support.sizes import format_size
 from armsdk.workflow.doctor import run_checks
 from armsdk.workflow.inspection import ProgramFacts, inspect_file
 from armsdk.workflow.request import check_model_file

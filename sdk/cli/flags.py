@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from armsdk.boards import Runner
-from armsdk.options import Io, Layout, Objective, Precision, SigmoidForm
+from armsdk.spec.options import Io, Layout, Objective, Precision, SigmoidForm
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

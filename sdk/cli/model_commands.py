@@ -11,12 +11,12 @@ from armsdk.cli.project import choose, refuse_to_overwrite
 from armsdk.data.files import save_outputs
 from armsdk.errors import ArmsdkError, InputError
 from armsdk.generate import write_board_support
-from armsdk.output_files import write_whole
 from armsdk.report.model import as_json, stopped_run_json
 from armsdk.report.page import analysis_page, report_page, stopped_run_page
 from armsdk.report.terminal import print_analysis, print_pairs, print_report, print_trade_offs
 from armsdk.report.text import lowering_remarks
-from armsdk.sizes import format_size
+from armsdk.support.output_files import write_whole
+from armsdk.support.sizes import format_size
 from armsdk.workflow import steps
 from armsdk.workflow.build import build as build_firmware
 from armsdk.workflow.build import build_library, open_workspace, write_depfile

@@ -7,9 +7,9 @@ from typing import Any, cast
 import click
 
 from armsdk.errors import InputError
-from armsdk.resources import PACKAGE_DIR
-from armsdk.spelling import unknown_name
-from armsdk.toml_files import Table, read_toml
+from armsdk.support.resources import PACKAGE_DIR
+from armsdk.support.spelling import unknown_name
+from armsdk.support.toml_files import Table, read_toml
 from armsdk.workflow.request import Options
 
 EXAMPLE = PACKAGE_DIR / "example.py"

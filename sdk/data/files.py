@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from armsdk.errors import InputError
-from armsdk.output_files import write_whole
 from armsdk.program.plan import Sample
-from armsdk.sizes import format_size
+from armsdk.support.output_files import write_whole
+from armsdk.support.sizes import format_size
 
 MAX_TENSOR_FILE_BYTES = 2 << 30
 

@@ -10,8 +10,8 @@ from typing import Self, TypeVar
 
 from armsdk.deploy.channel import Channel, NoReplyError, Pace
 from armsdk.deploy.frames import Frame, Kind
+from armsdk.deploy.launch import Job, Target
 from armsdk.deploy.replies import Outcome, Refusal, Status, describe_fault
-from armsdk.deploy.target import Job, Target
 from armsdk.errors import DeviceError, InputError
 
 T = TypeVar("T")

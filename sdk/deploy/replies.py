@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from armsdk.errors import DeviceError
 from armsdk.sim.image import Image
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 
 HASH_SIZE = 32
 

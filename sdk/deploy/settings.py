@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from armsdk.boards import Runner
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 
 
 class RunnerSettings(Struct, frozen=True, kw_only=True):

@@ -4,10 +4,10 @@ import contextlib
 from pathlib import Path
 
 from armsdk.deploy.connection import Connection, naming_log
+from armsdk.deploy.launch import Job
 from armsdk.deploy.log import open_log
 from armsdk.deploy.runners import RUNNERS, check_settings
 from armsdk.deploy.settings import RunnerSettings
-from armsdk.deploy.target import Job
 from armsdk.generate import Firmware
 from armsdk.sim.image import read_image
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from armsdk.boards import Board
 from armsdk.errors import InputError
-from armsdk.generate.memory import STACK_BYTES
 from armsdk.generate.sources import compiled, own_files, user_files
 from armsdk.generate.templates import Files, render
+from armsdk.memory.plan import STACK_BYTES
 
 _SYSTICK_MAX_HZ = 100 << 24  # A tick of 10 ms must fit its 24 bits.
 _MIN_BAUD_DIVISOR = 16

@@ -14,10 +14,10 @@ from elftools.elf.sections import SymbolTableSection
 
 from armsdk.boards import Board
 from armsdk.errors import ArmsdkError, InputError, ToolError
-from armsdk.generate.memory import MemoryPlan
 from armsdk.generate.project import ELF_FILE, OBJECTS_FOLDER, write_project
+from armsdk.memory.plan import MemoryPlan
 from armsdk.program.plan import Program
-from armsdk.tools import find_tool
+from armsdk.support.tools import find_tool
 
 # Meant for the host's compiler or another project, and no part of the build's hash.
 _IGNORED_VARIABLES = re.compile(r"(C|CPP|ASM|LD)FLAGS|CPATH|C_INCLUDE_PATH|CMAKE_\w+|CC|ASM")

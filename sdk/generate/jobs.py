@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from armsdk.generate.lifetimes import CACHE_LINE
-from armsdk.generate.memory import Location, MemoryPlan
-from armsdk.generate.packing import round_up
+from armsdk.memory.lifetimes import CACHE_LINE
+from armsdk.memory.packing import round_up
+from armsdk.memory.plan import Location, MemoryPlan
 from armsdk.program.payload import Payload, read_payload
 from armsdk.program.plan import DelegateCall
 from armsdk.program.stream import CONSTANTS_REGION, StreamTensor
-from armsdk.target import MemoryMode
+from armsdk.spec.npu import MemoryMode
 
 # For the commands, and for regions 0 to 2. Selectors 2 and 3 use the external port.
 _SELECTORS = {

@@ -10,10 +10,10 @@ from armsdk.boards import Board
 from armsdk.errors import InputError
 from armsdk.generate.jobs import Job, describe_job
 from armsdk.generate.kernels import KernelBinding, bind_kernel, supplied_kernels
-from armsdk.generate.memory import Area, Location, MemoryPlan, plan_memory
 from armsdk.generate.templates import Files, render
+from armsdk.memory.plan import Area, Location, MemoryPlan, plan_memory
 from armsdk.program.plan import DelegateCall, KernelCall, Program, Storage
-from armsdk.resources import FIRMWARE_DIR
+from armsdk.support.resources import FIRMWARE_DIR
 
 # Their headers would hide the C library's, or their symbols meet armsdk's.
 _RESERVED_NAMES = re.compile(

@@ -8,12 +8,12 @@ from pathlib import Path
 from armsdk.boards import Board
 from armsdk.generate.board_support import render_board
 from armsdk.generate.folder import RECORD_FILE, update_folder
-from armsdk.generate.memory import Area, MemoryPlan
 from armsdk.generate.model import render_model
 from armsdk.generate.sources import compiled, own_files, read_with_includes, user_files
 from armsdk.generate.templates import Files, render
+from armsdk.memory.plan import Area, MemoryPlan
 from armsdk.program.plan import Program
-from armsdk.resources import CMAKE_DIR
+from armsdk.support.resources import CMAKE_DIR
 
 ELF_FILE = "firmware.elf"
 OBJECTS_FOLDER = ".objects"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from armsdk.errors import InputError
 from armsdk.generate.templates import Files
-from armsdk.resources import FIRMWARE_DIR
+from armsdk.support.resources import FIRMWARE_DIR
 
 _LOCAL_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n\0]+)"', re.MULTILINE)
 _SOURCE_SUFFIXES = (".c", ".S", ".s")

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from armsdk.resources import FIRMWARE_DIR
+from armsdk.support.resources import FIRMWARE_DIR
 
 Files = dict[str, bytes]  # Contents by path, relative to the folder that is generated.
 

@@ -1,31 +1,48 @@
-"""From an exported program to a .pte or a TOSA graph."""
+"""The stages of lowering in their order: prepare, rewrite, quantize, partition, emit, compile.
 
+Each leaves its graph on a trail, against which `check/` holds the result on any samples.
+"""
+
+import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
+from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
 from executorch.backends.arm.ethosu import EthosUCompileSpec
 from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
 from executorch.exir.lowered_backend_module import get_lowered_submodules
 from msgspec.structs import replace
 from torch.export import ExportedProgram
+from torch.fx import GraphModule
 
 from armsdk.boards.board import Board
 from armsdk.errors import InputError, MiscompileError
 from armsdk.lower.compile import compile_program
-from armsdk.lower.cross_check import check_graphs, run_once
-from armsdk.lower.failures import explained
-from armsdk.lower.package import Package
-from armsdk.lower.quantize import prepare_float
-from armsdk.lower.stages import delegate_model, prepare_model, quantize_model
-from armsdk.lower.user_passes import UserPass
-from armsdk.options import LowerOptions
+from armsdk.lower.emit.backend import LocatedTosaBackend
+from armsdk.lower.emit.package import Package
+from armsdk.lower.graph.capture import as_tensors
+from armsdk.lower.graph.failures import explained
+from armsdk.lower.graph.retrace import fast_retracing
+from armsdk.lower.graph.state import attach_state, detach_state
+from armsdk.lower.graph.trail import Trail
+from armsdk.lower.partition import delegate_model
+from armsdk.lower.prepare import prepare_model
+from armsdk.lower.prepare.user_passes import UserPass
+from armsdk.lower.quantize import Quantized, is_quantized, prepare_float, quantize
+from armsdk.lower.quantize.scalar_results import restore_scalar_results, scalar_results
+from armsdk.lower.rewrite import rewrite_model
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.lowered import CpuOperator, Lowered
 from armsdk.program.plan import Sample
 from armsdk.program.reader import read_program
+from armsdk.spec.options import LowerOptions
 
 NO_DELEGATE_NOTE = "Nothing runs on the NPU: the whole model is left on the CPU."
+ONE_SAMPLE_NOTE = (
+    "Calibrated on one example alone, so other inputs may clip. "
+    "Give real samples as `calibration` or with --calibration."
+)
 SIGMOID_NOTE = "Sigmoid was decomposed, because the stream with its table failed verification."
 
 _TOSA_PROFILES = {"int": "TOSA-1.0+INT+int16+int4", "fp": "TOSA-1.0+FP+cf"}
@@ -44,12 +61,11 @@ def lower(
     """Quantize `program` and compile it for the NPU of `board`."""
     spec = EthosUCompileSpec(str(board.npu.name))
     progress("Quantizing")
-    module = prepare_model(program, passes)
-    exact = run_once(module, calibration[0], rounding=False)
-    quantized = quantize_model(module, calibration, spec, options)
-    rounded = run_once(quantized.graph, calibration[0], rounding=True)
+    trail = Trail()
+    module = prepare_model(program, passes, trail)
+    quantized = quantize_model(module, calibration, spec, options, trail)
     progress("Lowering to TOSA")
-    delegated = delegate_model(quantized.graph, spec, options)
+    delegated = delegate_model(quantized.graph, spec, options, LocatedTosaBackend)
     package = Package(delegated.program, board.npu.name, delegated.constant_methods)
     progress("Compiling")
     try:
@@ -73,21 +89,49 @@ def lower(
             raise error from None
         return replace(retry, notes=(*retry.notes, SIGMOID_NOTE))
 
-    plan = read_program(compiled.pte)
-    check_graphs(plan, package.graphs, calibration[0], exact, rounded)
-    computing = cpu_operator_names(plan)
+    computing = cpu_operator_names(read_program(compiled.pte))
     cpu_operators = tuple(op for op in delegated.cpu_operators if op.name in computing)
     if options.require_npu and computing:
         heading = f"--require-npu is set, but the CPU would run {', '.join(computing)}."
         raise InputError(_listed(heading, cpu_operators))
-    notes = (*quantized.notes, *delegated.notes, *compiled.notes)
     return Lowered(
         pte=compiled.pte,
         delegates=compiled.delegates,
         cpu_operators=cpu_operators,
         trade_offs=compiled.trade_offs,
-        notes=notes if package.graphs else (*notes, NO_DELEGATE_NOTE),
+        notes=(*quantized.notes, *delegated.notes, *compiled.notes),
+        warnings=quantized.warnings if package.graphs else (*quantized.warnings, NO_DELEGATE_NOTE),
+        trail=trail.to_bytes(),
     )
+
+
+def quantize_model(
+    module: GraphModule,
+    calibration: Sequence[Sample],
+    spec: ArmCompileSpec,
+    options: LowerOptions,
+    trail: Trail | None = None,
+) -> Quantized:
+    """Rewrite and quantize a prepared module, which is used up."""
+    trail = trail or Trail()
+    calibrates = not is_quantized(module)
+    with explained("The model cannot be quantized"), fast_retracing():
+        state = detach_state(module)  # First, or the rewrites would take state for a constant.
+        trail.state = state.initial
+        samples = state.added_to(module, as_tensors(calibration))
+        if calibrates:
+            rewrite_model(module, samples, spec.tosa_spec.is_U55_subset, options, trail)
+        scalars = scalar_results(module)
+        quantized = quantize(module, samples, spec, options)
+        for snapshot in quantized.unrounded:
+            trail.add(snapshot)
+        if calibrates:
+            trail.record(quantized.graph, "rounded")
+        restore_scalar_results(quantized.graph, scalars)
+        attach_state(quantized.graph, state)
+    if calibrates and len(calibration) == 1:
+        return dataclasses.replace(quantized, warnings=(ONE_SAMPLE_NOTE, *quantized.warnings))
+    return quantized
 
 
 def lower_to_tosa(
@@ -106,7 +150,7 @@ def lower_to_tosa(
     else:
         with explained("The model cannot be prepared for TOSA"):
             module = prepare_float(module, options)
-    delegated = delegate_model(module, spec, options)
+    delegated = delegate_model(module, spec, options, LocatedTosaBackend)
     if delegated.cpu_operators:
         heading = f"TOSA's {profile} profile cannot express the whole model."
         raise InputError(_listed(heading, delegated.cpu_operators))

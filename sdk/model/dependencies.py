@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from armsdk.digest import digest, file_digest
+from armsdk.support.digest import digest, file_digest
 
 
 class Dependencies(Struct, frozen=True, kw_only=True):

@@ -14,7 +14,7 @@ from torch.export import ExportedProgram
 from armsdk.data.samples import as_array, is_tensor
 from armsdk.errors import ArmsdkError, InputError
 from armsdk.program.plan import Sample
-from armsdk.resources import PACKAGE_DIR
+from armsdk.support.resources import PACKAGE_DIR
 
 TRAINING_NOTE = "The model was in training mode, so armsdk put it in evaluation mode."
 STATE_DICT_ADVICE = (

@@ -12,11 +12,11 @@ from torch.export.graph_signature import InputKind, TensorArgument
 from torch.utils import _pytree as pytree
 
 from armsdk.data.samples import as_array
-from armsdk.digest import digest
 from armsdk.errors import InputError
 from armsdk.model.dependencies import Dependencies
 from armsdk.program.interface import TensorSpec
 from armsdk.program.plan import Sample
+from armsdk.support.digest import digest
 
 
 @dataclass(frozen=True)

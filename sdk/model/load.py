@@ -17,7 +17,6 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from armsdk.data.samples import Data, as_array, is_tensor, load_if_file, read_samples
-from armsdk.digest import file_digest
 from armsdk.errors import InputError
 from armsdk.model.dependencies import Dependencies
 from armsdk.model.export import (
@@ -33,6 +32,7 @@ from armsdk.model.exported import Model, input_specs
 from armsdk.model.watch import Watch
 from armsdk.program.interface import TensorSpec
 from armsdk.program.plan import Sample
+from armsdk.support.digest import file_digest
 
 
 def load_model(source: object, inputs: Data = None) -> Model:

@@ -18,7 +18,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from armsdk.model.dependencies import Dependencies, listing_state, path_state, variable_state
-from armsdk.resources import PACKAGE_DIR
+from armsdk.support.resources import PACKAGE_DIR
 
 _WATCHABLE_MODULES = frozenset(
     "__future__ abc armsdk collections contextlib copy csv dataclasses enum functools glob io "  # noqa: SIM905

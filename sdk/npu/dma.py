@@ -10,7 +10,7 @@ from armsdk.npu.bits import Array, decode, field
 from armsdk.npu.errors import not_modelled
 from armsdk.npu.machine import Machine
 from armsdk.npu.memory import Pattern, Port
-from armsdk.target import Family
+from armsdk.spec.npu import Family
 
 _DIMENSIONS = {0: 1, 1: 2, 2: 3}
 _INDEX = np.dtype("<u4")

@@ -10,7 +10,7 @@ from armsdk.npu.bits import Array, Shape, decode, field, signed
 from armsdk.npu.errors import ParseError, UnwrittenReadError, not_modelled
 from armsdk.npu.machine import Machine
 from armsdk.npu.memory import Pattern
-from armsdk.target import Family
+from armsdk.spec.npu import Family
 
 Role = Literal["ifm", "ifm2", "ofm"]
 

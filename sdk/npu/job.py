@@ -16,7 +16,7 @@ from armsdk.program.stream import (
     Stream,
     StreamTensor,
 )
-from armsdk.sizes import format_size
+from armsdk.support.sizes import format_size
 
 MAX_SCRATCH_BYTES = 1 << 30
 

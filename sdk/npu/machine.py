@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from armsdk.npu.bits import Array, Shape, Values, field, signed
 from armsdk.npu.errors import ParseError, not_modelled
 from armsdk.npu.memory import BlankMemory, Port, Region
-from armsdk.target import Family, Npu
+from armsdk.spec.npu import Family, Npu
 
 TABLE_BYTES = 2048
 

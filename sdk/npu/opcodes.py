@@ -4,7 +4,7 @@ A command either starts an operation or sets a register. Bit 14 announces a seco
 Sizes whose names end in `_m1` are stored minus one.
 """
 
-from armsdk.target import Family
+from armsdk.spec.npu import Family
 
 TWO_WORDS = 1 << 14
 

@@ -10,7 +10,7 @@ from armsdk.npu.errors import CommandError, ParseError, not_modelled
 from armsdk.npu.machine import MAX_WORK, Machine
 from armsdk.npu.memory import Region
 from armsdk.npu.opcodes import OPERATIONS, REGISTERS, TWO_WORDS
-from armsdk.target import Family, Npu
+from armsdk.spec.npu import Family, Npu
 
 MAX_LOOP_ITERATIONS = 10_000  # Over all the loops of one job.
 

@@ -12,7 +12,7 @@ from armsdk.program.payload import read_payload
 from armsdk.program.plan import Tensor
 from armsdk.program.pte import PteFile
 from armsdk.program.stream import CONSTANTS_REGION, FAST_SCRATCH_REGION, SCRATCH_REGION, Stream
-from armsdk.target import Family, MemoryMode, Npu
+from armsdk.spec.npu import Family, MemoryMode, Npu
 
 _BACKENDS = ("EthosUBackend", "ArmBackend")  # The second is its name in early versions.
 _DEFAULT_FAST_SCRATCH = 384 << 10  # What ExecuTorch's own runner provides.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from armsdk.errors import InputError
-from armsdk.sizes import format_size
+from armsdk.support.sizes import format_size
 
 MAX_FILE_SIZE = 256 << 20
 MAX_LIST_LENGTH = 200_000

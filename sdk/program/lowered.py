@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from armsdk.options import LowerOptions
-from armsdk.target import MemoryMode
+from armsdk.spec.npu import MemoryMode
+from armsdk.spec.options import LowerOptions
 
 # Compile specs that armsdk adds to each delegate, as decimal text. The stock runtime ignores them.
 CYCLES_SPEC = "armsdk_cycles_estimate"
@@ -52,7 +52,9 @@ class Lowered(Struct, frozen=True, kw_only=True):
     delegates: tuple[Delegate, ...]  # Indexed by DelegateCall.index.
     cpu_operators: tuple[CpuOperator, ...] = ()
     trade_offs: tuple[TradeOff, ...] = ()
-    notes: tuple[str, ...] = ()  # Warnings, and choices made for the user.
+    notes: tuple[str, ...] = ()  # Choices made for the user, and other plain information.
+    warnings: tuple[str, ...] = ()  # What the user should act on.
+    trail: bytes = b""  # The graphs on the way, which the checks need.
     options: LowerOptions = LowerOptions()  # With `--precision auto`, the mix that was found.
 
     @property

@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass
 
 from armsdk.errors import InputError
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 
 _MAGIC = b"COP1"
 _WORD = 4

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from armsdk.options import Layout
 from armsdk.program.stream import Stream
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
+from armsdk.spec.options import Layout
 
 Array: TypeAlias = NDArray[Any]
 Sample: TypeAlias = tuple[Array, ...]  # One array for each input, or for each output.

@@ -16,7 +16,7 @@ from armsdk.program.pte import (
     Values,
     dynamic_shapes_error,
 )
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
 
 # In-place operators, and the out variants that do the same when the output is the first argument.
 _OUT_VARIANTS = {

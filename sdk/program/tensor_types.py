@@ -7,7 +7,7 @@ import numpy as np
 
 from armsdk.errors import InputError
 from armsdk.program.flatbuffer import MAX_FILE_SIZE, DamagedFileError
-from armsdk.sizes import format_size
+from armsdk.support.sizes import format_size
 
 MAX_RANK = 16
 MAX_TENSOR_SIZE = MAX_FILE_SIZE

@@ -18,7 +18,7 @@ from armsdk.program.stream import (
     Stream,
     StreamTensor,
 )
-from armsdk.sizes import format_size
+from armsdk.support.sizes import format_size
 
 MAX_BYTES = 1 << 30  # For each array in the file, and for each scratch region.
 

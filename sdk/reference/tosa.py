@@ -6,7 +6,7 @@ import numpy as np
 
 from armsdk.errors import InputError, ToolError
 from armsdk.program.plan import Array
-from armsdk.worker import Worker, WorkerDiedError
+from armsdk.support.worker import Worker, WorkerDiedError
 
 
 class UndefinedResultError(InputError):

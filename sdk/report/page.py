@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from armsdk.errors import ArmsdkError
 from armsdk.report import text
 from armsdk.report.model import Analysis, Report, stop_reason
-from armsdk.sizes import format_size
+from armsdk.support.sizes import format_size
 
 
 def report_page(report: Report) -> bytes:

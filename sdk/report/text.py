@@ -7,7 +7,7 @@ from pathlib import Path
 from armsdk.program.lowered import CpuOperator, Lowered, TradeOff
 from armsdk.reference.compare import BEYOND_ANY_TOLERANCE, MAX_SQNR_DB, Element
 from armsdk.report.model import Blame, Layer, OutputReport, Report
-from armsdk.sizes import format_size
+from armsdk.support.sizes import format_size
 
 RUNNER_NAMES = {"sim": "the simulator", "fvp": "the FVP"}
 

@@ -8,7 +8,7 @@ from armsdk.errors import DeviceError
 from armsdk.npu import BusError, PagedMemory, Region, StreamError, WeightError, execute
 from armsdk.program.stream import CONSTANTS_REGION
 from armsdk.sim.qemu import Qemu
-from armsdk.target import Family, Npu
+from armsdk.spec.npu import Family, Npu
 
 
 class Register(IntEnum):

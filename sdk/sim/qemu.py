@@ -20,7 +20,7 @@ from armsdk.errors import InputError, ToolError
 from armsdk.sim.gdb_remote import PacketChannel
 from armsdk.sim.image import Image
 from armsdk.sim.process import tethered
-from armsdk.tools import find_tool
+from armsdk.support.tools import find_tool
 
 UART_BASE = 0x5930_3000
 _UART_RX_IRQ = 33

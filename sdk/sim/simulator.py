@@ -14,7 +14,7 @@ from armsdk.sim.devices import Device, InstructionCounter, UartAlias
 from armsdk.sim.image import Image
 from armsdk.sim.npu_device import NpuDevice
 from armsdk.sim.qemu import UART_BASE, Qemu, check_board, launch
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 
 _WATCHPOINT = re.compile(rb"watch:([0-9a-f]+)")
 _LOCKUP = re.compile(r"Lockup.*?R15=([0-9a-f]{8})", re.DOTALL)

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from armsdk.errors import InputError
 from armsdk.lower.analysis.measure import Measurement
-from armsdk.options import LowerOptions, Precision
 from armsdk.program.lowered import Lowered
 from armsdk.reference.compare import MAX_SQNR_DB
+from armsdk.spec.options import LowerOptions, Precision
 from armsdk.workflow.analysis import MAX_SAMPLES, measure, modules_to_widen
 from armsdk.workflow.job import Job
 

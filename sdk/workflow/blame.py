@@ -7,7 +7,7 @@ from armsdk.deploy import RunnerSettings
 from armsdk.errors import ArmsdkError
 from armsdk.program.plan import Sample
 from armsdk.report.model import Blame
-from armsdk.workflow.target import Target
+from armsdk.workflow.running import Target
 
 
 def find_culprit(

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from armsdk.errors import InputError
-from armsdk.generate import Firmware, build_firmware, generated_names, plan_memory, write_library
-from armsdk.output_files import write_whole
+from armsdk.generate import Firmware, build_firmware, generated_names, write_library
+from armsdk.memory import plan_memory
 from armsdk.program.conversions import cpu_operator_names
-from armsdk.sizes import format_size
+from armsdk.support.output_files import write_whole
+from armsdk.support.sizes import format_size
 from armsdk.workflow.prepare import Prepared, prepare
 from armsdk.workflow.request import Request
 from armsdk.workflow.workspace import Workspace

@@ -15,10 +15,10 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from armsdk.boards import Board
-from armsdk.digest import digest, file_digest
 from armsdk.errors import InputError
-from armsdk.output_files import write_whole
-from armsdk.resources import PACKAGE_DIR
+from armsdk.support.digest import digest, file_digest
+from armsdk.support.output_files import write_whole
+from armsdk.support.resources import PACKAGE_DIR
 
 MAX_CACHE_BYTES = 2 << 30
 TOOL_PACKAGES = ("torch", "torchao", "executorch", "ethos-u-vela", "tosa-tools", "numpy")

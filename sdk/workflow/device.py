@@ -15,7 +15,7 @@ from armsdk.workflow.evidence import Evidence, ModelReference
 from armsdk.workflow.prepare import Prepared, read_expected, read_inputs
 from armsdk.workflow.reporting import make_report
 from armsdk.workflow.request import Request
-from armsdk.workflow.target import Target
+from armsdk.workflow.running import Target
 from armsdk.workflow.verdict import Judge, Judgement
 
 

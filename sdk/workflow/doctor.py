@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 
 from armsdk.deploy import survey
 from armsdk.errors import MissingToolError
-from armsdk.tools import ADVICE, find_tool
+from armsdk.support.tools import ADVICE, find_tool
 from armsdk.workflow.cache import TOOL_PACKAGES
 
 _PROGRAMS = ("arm-none-eabi-gcc", "qemu-system-arm", "cmake", "ninja")

@@ -5,11 +5,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from armsdk.boards import load_board
-from armsdk.generate import plan_memory
+from armsdk.memory import plan_memory
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.plan import Port, Program
 from armsdk.report.model import SCHEMA
-from armsdk.target import Family
+from armsdk.spec.npu import Family
 from armsdk.workflow.prepare import read_pte_file
 from armsdk.workflow.reporting import cycles_estimate
 

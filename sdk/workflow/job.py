@@ -9,12 +9,12 @@ from armsdk.data.samples import read_samples
 from armsdk.errors import InputError, ToolError
 from armsdk.model.exported import Model
 from armsdk.model.load import load_model
-from armsdk.options import LowerOptions
 from armsdk.program.interface import model_spec
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Program, Sample
 from armsdk.program.reader import read_program
 from armsdk.reference.compare import sqnr_db
+from armsdk.spec.options import LowerOptions
 from armsdk.workflow.cache import board_key, cached
 from armsdk.workflow.evidence import Evidence, ModelReference
 from armsdk.workflow.request import Request

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from armsdk.deploy import check_settings
-from armsdk.digest import digest, file_digest
 from armsdk.report.text import count_of, debugger_prompt
+from armsdk.support.digest import digest, file_digest
 from armsdk.workflow.build import build, open_workspace
 from armsdk.workflow.device import Device
 from armsdk.workflow.prepare import prepare
 from armsdk.workflow.request import Request
-from armsdk.workflow.target import Target
+from armsdk.workflow.running import Target
 
 _KEPT_SIMULATORS = 4
 

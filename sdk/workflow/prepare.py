@@ -47,7 +47,7 @@ def prepare(request: Request, workspace: Workspace, *, with_evidence: bool) -> P
             program,
             outcome.evidence,
             lowered,
-            lowered.notes,
+            (*lowered.warnings, *lowered.notes),
             outcome.dependencies,
             outcome.analysis,
         )
@@ -130,7 +130,7 @@ def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: b
                 raise
             notes.append(f"There is no layer analysis. {error}")  # The verdict does not need it.
     return Outcome(
-        lowered=replace(lowered, notes=tuple(notes)),
+        lowered=replace(lowered, notes=tuple(notes), trail=b""),
         evidence=evidence,
         analysis=analysis,
         dependencies=job.model.dependencies,

@@ -16,7 +16,7 @@ from armsdk.program.payload import read_payload
 from armsdk.program.plan import Array, Sample
 from armsdk.program.stream import StreamTensor
 from armsdk.program.vela_npz import read_vela_npz
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 
 _INTEGER_TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 

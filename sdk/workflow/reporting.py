@@ -5,7 +5,7 @@ from armsdk.program.plan import Program, Sample
 from armsdk.report.model import MemoryReport, Report
 from armsdk.workflow.prepare import Prepared
 from armsdk.workflow.request import Request
-from armsdk.workflow.target import Target
+from armsdk.workflow.running import Target
 from armsdk.workflow.task_accuracy import task_accuracy
 from armsdk.workflow.verdict import Judgement
 

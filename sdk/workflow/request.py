@@ -11,11 +11,11 @@ from armsdk.boards import Board, Runner, load_board
 from armsdk.data.samples import Data
 from armsdk.deploy import RunnerSettings
 from armsdk.errors import InputError
-from armsdk.options import Io, Layout, LowerOptions, Objective, Precision, SigmoidForm
-from armsdk.sizes import parse_size
-from armsdk.spelling import unknown_name
-from armsdk.target import MemoryMode, Npu
-from armsdk.toml_files import convert_table
+from armsdk.spec.npu import MemoryMode, Npu
+from armsdk.spec.options import Io, Layout, LowerOptions, Objective, Precision, SigmoidForm
+from armsdk.support.sizes import parse_size
+from armsdk.support.spelling import unknown_name
+from armsdk.support.toml_files import convert_table
 
 DEFAULT_BOARD = "corstone-320"
 MAX_MODEL_FILE_BYTES = 1 << 30

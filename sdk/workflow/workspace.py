@@ -10,7 +10,7 @@ from typing import NamedTuple, TextIO
 import msgspec
 
 from armsdk.errors import InputError
-from armsdk.output_files import write_whole
+from armsdk.support.output_files import write_whole
 from armsdk.workflow.request import Request
 
 BUILD_FORMAT = 1

@@ -6,9 +6,9 @@ import pytest
 
 from armsdk.boards import board_files, builtin_board_names, load_board
 from armsdk.errors import InputError
-from armsdk.resources import BOARDS_DIR
 from armsdk.sim.qemu import check_board
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
+from armsdk.support.resources import BOARDS_DIR
 
 KIB, MIB = 1 << 10, 1 << 20
 BASE = 'extends = "corstone-300"\n'

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 from armsdk.workflow import pool
 from tests.helpers import ARMSDK, TINY, read_json
 

@@ -9,7 +9,7 @@ import pytest
 from armsdk.workflow.build import build, open_workspace
 from armsdk.workflow.prepare import prepare
 from armsdk.workflow.request import make_request
-from armsdk.workflow.target import Target
+from armsdk.workflow.running import Target
 from tests.deploy.bench import board_on_pty
 from tests.deploy.test_fvp import STAND_IN, install
 from tests.helpers import TINY, read_json

@@ -1,6 +1,6 @@
 import pytest
 
-from armsdk.tools import find_tool
+from armsdk.support.tools import find_tool
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from armsdk.tools import find_tool
+from armsdk.support.tools import find_tool
 
 EXAMPLE = Path(__file__).parents[2] / "examples/firmware"
 

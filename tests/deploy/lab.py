@@ -14,11 +14,11 @@ import numpy as np
 
 from armsdk.boards import load_board
 from armsdk.deploy import Connection, RunnerSettings
+from armsdk.deploy.launch import Job, Target
 from armsdk.deploy.links import Link
 from armsdk.deploy.log import DeviceLog
-from armsdk.deploy.target import Job, Target
 from armsdk.errors import DeviceError
-from armsdk.resources import FIRMWARE_DIR
+from armsdk.support.resources import FIRMWARE_DIR
 
 HOST = Path(__file__).parent / "host"
 RUNNER = FIRMWARE_DIR / "runner"

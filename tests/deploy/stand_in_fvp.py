@@ -9,7 +9,7 @@ from pathlib import Path
 from armsdk.boards import load_board
 from armsdk.sim import simulate
 from armsdk.sim.image import read_image
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 from tests.deploy.bench import relay
 
 MODELS = {

@@ -11,7 +11,7 @@ from armsdk.boards import load_board
 from armsdk.deploy import RunnerSettings, UnavailableError, check_settings, survey
 from armsdk.deploy.runners import RUNNERS
 from armsdk.errors import InputError
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 
 BOARD = load_board("corstone-300")
 

@@ -14,7 +14,7 @@ from armsdk.program.plan import Buffer, DelegateCall, Port, Program, Tensor
 from armsdk.program.vela_npz import read_vela_npz
 from armsdk.sim import npu_device
 from armsdk.sim.qemu import Qemu
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
 from tests.deploy.bench import INPUTS, check_adder, open_connection, patched
 from tests.sim.helpers import let_each_call_take_an_hour
 

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from armsdk.generate import plan_memory, write_library
-from armsdk.resources import FIRMWARE_DIR
+from armsdk.generate import write_library
+from armsdk.memory import plan_memory
+from armsdk.support.resources import FIRMWARE_DIR
 from tests.firmware.machine import Machine
 from tests.generate.programs import board_for
 

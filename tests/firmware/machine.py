@@ -9,7 +9,7 @@ import struct
 
 import numpy as np
 
-from armsdk.target import Family
+from armsdk.spec.npu import Family
 from tests.generate.programs import delegate_results
 
 READ, WRITE, BARRIER, MASK, UNMASK, SLEEP, TIME, LOCK, UNLOCK = range(9)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
 from tests.firmware.machine import DCCISW, DCCMVAC, DCCSW, DCIMVAC
 from tests.generate.programs import (
     Evaluation,

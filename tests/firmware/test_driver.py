@@ -5,8 +5,8 @@ import ctypes
 import pytest
 from msgspec.structs import replace
 
-from armsdk.generate.memory import Area
-from armsdk.target import Family, MemoryMode, Npu
+from armsdk.memory.plan import Area
+from armsdk.spec.npu import Family, MemoryMode, Npu
 from tests.firmware.machine import CONFIG, ENDED, ID, READ, RESET, RUNNING, STATUS, WRITE
 from tests.generate.programs import Evaluation, board_for, one_delegate, random_inputs
 

@@ -10,7 +10,7 @@ import numpy as np
 from armsdk.boards import load_board
 from armsdk.program.plan import Buffer, DelegateCall, KernelCall, Port, Program, Storage, Tensor
 from armsdk.program.stream import SCRATCH_REGION, Stream, StreamTensor
-from armsdk.target import Family, MemoryMode, Npu
+from armsdk.spec.npu import Family, MemoryMode, Npu
 
 _indices = itertools.count()
 

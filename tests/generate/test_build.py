@@ -14,10 +14,10 @@ from armsdk.deploy import RunnerSettings, connect
 from armsdk.errors import InputError, MissingToolError
 from armsdk.generate import build_firmware
 from armsdk.lower.compile import VelaSettings, run_vela
-from armsdk.lower.compile.tosa import Builder, DType, constant, write_graph
 from armsdk.program.plan import DelegateCall, Storage
-from armsdk.target import MemoryMode, Npu
-from armsdk.tools import find_tool
+from armsdk.spec.npu import MemoryMode, Npu
+from armsdk.support.tools import find_tool
+from armsdk.tosa import Builder, DType, constant, write_graph
 from tests.generate.programs import board_for, kernel, kernel_results, one_delegate, program, tensor
 
 FIRMWARE_TESTS = Path(__file__).parents[1] / "firmware"

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from armsdk.errors import InputError
-from armsdk.generate import plan_memory
 from armsdk.generate.jobs import describe_job
-from armsdk.generate.memory import Area
+from armsdk.memory import plan_memory
+from armsdk.memory.plan import Area
 from armsdk.program.plan import DelegateCall, Storage
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
 from tests.generate.programs import (
     Evaluation,
     board_for,

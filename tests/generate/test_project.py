@@ -9,7 +9,7 @@ from armsdk.generate import generated_names, write_board_support, write_library
 from armsdk.generate.project import write_project
 from armsdk.generate.templates import c_float
 from armsdk.program.plan import Port, Quantization
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
 from tests.generate.programs import board_for, one_delegate
 
 BOARD = board_for(Npu.U55_128)

@@ -4,7 +4,7 @@ import io
 import subprocess
 
 from armsdk.generate.kernels import bind_kernel, supplied_kernels
-from armsdk.resources import FIRMWARE_DIR
+from armsdk.support.resources import FIRMWARE_DIR
 
 KERNELS_DIR = FIRMWARE_DIR / "kernels"
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]

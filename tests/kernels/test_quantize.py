@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from armsdk.generate.kernels import bind_kernel, fuse_conversions
+from armsdk.generate.kernels import bind_kernel
+from armsdk.memory.fusion import fuse_conversions
 from armsdk.program.plan import KernelCall, Port, Program
 from tests.kernels.cases import Case, Draw, constant, make_case, temporary
 from tests.kernels.device import program_of, run_on_device, start

@@ -7,16 +7,16 @@ from torch import nn
 from torch.utils import _pytree as pytree
 
 from armsdk.boards import load_board
-from armsdk.lower.compile.tosa import read_graph
 from armsdk.lower.pipeline import lower
-from armsdk.options import LowerOptions
 from armsdk.program.interface import from_device, to_device
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Program
 from armsdk.program.reader import read_program
 from armsdk.reference.compare import sqnr_db
 from armsdk.reference.program import Reference
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
+from armsdk.spec.options import LowerOptions
+from armsdk.tosa import read_graph
 
 U55, U85 = "corstone-300", "corstone-320"
 IMAGE = (1, 4, 8, 6)

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch import nn
 
-from armsdk.lower.editing import DEQUANTIZE, QUANTIZE
+from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE
 from tests.lower.helpers import IMAGE, U55, U85, Function, lower_and_run, normal_samples, seeded
 
 

@@ -15,11 +15,11 @@ from torch import nn
 from armsdk.boards import load_board
 from armsdk.errors import InputError, MiscompileError
 from armsdk.lower import pipeline
-from armsdk.lower.compile.tosa import read_graph
-from armsdk.lower.stages import ONE_SAMPLE_NOTE
-from armsdk.options import LowerOptions
+from armsdk.lower.pipeline import ONE_SAMPLE_NOTE
 from armsdk.reference.tosa import run_tosa
-from armsdk.target import Family, Npu
+from armsdk.spec.npu import Family, Npu
+from armsdk.spec.options import LowerOptions
+from armsdk.tosa import read_graph
 from tests.helpers import ROOT
 from tests.lower.helpers import (
     IMAGE,
@@ -109,12 +109,14 @@ def test_tosa_operators_name_their_modules(tmp_path):
 
 
 def test_one_example_gets_a_note(tmp_path):
-    assert lower_and_run(small_network(), SAMPLES[:1], tmp_path).lowered.notes == (ONE_SAMPLE_NOTE,)
+    assert lower_and_run(small_network(), SAMPLES[:1], tmp_path).lowered.warnings == (
+        ONE_SAMPLE_NOTE,
+    )
 
 
 def test_model_without_a_delegate_gets_a_note(tmp_path):
     outcome = lower_and_run(RunningProduct(), SAMPLES, tmp_path)
-    assert outcome.lowered.notes == (pipeline.NO_DELEGATE_NOTE,)
+    assert outcome.lowered.warnings == (pipeline.NO_DELEGATE_NOTE,)
     assert outcome.program.delegates == ()
 
 

@@ -11,13 +11,16 @@ from executorch.exir import to_edge_transform_and_lower
 from executorch.exir.lowered_backend_module import get_lowered_submodules
 from torch import nn
 
-from armsdk.lower import edge, stages
-from armsdk.lower.capture import blank_inputs, export
-from armsdk.lower.compile.tosa import read_graph, write_graph
-from armsdk.lower.edge import UNCHECKED
-from armsdk.lower.partition import Partitioner
-from armsdk.options import LowerOptions
+from armsdk.lower import pipeline
+from armsdk.lower.emit.backend import LocatedTosaBackend
+from armsdk.lower.graph.capture import blank_inputs, export
+from armsdk.lower.partition import delegate_model, edge
+from armsdk.lower.partition.edge import UNCHECKED
+from armsdk.lower.partition.partitioner import Partitioner
+from armsdk.lower.prepare import prepare_model
 from armsdk.reference.tosa import run_tosa
+from armsdk.spec.options import LowerOptions
+from armsdk.tosa import read_graph, write_graph
 from benchmarks.models import (
     MODEL_CASES,
     Elementwise,
@@ -55,8 +58,8 @@ CASES = [
 
 
 def quantized(case):
-    module = stages.prepare_model(exported(case.module, case.calibration))
-    return stages.quantize_model(
+    module = prepare_model(exported(case.module, case.calibration))
+    return pipeline.quantize_model(
         module, as_arrays(case.calibration[:2]), SPEC, LowerOptions()
     ).graph
 
@@ -74,13 +77,13 @@ def unlabelled(data):
 
 
 def our_graph(module):
-    return only_graph(stages.delegate_model(module, SPEC, LowerOptions()).program)
+    return only_graph(delegate_model(module, SPEC, LowerOptions(), LocatedTosaBackend).program)
 
 
 @pytest.mark.parametrize("make_case", CASES)
 def test_fast_retracing_changes_no_operator(make_case, monkeypatch):
     fast = unlabelled(our_graph(quantized(make_case())))
-    for user in (stages, edge):
+    for user in (pipeline, edge):
         monkeypatch.setattr(user, "fast_retracing", nullcontext)
     assert unlabelled(our_graph(quantized(make_case()))) == fast
 
@@ -89,7 +92,9 @@ def test_fast_retracing_changes_no_operator(make_case, monkeypatch):
 def test_conversion_to_edge_changes_no_value_and_adds_no_operator(make_case):
     module = quantized(make_case())
     program = export(copy.deepcopy(module), blank_inputs(module))
-    theirs = to_edge_transform_and_lower(program, None, [Partitioner(SPEC)], None, UNCHECKED)
+    theirs = to_edge_transform_and_lower(
+        program, None, [Partitioner(SPEC, LocatedTosaBackend)], None, UNCHECKED
+    )
     stock, ours = only_graph(theirs.exported_program()), our_graph(module)
 
     shape = read_graph(ours).inputs[0].shape

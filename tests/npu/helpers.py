@@ -9,7 +9,7 @@ from armsdk.npu import Memory, Region, execute
 from armsdk.npu.opcodes import OPERATIONS, REGISTERS, TWO_WORDS
 from armsdk.program.payload import read_payload
 from armsdk.program.stream import Stream, StreamTensor
-from armsdk.target import Family
+from armsdk.spec.npu import Family
 
 OUTPUT = 128  # Where `copy` puts its result.
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from armsdk.lower.compile.tosa import Builder, DType, Rounding, constant
 from armsdk.npu import run_stream
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
+from armsdk.tosa import Builder, DType, Rounding, constant
 from benchmarks.npu_disagreements import explain
 from benchmarks.npu_trials import compare, random_settings, run_trial, settings_for
 from benchmarks.random_graphs import random_graph

@@ -3,7 +3,7 @@ import pytest
 
 from armsdk.npu import BusError, Memory, PagedMemory, Region, execute
 from armsdk.npu.memory import PAGE_SIZE
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 from tests.npu.helpers import OUTPUT, assemble, copy
 
 NPU = Npu.U85_256

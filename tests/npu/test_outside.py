@@ -7,7 +7,7 @@ from ai_edge_litert import schema_py_generated as schema
 from armsdk.npu import run_stream
 from armsdk.program.payload import read_payload
 from armsdk.program.vela_npz import read_vela_npz
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
 from benchmarks.npu_trials import compare, settings_for
 
 CASES = [

@@ -6,7 +6,7 @@ import pytest
 
 from armsdk.npu.scaling import Rounding
 from armsdk.npu.u55 import output as u55_output
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
 from benchmarks.npu_disagreements import explain
 from benchmarks.npu_sweep import EXACT, REFUSED, UNEXPLAINED, classify
 from benchmarks.npu_trials import FAMILIES, random_settings, run_trial

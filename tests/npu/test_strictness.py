@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from armsdk.errors import InputError
-from armsdk.lower.compile.tosa import write_graph
 from armsdk.lower.compile.vela import run_vela
 from armsdk.npu import (
     BusError,
@@ -20,7 +19,8 @@ from armsdk.npu import (
     run_stream,
 )
 from armsdk.program.payload import read_payload
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
+from armsdk.tosa import write_graph
 from benchmarks.npu_trials import settings_for
 from benchmarks.random_graphs import random_graph
 from tests.npu.helpers import OUTPUT, assemble, copy, disassemble, payload_of, stream_of

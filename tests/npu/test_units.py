@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from armsdk.npu import NotModelledError
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 from tests.npu.helpers import OUTPUT, copy, feature_map, run_in
 
 U55, U65, U85 = Npu.U55_128, Npu.U65_256, Npu.U85_256

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from ethosu import mlw_codec
 
-from armsdk.lower.compile.tosa import write_graph
 from armsdk.lower.compile.vela import run_vela
 from armsdk.npu import WeightError, run_stream
 from armsdk.npu.mac import Weights
 from armsdk.npu.weights.cache import WeightCache
 from armsdk.npu.weights.decoder import decode_fast, decode_standard
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
+from armsdk.tosa import write_graph
 from benchmarks.npu_trials import run_trial, settings_for
 from benchmarks.random_graphs import random_graph
 from tests.npu.helpers import patched

@@ -17,7 +17,7 @@ from executorch.exir.scalar_type import ScalarType
 
 from armsdk.program.delegate_blob import pack_stream
 from armsdk.program.stream import Stream, StreamTensor
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 
 
 class Views(torch.nn.Module):

@@ -8,7 +8,8 @@ import tracemalloc
 import pytest
 
 from armsdk.errors import InputError
-from armsdk.generate.kernels import bind_kernel, fuse_conversions
+from armsdk.generate.kernels import bind_kernel
+from armsdk.memory.fusion import fuse_conversions
 from armsdk.program.bundled import read_bundle
 from armsdk.program.flatbuffer import MAX_FILE_SIZE, Flatbuffer
 from armsdk.program.reader import read_program

@@ -12,7 +12,7 @@ from armsdk.program.delegates import memory_settings
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
 from armsdk.program.reader import read_program
 from armsdk.program.stream import StreamTensor
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
 from tests.program.exports import delegated, planned, stream_for
 
 pytestmark = pytest.mark.xdist_group("reader")

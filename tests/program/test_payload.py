@@ -4,7 +4,7 @@ import pytest
 
 from armsdk.errors import InputError
 from armsdk.program.payload import read_payload
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 
 CONFIGURATION = (0x100001, Npu.U55_128.config_word, 0x10060000)
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from armsdk.errors import InputError
-from armsdk.lower.compile.tosa import write_graph
 from armsdk.lower.compile.vela import run_vela
 from armsdk.program.stream import StreamTensor
 from armsdk.program.vela_npz import read_vela_npz
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
+from armsdk.tosa import write_graph
 from benchmarks.npu_trials import settings_for
 from benchmarks.random_graphs import random_graph
 from tests.npu.helpers import payload_of

@@ -12,7 +12,7 @@ from armsdk.program.vela_npz import read_vela_npz
 from armsdk.sim.image import read_image
 from armsdk.sim.npu_device import NpuDevice
 from armsdk.sim.qemu import launch
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 from tests.sim.helpers import BOARD, IDLE, compile_program
 
 ID, STATUS, CMD, RESET, QBASE, QREAD, QCONFIG, QSIZE, PROT = 0, 4, 8, 12, 16, 24, 28, 32, 36

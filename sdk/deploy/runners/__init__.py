@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from armsdk.boards import Board, Runner
 from armsdk.deploy.errors import UnnamedBoardError
+from armsdk.deploy.launch import Job, Target
 from armsdk.deploy.runners import attach, fvp, gdb, mps, pyocd, sim
 from armsdk.deploy.settings import RunnerSettings
-from armsdk.deploy.target import Job, Target
 from armsdk.errors import InputError
 from armsdk.sim.qemu import check_board
-from armsdk.spelling import unknown_name
+from armsdk.support.spelling import unknown_name
 
 _MAX_SECONDS = 1_000_000
 _FLAGS = {"gdb_commands": "--gdb-command"}

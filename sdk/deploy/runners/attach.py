@@ -8,8 +8,8 @@ from pathlib import Path
 import filelock
 import platformdirs
 
+from armsdk.deploy.launch import Job, Target
 from armsdk.deploy.links import open_port
-from armsdk.deploy.target import Job, Target
 from armsdk.errors import DeviceError
 
 

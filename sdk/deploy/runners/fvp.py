@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from armsdk.boards import Board, FvpSettings, builtin_board_names, load_board
+from armsdk.deploy.launch import Job, Target
 from armsdk.deploy.links import Link
 from armsdk.deploy.runners.helper import Helper, find_program, run_helper
-from armsdk.deploy.target import Job, Target
 from armsdk.errors import DeviceError, InputError, MissingToolError
 
 _ADVICE = "Install the FVP from developer.arm.com, and put it on PATH or name it with --fvp."

@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Iterator
 
 from armsdk.deploy.errors import UnavailableError
+from armsdk.deploy.launch import Job, Target
 from armsdk.deploy.runners import attach
 from armsdk.deploy.runners.helper import Helper, find_program, run_helper
-from armsdk.deploy.target import Job, Target
 from armsdk.errors import DeviceError, InputError
-from armsdk.tools import ADVICE
+from armsdk.support.tools import ADVICE
 
 _PROGRAMS = ("gdb-multiarch", "arm-none-eabi-gdb")
 _SERVER = re.compile(r"([\w.-]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}")

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from armsdk.deploy.errors import UnavailableError
+from armsdk.deploy.launch import Job, Target
 from armsdk.deploy.links import Link, open_port
 from armsdk.deploy.runners import attach
 from armsdk.deploy.runners.mps_drive import install
-from armsdk.deploy.target import Job, Target
 from armsdk.errors import DeviceError, InputError
 
 _CONSOLE_BAUD = 115200

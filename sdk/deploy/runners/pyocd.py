@@ -13,9 +13,9 @@ from typing import Any
 
 from armsdk.boards import Board
 from armsdk.deploy.errors import UnavailableError
+from armsdk.deploy.launch import Job, Target
 from armsdk.deploy.log import DeviceLog
 from armsdk.deploy.runners import attach
-from armsdk.deploy.target import Job, Target
 from armsdk.errors import DeviceError, InputError, MissingToolError
 from armsdk.sim.image import Image
 

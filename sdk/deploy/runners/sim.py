@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
+from armsdk.deploy.launch import Job, Target
 from armsdk.deploy.links import Link
-from armsdk.deploy.target import Job, Target
 from armsdk.sim import Simulator, simulate
-from armsdk.tools import find_tool
+from armsdk.support.tools import find_tool
 
 
 class SimulatorLink(Link):

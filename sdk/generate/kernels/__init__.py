@@ -15,7 +15,6 @@ from armsdk.generate.kernels import (  # noqa: F401
     windows,
 )
 from armsdk.generate.kernels.function import Function, KernelBinding, UnsupportedCallError
-from armsdk.generate.kernels.fusion import fuse_conversions
 from armsdk.generate.kernels.registry import BINDERS, check_arguments
 from armsdk.generate.kernels.supplied import bind_supplied, supplied_kernels, symbol_for
 from armsdk.program.plan import Argument, KernelCall, Tensor
@@ -24,7 +23,6 @@ __all__ = [
     "KernelBinding",
     "MissingKernelError",
     "bind_kernel",
-    "fuse_conversions",
     "has_kernel",
     "kernel_names",
     "supplied_kernels",

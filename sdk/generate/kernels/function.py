@@ -17,7 +17,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from armsdk.generate.kernels.c_text import Number, braces, dtype_name, literal, type_name
 from armsdk.program.plan import Buffer, Tensor
-from armsdk.resources import FIRMWARE_DIR
+from armsdk.support.resources import FIRMWARE_DIR
 
 View: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Axis: TypeAlias = tuple[int, ...]  # A length, then each view's stride in bytes.

@@ -12,14 +12,17 @@ from torch.fx import GraphModule, Node
 from armsdk.lower.analysis.float_run import FloatRun
 from armsdk.lower.analysis.integer_run import IntegerRun
 from armsdk.lower.analysis.taps import Tap, find_taps, tag_nodes
-from armsdk.lower.capture import as_tensors
-from armsdk.lower.origin import module_path, operator_name
-from armsdk.lower.stages import delegate_model, prepare_model, quantize_model
-from armsdk.lower.user_passes import UserPass
-from armsdk.options import LowerOptions
+from armsdk.lower.emit.backend import LocatedTosaBackend
+from armsdk.lower.graph.capture import as_tensors
+from armsdk.lower.graph.origin import module_path, operator_name
+from armsdk.lower.partition import delegate_model
+from armsdk.lower.pipeline import quantize_model
+from armsdk.lower.prepare import prepare_model
+from armsdk.lower.prepare.user_passes import UserPass
 from armsdk.program.plan import Sample
 from armsdk.reference.compare import sqnr_db
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
+from armsdk.spec.options import LowerOptions
 
 Values = dict[Node, list[Tensor]]  # For each tapped node, its value in each sample.
 
@@ -58,7 +61,7 @@ def measure_layers(
         # A dequantize that feeds an output stays on the CPU, so its other readers keep their own.
         copies = [quantized.graph.node_copy(tap.dequantized) for tap in taps]
     output.args = ((*copies, *output.all_input_nodes),)
-    edge = delegate_model(quantized, spec, LowerOptions()).program
+    edge = delegate_model(quantized, spec, LowerOptions(), LocatedTosaBackend).program
     tensors = as_tensors(samples)
     with torch.no_grad():
         integer_run = IntegerRun(edge.module(check_guards=False))

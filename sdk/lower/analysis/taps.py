@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch.fx import GraphModule, Node
 
-from armsdk.lower.origin import operator_name
-from armsdk.lower.passes.masks import masked_scores
+from armsdk.lower.graph.origin import operator_name
+from armsdk.lower.rewrite.masks import masked_scores
 
 _TAG = "armsdk_float_node:"
 _QUANTIZE = "quantized_decomposed::quantize_per_tensor"

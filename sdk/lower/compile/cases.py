@@ -8,7 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from armsdk.errors import ArmsdkError
-from armsdk.lower.compile.tosa import (
+from armsdk.program.plan import Array, DelegateCall, Program, Sample, Step
+from armsdk.reference.program import Reference, as_stored
+from armsdk.reference.tosa import UndefinedResultError, run_tosa
+from armsdk.tosa import (
     Graph,
     Operator,
     Value,
@@ -16,9 +19,6 @@ from armsdk.lower.compile.tosa import (
     without_unused_inputs,
     write_graph,
 )
-from armsdk.program.plan import Array, DelegateCall, Program, Sample, Step
-from armsdk.reference.program import Reference, as_stored
-from armsdk.reference.tosa import UndefinedResultError, run_tosa
 
 MOST_SAMPLES = 8  # Of each kind.
 FEWEST_SAMPLES = 2

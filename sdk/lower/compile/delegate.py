@@ -8,14 +8,14 @@ from pathlib import Path
 from armsdk.boards.board import Board
 from armsdk.lower.compile.cases import Case, random_cases
 from armsdk.lower.compile.diagnosis import failure, is_shippable, unverified_reason
-from armsdk.lower.compile.improvements import improvements_for
 from armsdk.lower.compile.repair import Outcome, prevent, repair
-from armsdk.lower.compile.tosa import read_graph
+from armsdk.lower.compile.speed_rewrites import speed_rewrites_for
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import VelaError, VelaSettings
 from armsdk.lower.compile.verify import examine
-from armsdk.options import Objective, SigmoidForm
 from armsdk.program.lowered import Delegate, LayerCycles
+from armsdk.spec.options import Objective, SigmoidForm
+from armsdk.tosa import read_graph
 
 
 class DelegateCompiler:
@@ -47,7 +47,7 @@ class DelegateCompiler:
             return (size, cycles) if objective == "size" else (cycles, size)
 
         start = self.variant
-        for improvement in improvements_for(settings.npu.family, sigmoid):
+        for improvement in speed_rewrites_for(settings.npu.family, sigmoid):
             graph = improvement(self.variant.graph)
             if graph is not self.variant.graph:
                 with contextlib.suppress(VelaError):

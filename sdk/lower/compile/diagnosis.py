@@ -6,9 +6,9 @@ import numpy as np
 
 from armsdk.errors import ArmsdkError, InputError, MiscompileError
 from armsdk.lower.compile.repair import Outcome
-from armsdk.lower.compile.tosa import DType
 from armsdk.lower.compile.vela import VelaSettings
 from armsdk.lower.compile.verify import Fault, Symptom
+from armsdk.tosa import DType
 
 # The default of --max-steps. A stream that is this close is shipped, but not as verified.
 _TOLERATED_STEPS = 1

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from armsdk.lower.compile.cases import Case, evaluate
-from armsdk.lower.compile.tosa import DType, Graph, Operator, Value, cut, without_unused_inputs
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import VelaSettings
 from armsdk.lower.compile.verify import Fault, examine
 from armsdk.program.plan import Array
+from armsdk.tosa import DType, Graph, Operator, Value, cut, without_unused_inputs
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from armsdk.boards.board import Board
-from armsdk.generate import plan_memory
 from armsdk.lower.compile.cases import calibration_cases, sample_count
 from armsdk.lower.compile.delegate import DelegateCompiler
-from armsdk.lower.compile.search import Candidate, Search, check_room
+from armsdk.lower.compile.settings_search import Candidate, Search, check_room
 from armsdk.lower.compile.vela import CompiledGraph
-from armsdk.options import LowerOptions
+from armsdk.memory import plan_memory
 from armsdk.program.interface import to_device
 from armsdk.program.lowered import Delegate, TradeOff
 from armsdk.program.plan import Program, Sample
 from armsdk.program.reader import read_program
+from armsdk.spec.options import LowerOptions
 
 _MOST_FALLBACKS = 3
 

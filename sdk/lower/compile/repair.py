@@ -6,12 +6,12 @@ from functools import partial
 
 from armsdk.lower.compile.cases import Case
 from armsdk.lower.compile.locate import Site, locate
-from armsdk.lower.compile.remedies import COPY, FLOOR_SHIFTS, REWRITES, SWITCHES, Rewrite
-from armsdk.lower.compile.tosa import DType, Graph, Operator, Value, rewrite
+from armsdk.lower.compile.repair_rewrites import COPY, FLOOR_SHIFTS, REWRITES, SWITCHES, Rewrite
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import Feature, VelaSettings
 from armsdk.lower.compile.verify import Fault, Symptom, examine
-from armsdk.target import Family, Npu
+from armsdk.spec.npu import Family, Npu
+from armsdk.tosa import DType, Graph, Operator, Value, rewrite
 
 _MOST_REPAIRS = 64  # Most rewrites mend every fault of their kind at once, so few are needed.
 _MOST_NEIGHBOURS = 16

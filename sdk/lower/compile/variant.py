@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from armsdk.lower.compile.tosa import Graph, Value, without_unused_inputs, write_graph
 from armsdk.lower.compile.vela import CompiledGraph, Feature, VelaError, VelaSettings, run_vela
 from armsdk.program.stream import SCRATCH_REGION, Stream, StreamTensor
+from armsdk.tosa import Graph, Value, without_unused_inputs, write_graph
 
 _ALIGNMENT = 16
 _STREAM_RANK = 6

@@ -12,7 +12,7 @@ from typing import Literal, Self
 from armsdk.boards.board import Board
 from armsdk.errors import InputError
 from armsdk.program.stream import Stream, StreamTensor
-from armsdk.target import Family, MemoryMode, Npu
+from armsdk.spec.npu import Family, MemoryMode, Npu
 
 TIMEOUT_SECONDS = 600
 

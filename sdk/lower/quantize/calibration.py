@@ -1,6 +1,5 @@
 """Shows samples to the observers of a prepared graph."""
 
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,26 +14,24 @@ from torchao.quantization.pt2e import (
 )
 
 from armsdk.errors import InputError
-from armsdk.lower.origin import describe
-from armsdk.lower.passes.editing import constant_value
+from armsdk.lower.graph.editing import constant_value
+from armsdk.lower.graph.origin import describe
 
 Samples = Sequence[tuple[Tensor, ...]]
 
 aten = torch.ops.aten
 
-CHECKED_SAMPLES = 4
 RECTIFIERS = (aten.relu.default, aten.hardtanh.default)
 _WEIGHT_OBSERVERS = (PerChannelMinMaxObserver, MinMaxObserver)
 _BIAS_LIMIT = 2**30  # The other half of an int32 accumulator is left to the products.
 
 
 @torch.no_grad()
-def calibrate(prepared: GraphModule, samples: Samples) -> Samples:
-    """Gives the outputs for the last few samples. Observers round nothing, so they are floats."""
+def calibrate(prepared: GraphModule, samples: Samples) -> None:
     calibrator = _Calibrator(prepared)
-    last = deque((calibrator.run(*sample) for sample in samples), maxlen=CHECKED_SAMPLES)
+    for sample in samples:
+        calibrator.run(*sample)
     _make_room_for_biases(prepared)
-    return list(last)
 
 
 class _Calibrator(Interpreter):

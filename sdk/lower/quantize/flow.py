@@ -2,36 +2,36 @@
 
 import copy
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import torch
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
-from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
 from torch import Tensor
 from torch.fx import GraphModule, Node
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-from armsdk.lower.origin import describe, module_path, track_origins
-from armsdk.lower.passes.abs import canonicalize_abs
-from armsdk.lower.passes.norm.operator import NORMALIZE
-from armsdk.lower.passes.norm.rewrite import (
+from armsdk.lower.graph.listing import Listing
+from armsdk.lower.graph.module_precision import check_module_names, precision_of
+from armsdk.lower.graph.origin import describe, module_path, track_origins
+from armsdk.lower.graph.trail import Snapshot
+from armsdk.lower.norm.replace import (
     FoundNorm,
     decompose_norms,
     find_norms,
     use_norm_operator,
 )
-from armsdk.lower.passes.sigmoid import (
+from armsdk.lower.quantize.calibration import Samples, calibrate
+from armsdk.lower.quantize.prequantized import adopt, is_quantized, parameters_around
+from armsdk.lower.quantize.quantizer import Quantizer
+from armsdk.lower.rewrite.abs import canonicalize_abs
+from armsdk.lower.rewrite.sigmoid import (
     canonicalize_sigmoid,
     decompose_float_sigmoids,
     sigmoids,
     table_error,
 )
-from armsdk.lower.quantize.calibration import Samples, calibrate
-from armsdk.lower.quantize.precision import check_module_names, precision_of
-from armsdk.lower.quantize.prequantized import adopt, is_quantized, parameters_around
-from armsdk.lower.quantize.quantizer import Quantizer
-from armsdk.options import LowerOptions
+from armsdk.spec.options import LowerOptions
 
 # A decomposed int8 norm takes fewer cycles than the operator where each element has its own
 # affine terms, as in LayerNorm, and on Ethos-U85 also for any tiny tensor.
@@ -50,7 +50,10 @@ _TABLE_TOLERANCE = 2**-10
 @dataclass(frozen=True)
 class Quantized:
     graph: GraphModule
+    # The float graphs on the way. The last is `graph` without any rounding.
+    unrounded: tuple[Snapshot, ...]
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     sigmoid_tables: bool = False  # Whether sigmoid="decompose" would give another graph.
 
 
@@ -59,23 +62,20 @@ def quantize(
     calibration: Samples,
     spec: ArmCompileSpec,
     options: LowerOptions,
-    check: Callable[[Samples], None] = lambda outputs: None,
 ) -> Quantized:
-    """Quantize a flat, functional graph. One that is quantized already keeps its parameters.
-
-    `check` gets what `calibrate` gives: the float outputs after all decompositions.
-    """
+    """Quantize a flat, functional graph. One that is quantized already keeps its parameters."""
     if is_quantized(graph):
+        given = Snapshot(Listing.of(graph), "exact")
         adopt(graph)
-        return Quantized(graph, _prequantized_notes(options))
+        return Quantized(graph, (given,), _prequantized_notes(options))
     check_module_names(graph, options)
     canonicalize_abs(graph)
     canonicalize_sigmoid(graph)
 
-    recipe = _Recipe(graph, calibration, spec, options, check)
+    recipe = _Recipe(graph, calibration, spec, options)
     quantized = recipe.apply()
     notes = []
-    if options.sigmoid == "auto" and (coarse := _coarse_sigmoids(quantized)):
+    if options.sigmoid == "auto" and (coarse := _coarse_sigmoids(quantized.graph)):
         recipe = replace(recipe, decomposed_sigmoids={node.name for node in coarse})
         quantized = recipe.apply()
         notes += [
@@ -87,7 +87,7 @@ def quantize(
     if small and len(calibration) >= _FEWEST_COMPARED_SAMPLES and _has_float_output(graph):
         quantized, note = _choose_small_norms(recipe, quantized, small)
         notes.append(note)
-    return Quantized(quantized, tuple(notes), bool(sigmoids(quantized)))
+    return replace(quantized, notes=tuple(notes), sigmoid_tables=bool(sigmoids(quantized.graph)))
 
 
 def prepare_float(graph: GraphModule, options: LowerOptions) -> GraphModule:
@@ -100,11 +100,6 @@ def prepare_float(graph: GraphModule, options: LowerOptions) -> GraphModule:
     return graph
 
 
-def register_operators(partitioner: TOSAPartitioner) -> None:
-    """Let `partitioner` delegate the operators that have their own TOSA."""
-    partitioner.register_custom_partition_op(NORMALIZE)
-
-
 @dataclass(frozen=True)
 class _Recipe:
     """One way to quantize a graph. Nodes go by name, since each attempt works on a copy."""
@@ -113,20 +108,19 @@ class _Recipe:
     calibration: Samples
     spec: ArmCompileSpec
     options: LowerOptions
-    check: Callable[[Samples], None]
     decomposed_norms: Collection[str] = ()
     decomposed_sigmoids: Collection[str] = ()
 
-    def apply(self) -> GraphModule:
+    def apply(self) -> Quantized:
         graph = GraphModule(self.graph, copy.deepcopy(self.graph.graph))
         track_origins(graph)
         chosen = [norm for norm in find_norms(graph) if norm.node.name in self.decomposed_norms]
         decompose_norms(graph, chosen)
         use_norm_operator(graph, find_norms(graph))
         prepared = prepare_pt2e(graph, Quantizer(self.spec, self.options, self._decomposes))
-        self.check(calibrate(prepared, self.calibration))
-        converted: GraphModule = convert_pt2e(prepared)
-        return converted
+        calibrate(prepared, self.calibration)
+        unrounded = Snapshot(Listing.of(prepared), "exact")
+        return Quantized(convert_pt2e(prepared), (unrounded,))
 
     def _decomposes(self, sigmoid: Node) -> bool:
         return self.options.sigmoid == "decompose" or sigmoid.name in self.decomposed_sigmoids
@@ -159,13 +153,13 @@ def _is_small(norm: FoundNorm, spec: ArmCompileSpec, options: LowerOptions) -> b
 
 
 def _choose_small_norms(
-    recipe: _Recipe, exact: GraphModule, small: list[Node]
-) -> tuple[GraphModule, str]:
+    recipe: _Recipe, exact: Quantized, small: list[Node]
+) -> tuple[Quantized, str]:
     """Decompose the small norms if the model's outputs are no worse for it."""
     cheap = replace(recipe, decomposed_norms={node.name for node in small}).apply()
     samples = recipe.calibration[:_MOST_COMPARED_SAMPLES]
     expected = _float_outputs(recipe.graph, samples)
-    scores = [map(_sqnr_db, expected, _float_outputs(graph, samples)) for graph in (exact, cheap)]
+    scores = [map(_sqnr_db, expected, _float_outputs(x.graph, samples)) for x in (exact, cheap)]
     # The output that loses most decides.
     exact_db, cheap_db = max(zip(*scores, strict=True), key=lambda pair: pair[0] - pair[1])
     layers = ", ".join(dict.fromkeys(module_path(node) or node.name for node in small))

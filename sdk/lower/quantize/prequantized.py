@@ -9,9 +9,15 @@ from executorch.backends.arm.quantizer.arm_quantizer_utils import PatternQuantiz
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
-from armsdk.lower.editing import DEQUANTIZE, DEQUANTIZE_CHANNELS, QUANTIZE
-from armsdk.lower.passes.editing import Replacement, calls, constant_value
-from armsdk.lower.passes.norm.rewrite import (
+from armsdk.lower.graph.editing import (
+    DEQUANTIZE,
+    DEQUANTIZE_CHANNELS,
+    QUANTIZE,
+    Replacement,
+    calls,
+    constant_value,
+)
+from armsdk.lower.norm.replace import (
     FoundNorm,
     constant_terms,
     find_norms,

@@ -20,10 +20,11 @@ from torch.fx import GraphModule, Node
 from torchao.quantization.pt2e.quantizer import SharedQuantizationSpec
 from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
-from armsdk.lower.passes.norm.operator import NORMALIZE
-from armsdk.lower.passes.sigmoid import decompose_sigmoids, sigmoids
-from armsdk.lower.quantize.precision import CONFIGS, named_precision, precision_of
-from armsdk.options import LowerOptions
+from armsdk.lower.graph.module_precision import named_precision, precision_of
+from armsdk.lower.norm.operator import NORMALIZE
+from armsdk.lower.quantize.precision import CONFIGS
+from armsdk.lower.rewrite.sigmoid import decompose_sigmoids, sigmoids
+from armsdk.spec.options import LowerOptions
 
 _ACTIVATIONS = {
     config.input_activation.dtype: config.input_activation for config in CONFIGS.values()

@@ -7,7 +7,7 @@ from armsdk.npu.u55.output import Output, active_cores
 from armsdk.npu.u55.weight_order import Traversal, U55Order
 from armsdk.npu.weights.loader import load_weights
 from armsdk.npu.window import Window
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 
 
 def convolve(machine: Machine, _parameter: int) -> None:

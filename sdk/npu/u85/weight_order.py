@@ -10,7 +10,7 @@ from armsdk.npu.bits import Array, field, round_up
 from armsdk.npu.errors import ParseError
 from armsdk.npu.weights.decoder import decode_fast, decode_standard
 from armsdk.npu.window import Kernel
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
 
 # The output channels of a microblock, by ACC_FORMAT's code for it. No register holds them.
 MICROBLOCK_DEPTHS = {

@@ -4,7 +4,7 @@ import numpy as np
 
 from armsdk.npu.bits import Array, field, signed
 from armsdk.npu.errors import WeightError
-from armsdk.worker import Worker, WorkerDiedError
+from armsdk.support.worker import Worker, WorkerDiedError
 
 _FAST_HEADER_BYTES = 32
 _FAST_ALIGNMENT = 32

@@ -7,13 +7,13 @@ import numpy as np
 from armsdk.boards.files import load_board
 from armsdk.lower.compile.cases import random_cases
 from armsdk.lower.compile.program import choose_streams
-from armsdk.lower.compile.tosa import Builder, DType, constant, write_graph
 from armsdk.lower.compile.vela import VelaSettings
 from armsdk.npu import run_stream
-from armsdk.options import LowerOptions
 from armsdk.program.plan import Buffer, DelegateCall, Port, Program, Tensor
 from armsdk.reference.tosa import run_tosa
-from armsdk.target import MemoryMode
+from armsdk.spec.npu import MemoryMode
+from armsdk.spec.options import LowerOptions
+from armsdk.tosa import Builder, DType, constant, write_graph
 
 I8, I16, I32, I48 = DType.INT8, DType.INT16, DType.INT32, DType.INT48
 U55_BOARD = load_board("corstone-300")

@@ -7,10 +7,10 @@ import pytest
 
 from armsdk.lower.compile.locate import locate
 from armsdk.lower.compile.repair import prevent, repair
-from armsdk.lower.compile.tosa import Rounding, constant
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.verify import examine
-from armsdk.target import Npu
+from armsdk.spec.npu import Npu
+from armsdk.tosa import Rounding, constant
 from tests.lower.compile.helpers import (
     I8,
     I16,

@@ -4,10 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from armsdk.errors import InputError
-from armsdk.generate import plan_memory
-from armsdk.lower.compile.tosa import write_graph
 from armsdk.lower.compile.vela import run_vela
-from armsdk.target import MemoryMode
+from armsdk.memory import plan_memory
+from armsdk.spec.npu import MemoryMode
+from armsdk.tosa import write_graph
 from tests.lower.compile.helpers import (
     I8,
     U55,

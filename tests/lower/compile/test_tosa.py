@@ -6,7 +6,8 @@ import tosa_serializer as serializer
 
 from armsdk.errors import InputError
 from armsdk.lower.compile.cases import evaluate
-from armsdk.lower.compile.tosa import (
+from armsdk.reference.tosa import run_tosa
+from armsdk.tosa import (
     Builder,
     DType,
     constant,
@@ -15,7 +16,6 @@ from armsdk.lower.compile.tosa import (
     rewrite,
     write_graph,
 )
-from armsdk.reference.tosa import run_tosa
 from tests.lower.compile.helpers import I8, I16, I32, MAP, Network, random_inputs
 
 

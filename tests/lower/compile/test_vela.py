@@ -9,9 +9,9 @@ from ethosu.vela import vela
 
 from armsdk.errors import InputError
 from armsdk.lower.compile import VelaError, VelaSettings, run_vela
-from armsdk.lower.compile.tosa import DType, write_graph
 from armsdk.program.vela_npz import read_vela_npz
-from armsdk.target import MemoryMode, Npu
+from armsdk.spec.npu import MemoryMode, Npu
+from armsdk.tosa import DType, write_graph
 from tests.lower.compile.helpers import I8, MAP, U55, U85, Network
 
 

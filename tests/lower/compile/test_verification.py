@@ -8,10 +8,10 @@ import pytest
 from armsdk.errors import InputError, MiscompileError
 from armsdk.lower.compile import variant, verify
 from armsdk.lower.compile.cases import FEWEST_SAMPLES, MOST_SAMPLES, sample_count
-from armsdk.lower.compile.tosa import DType, constant, read_graph, write_graph
 from armsdk.lower.compile.vela import run_vela
 from armsdk.npu import NotModelledError, run_stream
-from armsdk.target import MemoryMode
+from armsdk.spec.npu import MemoryMode
+from armsdk.tosa import DType, constant, read_graph, write_graph
 from tests.lower.compile.helpers import (
     I8,
     I16,

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 import armsdk
-from armsdk.lower.compile.tosa import DType, read_graph
+from armsdk.tosa import DType, read_graph
 from benchmarks.models import build_case, group_spread, normal
 from tests.lower.quantize.helpers import deploy, every_board
 

@@ -15,7 +15,7 @@ from torchao.quantization.pt2e import move_exported_model_to_eval
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
 from torchao.quantization.pt2e.quantizer import QuantizationAnnotation, Quantizer
 
-from armsdk.lower.editing import DEQUANTIZE, QUANTIZE
+from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE
 from benchmarks.models import build_case, conv_bn, normal
 from tests.lower.quantize.helpers import deploy
 

@@ -1,0 +1,166 @@
+"""Tries Vela's settings on a whole program, and ranks them by what the user asked for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+from armsdk.boards.board import Board
+from armsdk.errors import InputError
+from armsdk.lower.compile.variant import Variant
+from armsdk.lower.compile.vela import CompiledGraph, VelaError, VelaSettings
+from armsdk.memory import MemoryPlan, plan_memory
+from armsdk.program.lowered import TradeOff
+from armsdk.program.plan import DelegateCall, Program
+from armsdk.spec.npu import Family, MemoryMode
+from armsdk.spec.options import LowerOptions, Objective
+from armsdk.support.sizes import format_size
+
+_FITTING_STEPS = 6
+_RANK = attrgetter("rank")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A program whose delegates were all compiled with one setting."""
+
+    settings: VelaSettings
+    compiled: tuple[CompiledGraph, ...]
+    memory: MemoryPlan
+    fits: bool  # Both the board and the budget.
+    objective: Objective
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """Lower is better. Of those that do not fit, the best is the one that comes closest."""
+        memory = self.memory
+        excess = 0 if self.fits else 1 + memory.sram_bytes
+        if self.objective == "size":
+            # Weights in SRAM are no part of ram_bytes, but they do take up RAM.
+            holds_weights = self.settings.memory_mode is MemoryMode.SRAM_ONLY
+            return excess, memory.ram_bytes, holds_weights, self.cycles
+        return excess, self.cycles, memory.ram_bytes, memory.sram_bytes
+
+    @property
+    def cycles(self) -> int:
+        return sum(graph.cycles_estimate for graph in self.compiled)
+
+    @property
+    def arena_bytes(self) -> int:
+        """What Vela's --arena-cache-size is about."""
+        streams = [graph.stream for graph in self.compiled]
+        if self.settings.memory_mode is MemoryMode.DEDICATED_SRAM:
+            return max(stream.fast_scratch_size for stream in streams)
+        return max(stream.scratch_size for stream in streams)
+
+    def trade_off(self, chosen: bool) -> TradeOff:
+        return TradeOff(
+            memory_mode=self.settings.memory_mode,
+            setting=" ".join(self.settings.tuning_flags),
+            cycles_estimate=self.cycles,
+            ram_bytes=self.memory.ram_bytes,
+            sram_bytes=self.memory.sram_bytes,
+            fits=self.fits,
+            chosen=chosen,
+        )
+
+
+class Search:
+    def __init__(
+        self, program: Program, variants: Sequence[Variant], board: Board, options: LowerOptions
+    ) -> None:
+        self._program = program
+        self._variants = variants
+        self._board = board
+        self._options = options
+        budget = options.sram_budget
+        self._sram_limit = board.sram.size if budget is None else min(board.sram.size, budget)
+        self._tried: list[Candidate] = []
+        self._refusals: list[VelaError] = []
+
+    def run(self) -> list[Candidate]:
+        """The distinct candidates, best first. Those that do not fit come last."""
+        for mode in self._board.memory_modes:
+            self._try_extremes(VelaSettings.for_board(self._board, mode))
+        if not self._tried:
+            raise self._refusals[0]
+        self._try_neighbours(min(self._tried, key=_RANK))
+        distinct: dict[object, Candidate] = {}
+        for candidate in sorted(self._tried, key=_RANK):
+            figures = candidate.cycles, candidate.memory.ram_bytes, candidate.memory.sram_bytes
+            distinct.setdefault((candidate.settings.memory_mode, figures), candidate)
+        return list(distinct.values())
+
+    def _try_extremes(self, base: VelaSettings) -> None:
+        """The fastest and the smallest of a memory mode, and the fastest that fits."""
+        has_cache = base.memory_mode is MemoryMode.DEDICATED_SRAM
+        cache_size = self._sram_limit if has_cache else None
+        fast = self._try(replace(base, arena_cache_size=cache_size))
+        smallest = replace(base, optimise="Size", arena_cache_size=0 if has_cache else None)
+        found = [self._try(smallest)]
+        if self._options.optimize == "size" or not (fast and fast.fits):
+            # Vela's own Size still buffers weights, and cannot cascade what it has chained.
+            found.append(self._try(replace(base, arena_cache_size=0)))
+            if base.npu.family is Family.U85:
+                found.append(self._try(smallest.without("chaining")))
+        fitting = [candidate for candidate in found if candidate and candidate.fits]
+        if fitting and fast and not fast.fits and self._options.optimize == "speed":
+            self._fill(fitting[0], fast)
+
+    def _fill(self, small: Candidate, large: Candidate) -> None:
+        """Bisect for the largest arena that fits, since Vela overshoots what it is asked for."""
+        excess = large.memory.sram_bytes - self._sram_limit
+        low, high = 0, large.arena_bytes - max(excess, 0)
+        size = high
+        for _ in range(_FITTING_STEPS):
+            if high <= low:
+                return
+            settings = replace(small.settings, optimise="Performance", arena_cache_size=size)
+            candidate = self._try(settings)
+            if candidate and candidate.fits:
+                low = size
+            else:
+                low, high = max(low, small.arena_bytes), size
+            size = (low + high) // 2
+
+    def _try_neighbours(self, best: Candidate) -> None:
+        """Vela's scheduler is greedy: with less room it may be as fast, or even faster."""
+        if self._options.optimize == "speed":
+            if best.settings.npu.family is Family.U85:
+                self._try(best.settings.without("chaining"))
+            for quarters in (3, 2):
+                size = best.arena_bytes * quarters // 4
+                self._try(replace(best.settings, optimise="Performance", arena_cache_size=size))
+
+    def _try(self, settings: VelaSettings) -> Candidate | None:
+        try:
+            compiled = tuple(variant.compile(settings) for variant in self._variants)
+        except VelaError as error:  # Not every graph can do with a small cache.
+            self._refusals.append(error)
+            return None
+        memory = plan_memory(with_streams(self._program, compiled), self._board)
+        fits = memory.fits and memory.sram_bytes <= self._sram_limit
+        self._tried.append(Candidate(settings, compiled, memory, fits, self._options.optimize))
+        return self._tried[-1]
+
+
+def with_streams(program: Program, compiled: Sequence[CompiledGraph]) -> Program:
+    """The program as it would be read back if it were packaged with these streams."""
+    steps = tuple(
+        replace(step, stream=compiled[step.index].stream)
+        if isinstance(step, DelegateCall)
+        else step
+        for step in program.steps
+    )
+    return replace(program, steps=steps, memory_mode=compiled[0].memory_mode)
+
+
+def check_room(plans: Sequence[MemoryPlan], budget: int | None) -> None:
+    """Raise unless one of the plans fits both the board and the budget."""
+    least = min(plans, key=lambda plan: (not plan.fits, plan.sram_bytes))
+    least.check_fit()
+    if budget is not None and least.sram_bytes > budget:
+        raise InputError(
+            f"The model cannot meet an SRAM budget of {budget} bytes. The least that any setting "
+            f"needs is {least.sram_bytes} bytes ({format_size(least.sram_bytes)}). "
+            "Raise --sram-budget, or make the model's largest tensors smaller."
+        )

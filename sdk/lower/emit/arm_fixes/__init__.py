@@ -1,0 +1,1 @@
+"""Subclasses that correct passes of the Arm backend."""

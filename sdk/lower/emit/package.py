@@ -1,0 +1,99 @@
+"""Serializes a lowered program as a standard .pte with Ethos-U delegates."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from executorch.backends.arm.ethosu import EthosUBackend, EthosUCompileSpec
+from executorch.exir import EdgeProgramManager, ExecutorchBackendConfig, schema
+from executorch.exir._serialize._program import PTEFile, serialize_pte_binary
+from executorch.exir.backend.compile_spec_schema import CompileSpec
+from executorch.exir.lowered_backend_module import get_lowered_submodules
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
+from torch.export import ExportedProgram
+
+from armsdk.lower.graph.failures import explained
+from armsdk.lower.graph.retrace import fast_retracing
+from armsdk.lower.graph.state import state_names
+from armsdk.lower.partition.edge import UNCHECKED
+from armsdk.program.delegate_blob import pack_stream
+from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
+from armsdk.program.stream import Stream
+from armsdk.spec.npu import Npu
+
+
+class CompiledGraph(Protocol):
+    """What a .pte records of the compiler's work on one graph."""
+
+    @property
+    def stream(self) -> Stream: ...
+    @property
+    def cycles_estimate(self) -> int: ...
+    @property
+    def flags(self) -> tuple[str, ...]: ...
+
+
+class Package:
+    """A finished execution plan whose delegates still hold TOSA graphs."""
+
+    def __init__(
+        self, program: ExportedProgram, npu: Npu, constant_methods: Mapping[str, object]
+    ) -> None:
+        state = state_names(program)
+        config = ExecutorchBackendConfig(
+            passes=[InitializedMutableBufferPass(state)] if state else [],
+            extract_delegate_segments=False,
+        )
+        reads = [
+            lowered.meta["_delegate_info_meta"]
+            for _, lowered, _ in get_lowered_submodules(program.graph_module)
+        ]
+        with explained("ExecuTorch cannot write the model as a .pte"), fast_retracing():
+            edge = EdgeProgramManager(program, dict(constant_methods), UNCHECKED)
+            emitted = edge.to_executorch(config)._emitter_output
+        self._npu = npu
+        self._program = emitted.program
+        self._initial_state = emitted.mutable_data
+        self._plan = next(plan for plan in self._program.execution_plan if plan.name == "forward")
+
+        # The emitter shares one entry between equal graphs, but each call is compiled by itself.
+        calls = [
+            instruction.instr_args
+            for instruction in self._plan.chains[0].instructions
+            if isinstance(instruction.instr_args, schema.DelegateCall)
+        ]
+        self.graphs: list[bytes] = []
+        for index, call in enumerate(calls):
+            # The runtime pairs arguments with a stream's inputs by position: none may be spare.
+            spare = {position for position, read in enumerate(reads[index]) if not read}
+            call.args = [value for i, value in enumerate(call.args) if i not in spare]
+            reference = self._plan.delegates[call.delegate_index].processed
+            self.graphs.append(self._program.backend_delegate_data[reference.index].data)
+            call.delegate_index = index
+
+    def serialize(self, compiled: Sequence[CompiledGraph]) -> bytes:
+        """The .pte with one compiled stream in place of each of `graphs`."""
+        blobs = [pack_stream(graph.stream) for graph in compiled]
+        distinct = list(dict.fromkeys(blobs))
+        self._plan.delegates = [
+            schema.BackendDelegate(
+                id=EthosUBackend.__name__,
+                processed=schema.BackendDelegateDataReference(
+                    schema.DataLocation.INLINE, distinct.index(blob)
+                ),
+                compile_specs=self._compile_specs(graph),
+            )
+            for graph, blob in zip(compiled, blobs, strict=True)
+        ]
+        data = [schema.BackendDelegateInlineData(blob) for blob in distinct]
+        program = replace(self._program, backend_delegate_data=data)
+        return bytes(serialize_pte_binary(PTEFile(program, self._initial_state)))
+
+    def _compile_specs(self, graph: CompiledGraph) -> list[CompileSpec]:
+        spec = EthosUCompileSpec(str(self._npu))
+        spec.compiler_flags = list(graph.flags)
+        return [
+            *spec._to_list(),
+            CompileSpec(CYCLES_SPEC, str(graph.cycles_estimate).encode()),
+            CompileSpec(FAST_SCRATCH_SPEC, str(graph.stream.fast_scratch_size).encode()),
+        ]

@@ -1,0 +1,1 @@
+"""What all stages use to copy, edit, trace and record a graph."""

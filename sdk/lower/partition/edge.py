@@ -1,0 +1,109 @@
+"""From a graph of ATen operators to ExecuTorch's edge dialect, with delegates."""
+
+from collections.abc import Collection
+
+from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
+from executorch.exir.backend.backend_api import to_backend
+from executorch.exir.passes.memory_format_ops_pass import MemoryFormatOpsPass
+from executorch.exir.passes.prune_empty_tensors_pass import PruneEmptyTensorsPass
+from executorch.exir.passes.remove_mixed_type_operators import RemoveMixedTypeOperators
+from executorch.exir.passes.remove_noop_pass import RemoveNoopPass, RemoveToCopyPass, eliminate_dq_q
+from executorch.exir.passes.replace_aten_with_edge_pass import OpReplacePass
+from executorch.exir.passes.scalar_to_tensor_pass import ScalarToTensorPass
+from executorch.exir.program._program import lift_constant_tensor_pass
+from executorch.exir.verification.verifier import EXIREdgeDialectVerifier
+from torch._ops import HigherOrderOperator
+from torch.export import ExportedProgram, ModuleCallEntry, ModuleCallSignature
+from torch.fx import GraphModule, Node
+from torch.utils import _pytree as pytree
+
+from armsdk.errors import InputError
+from armsdk.lower.graph.capture import blank_inputs, export
+from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE, is_call
+from armsdk.lower.graph.origin import describe, settle_origins
+from armsdk.lower.graph.retrace import fast_retracing
+from armsdk.lower.partition.decompose import SOURCE_NODE, Decomposition
+from armsdk.lower.partition.partitioner import Partitioner
+
+UNCHECKED = EdgeCompileConfig(_check_ir_validity=False)
+
+
+class _ToEdgeOperators(
+    ScalarToTensorPass,  # type: ignore[misc]
+    RemoveMixedTypeOperators,  # type: ignore[misc]
+    OpReplacePass,  # type: ignore[misc]
+    MemoryFormatOpsPass,  # type: ignore[misc]
+):
+    """Four passes in one retrace: each hands its operators on to the next through super()."""
+
+
+def delegate(module: GraphModule, partitioner: Partitioner) -> ExportedProgram:
+    """Give the edge program in which all that `partitioner` accepts is delegated."""
+    settle_origins(module)
+    if any(isinstance(child, GraphModule) for child in module.children()):
+        # Only ExecuTorch's own, slower conversion follows branches and loops.
+        program = export(module, blank_inputs(module))
+        edge = to_edge_transform_and_lower(program, None, [partitioner], None, UNCHECKED)
+        _refuse_control_flow(partitioner)
+        return edge.exported_program()  # type: ignore[no-any-return]
+
+    operators, wanted = partitioner.ops_to_not_decompose(None)
+    whole = {node for node in module.graph.nodes if node.target in operators and wanted(node)}
+    while True:
+        with fast_retracing():
+            lowered: ExportedProgram = to_backend(_to_edge(module, whole), partitioner)
+        on_cpu = {node.meta.get(SOURCE_NODE) for node in partitioner.left_on_cpu}
+        # Arm asks for some operators whole and then refuses them. The CPU needs their parts.
+        refused = {node for node in whole if node.name in on_cpu}
+        if not refused:
+            return lowered
+        whole -= refused
+
+
+def _refuse_control_flow(partitioner: Partitioner) -> None:
+    for node in partitioner.left_on_cpu:
+        if isinstance(node.target, HigherOrderOperator):
+            raise InputError(
+                f"{describe(node)} would run on the CPU, where firmware has no branches or loops: "
+                f"{partitioner.reason(node)} Unroll the loop, or use torch.where."
+            )
+
+
+def _skip_round_trips(module: GraphModule) -> None:
+    """An operator that vanishes, as contiguous() can, would leave a copy on the NPU.
+
+    Next to an input that copy stays, since it may be all that the model does.
+    """
+
+    def is_input(codes: Node) -> bool:
+        source = codes.all_input_nodes[0] if is_call(codes, QUANTIZE) else codes
+        return source.op == "placeholder"
+
+    nodes = module.graph.find_nodes(op="call_function", target=DEQUANTIZE)
+    eliminate_dq_q(module, [node for node in nodes if not is_input(node.all_input_nodes[0])])
+    module.graph.eliminate_dead_code()
+
+
+def _to_edge(source: GraphModule, whole: Collection[Node]) -> ExportedProgram:
+    parts = Decomposition(source, whole)
+    module = parts.module
+    _skip_round_trips(module)
+    for edit in (RemoveNoopPass(), PruneEmptyTensorsPass(), RemoveToCopyPass(), _ToEdgeOperators()):
+        module = edit(module).graph_module
+    signature = parts.signature(module.graph)
+    call = ModuleCallSignature(
+        inputs=[],
+        outputs=[],
+        in_spec=pytree.tree_structure((tuple(signature.user_inputs), {})),
+        out_spec=pytree.tree_structure(tuple(signature.user_outputs)),
+    )
+    program = ExportedProgram(
+        root=module,
+        graph=module.graph,
+        graph_signature=signature,
+        state_dict=parts.state_dict,
+        range_constraints={},
+        module_call_graph=[ModuleCallEntry("", call)],
+        verifiers=[EXIREdgeDialectVerifier(UNCHECKED, class_only=True)],
+    )
+    return lift_constant_tensor_pass(program)  # type: ignore[no-any-return]

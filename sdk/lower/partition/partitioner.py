@@ -1,0 +1,131 @@
+"""Splits a program between the NPU and the CPU, and keeps the reasons."""
+
+import operator
+import re
+from itertools import count
+from typing import Any
+
+import torch
+from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
+from executorch.backends.arm.constants import DQ_OPS, Q_OPS
+from executorch.backends.arm.tosa.backend import TOSABackend
+from executorch.backends.arm.tosa.partitioner import TOSAPartitioner, is_partitioned
+from executorch.exir.backend.partitioner import DelegationSpec, PartitionResult
+from executorch.exir.backend.utils import WhyNoPartitionReporter
+from executorch.exir.dialects._ops import ops
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+from torch.fx.passes.operator_support import OperatorSupportBase, chain, create_op_support
+
+from armsdk.lower.graph.origin import module_path, operator_name, source_line
+from armsdk.lower.graph.state import state_names
+from armsdk.lower.norm.operator import NORMALIZE
+from armsdk.program.lowered import CpuOperator
+
+_CONVERSIONS = (*Q_OPS, *DQ_OPS, operator.getitem, ops.edge.aten.view_copy.default)
+_SCHEMA = re.compile(r"<EdgeOpOverload: ([\w.]+)>: schema = .*? -> \S+")
+_PLAINER_REASONS = {
+    "Not included in BaseTOSASupportList": "The Arm backend has no lowering for this operator.",
+    "Partition contained only ops which are removed": "It only copies, and no NPU work is near.",
+}
+
+
+def _is_wide(node: Node) -> bool:
+    value = node.meta.get("val")
+    return isinstance(value, torch.Tensor) and value.dtype in (torch.float32, torch.int64)
+
+
+class Partitioner(TOSAPartitioner):  # type: ignore[misc]
+    """Partitions as EthosUPartitioner does, but its delegates hold TOSA graphs."""
+
+    def __init__(self, spec: ArmCompileSpec, backend: type) -> None:
+        tosa_spec: Any = TOSABackend.filter_tosa_compile_specs(spec)
+        super().__init__(tosa_spec)
+        self.delegation_spec = DelegationSpec(backend.__name__, tosa_spec._to_list())
+        self._requires_resolved_tensor_shapes = True
+        self._reasons: dict[Node, str] = {}
+        self.left_on_cpu: list[Node] = []
+        self.register_custom_partition_op(NORMALIZE)
+
+    def partition(self, exported_program: ExportedProgram) -> PartitionResult:
+        result = super().partition(exported_program)
+        nodes = exported_program.graph.nodes
+        self.left_on_cpu = [
+            node
+            for node in nodes
+            if node.op == "call_function" and "delegation_tag" not in node.meta
+        ]
+        # The tags come out of a set, and their order would decide the bytes of the .pte.
+        tags = [node.meta.get("delegation_tag") for node in nodes if node.op == "call_function"]
+        result.partition_tags = {tag: self.delegation_spec for tag in tags if tag is not None}
+        return result
+
+    def _tag_module(
+        self,
+        module: GraphModule,
+        containing_program: ExportedProgram,
+        reporter: WhyNoPartitionReporter,
+        tag_iterator: "count[int] | None" = None,
+    ) -> set[str]:
+        self._reasons = reporter._rejected_nodes
+        return set(super()._tag_module(module, containing_program, reporter, tag_iterator))
+
+    def _detag_boundary_nodes(
+        self,
+        module: GraphModule,
+        tag: str,
+        reporter: WhyNoPartitionReporter,
+        detag_first_fp_node: bool = True,
+    ) -> None:
+        """Arm's check misses floats and int64 that leave a delegate, which no stream gives."""
+        while True:
+            super()._detag_boundary_nodes(module, tag, reporter, detag_first_fp_node)
+            inside = {node for node in module.graph.nodes if is_partitioned(node, tag)}
+            leaking = [node for node in inside if _is_wide(node) and set(node.users) - inside]
+            if not leaking:
+                return
+            for node in leaking:
+                reporter.report_reject(node, f"The CPU needs it as {node.meta['val'].dtype}.")
+                del node.meta["delegation_tag"]
+
+    def _create_operator_support(
+        self, containing_program: ExportedProgram, reporter: WhyNoPartitionReporter
+    ) -> OperatorSupportBase:
+        state = state_names(containing_program)
+
+        # Arm's check takes every buffer for a constant, which it could narrow to 32 bits.
+        def reads_no_wide_state(_: object, node: Node) -> bool:
+            inputs = node.all_input_nodes
+            return not any(x.name in state and x.meta["val"].dtype == torch.int64 for x in inputs)
+
+        # Arm's x - floor(x / y) * y rounds the quotient, and the difference is then mostly noise.
+        def is_no_integer_remainder(_: object, node: Node) -> bool:
+            is_remainder = node.target == ops.edge.aten.remainder.Tensor
+            return not is_remainder or bool(self.tosa_spec.support_float())
+
+        checks = {
+            "It reads int64 state.": reads_no_wide_state,
+            "A quantized quotient would leave it mostly noise.": is_no_integer_remainder,
+        }
+        return chain(
+            super()._create_operator_support(containing_program, reporter),
+            *(reporter.wrap_check(create_op_support(check), why) for why, check in checks.items()),
+        )
+
+    def cpu_operators(self) -> tuple[CpuOperator, ...]:
+        """What the last partitioning left on the CPU, apart from quantizing and reshaping."""
+        return tuple(
+            CpuOperator(
+                name=operator_name(node),
+                module=module_path(node),
+                source=source_line(node),
+                reason=self.reason(node),
+            )
+            for node in self.left_on_cpu
+            if node.target not in _CONVERSIONS
+        )
+
+    def reason(self, node: Node) -> str:
+        reason = self._reasons.get(node, "The partitioner gave no reason.")
+        plainer = (text for start, text in _PLAINER_REASONS.items() if reason.startswith(start))
+        return next(plainer, _SCHEMA.sub(r"\1", reason))

@@ -1,0 +1,28 @@
+"""The first stage: a private, flat and functional copy of the user's program."""
+
+from collections.abc import Sequence
+
+from torch.export import ExportedProgram
+from torch.fx import GraphModule
+
+from armsdk.lower.graph.capture import flat_module
+from armsdk.lower.graph.failures import explained
+from armsdk.lower.graph.trail import Trail
+from armsdk.lower.prepare.functionalize import functionalize
+from armsdk.lower.prepare.refusals import check_operators
+from armsdk.lower.prepare.user_passes import UserPass, run_user_passes
+
+
+def prepare_model(
+    program: ExportedProgram, passes: Sequence[UserPass] = (), trail: Trail | None = None
+) -> GraphModule:
+    """A flat copy of `program` after the user's passes, without in-place operators."""
+    trail = trail or Trail()
+    with explained("The exported program cannot be prepared"):
+        module = flat_module(program)
+        if passes:
+            trail.record(module, "exact")
+            module = run_user_passes(module, passes)
+            trail.record(module, "user")
+        check_operators(module)
+        return functionalize(module)

@@ -1,0 +1,65 @@
+"""Interpolation that the NPU lacks, as a product with a constant matrix along each axis.
+
+The matrices come from interpolating an identity, so they follow PyTorch in every mode.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from armsdk.lower.rewrite.engine import Rules
+
+aten = torch.ops.aten
+
+_U55_NEAREST_FACTORS = (2, 4, 8)
+_LONGEST_AXIS = 1024  # Each output costs one multiplication for every input on its axis.
+
+Size = Sequence[int] | None
+
+
+def rules(u55: bool) -> Rules:
+    operators = [
+        aten.upsample_bicubic2d.vec,
+        aten.upsample_linear1d.vec,
+        aten.upsample_nearest1d.vec,
+        aten._upsample_nearest_exact1d.vec,
+        aten._upsample_nearest_exact2d.vec,
+    ]
+    if u55:
+        operators += [aten.upsample_bilinear2d.vec, aten.upsample_nearest2d.vec]
+    return {operator: partial(_by_matrices, operator) for operator in operators}
+
+
+def _by_matrices(resize: Callable[..., Tensor], x: Tensor, size: Size, *rest: Any) -> object:
+    *flags, factors = rest
+    before = x.shape[2:]
+    after = size or [int(length * factor) for length, factor in zip(before, factors, strict=True)]
+    if max(*before, *after) > _LONGEST_AXIS or not x.is_floating_point():
+        return NotImplemented
+    if resize is aten.upsample_nearest2d.vec and _u55_has_it(x, after, factors):
+        return NotImplemented
+
+    for axis, length in reversed(list(enumerate(before))):
+        shape = [length if other == axis else 1 for other in range(len(before))]
+        impulses = torch.eye(length).reshape(1, length, *shape)
+        responses = resize(impulses, _only(size, axis, 1), *flags, _only(factors, axis, 1.0))
+        matrix = responses.reshape(length, after[axis]).t()
+        last = 2 + axis == x.dim() - 1
+        x = F.linear(x, matrix) if last else F.linear(x.transpose(2, 3), matrix).transpose(2, 3)
+    return x
+
+
+def _only(values: Sequence[float] | None, axis: int, neutral: float) -> list[float] | None:
+    """The sizes or factors that leave the other axis as it is."""
+    if values is None:
+        return None
+    return [value if index == axis else neutral for index, value in enumerate(values)]
+
+
+def _u55_has_it(x: Tensor, after: Sequence[int], factors: Sequence[float] | None) -> bool:
+    ratios = set(factors or (after[0] / x.shape[2], after[1] / x.shape[3]))
+    return len(x) == 1 and len(ratios) == 1 and ratios.pop() in _U55_NEAREST_FACTORS

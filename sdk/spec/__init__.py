@@ -1,0 +1,1 @@
+"""What can be asked for: the NPUs, and the options of lowering."""

@@ -14,13 +14,23 @@ settings.load_profile("seeded")
 pytest_plugins = ["pytester"]
 
 
-@pytest.fixture(scope="session")
-def outside():
-    """Third-party streams, .pte and .tflite files, which are kept beside the project."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "outside"
+def _beside_the_project(name):
+    folder = Path(__file__).resolve().parents[2] / "shared" / name
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{folder} is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def outside():
+    """Third-party streams, .pte and .tflite files."""
+    return _beside_the_project("outside")
+
+
+@pytest.fixture(scope="session")
+def trained():
+    """Trained networks with real data."""
+    return _beside_the_project("trained")
 
 
 @pytest.fixture(scope="session", autouse=True)

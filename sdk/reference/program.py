@@ -3,10 +3,16 @@
 from collections.abc import Callable, Sequence
 
 from armsdk.errors import ToolError
+from armsdk.program.interface import from_device, to_device
+from armsdk.tosa import DType, read_graph, write_graph
+from dataclasses import replace
 from armsdk.program.plan import Array, Buffer, DelegateCall, Program, Sample, Step, Storage, Tensor
 from armsdk.reference.tosa import run_tosa
 
 Observer = Callable[[Step, Sample, Sample], None]
+Watcher = Callable[[Array], None]
+
+_WATCHED_TYPES = (DType.BOOL, DType.INT8, DType.INT16, DType.INT32)
 
 
 class Reference:
@@ -15,13 +21,14 @@ class Reference:
     def __init__(self, program: Program, graphs: Sequence[bytes]) -> None:
         self._program = program
         self._graphs = graphs
+        self._opened: dict[int, bytes] = {}
         self._written: dict[Buffer, bytes] = {}
 
     def reset(self) -> None:
         """Put the model's state back to its first value."""
         self._written = {}
 
-    def run(self, inputs: Sample, observe: Observer | None = None) -> Sample:
+    def run(self, inputs: Sample, observe: Observer | None = None, seen: Watcher | None = None) -> Sample:
         """Run one inference, in the firmware's own interface."""
         self._written = {
             buffer: data
@@ -32,7 +39,7 @@ class Reference:
         for step in self._program.steps:
             step_inputs = tuple(map(self._read, step.inputs))
             if isinstance(step, DelegateCall):
-                outputs = self._run_delegate(step, step_inputs)
+                outputs = self._run_delegate(step, step_inputs, seen)
             else:
                 # Importing torch takes seconds, which a model wholly on the NPU need not pay.
                 from armsdk.reference.cpu import run_kernel
@@ -41,10 +48,18 @@ class Reference:
             self._write(step.outputs, outputs)
             if observe:
                 observe(step, step_inputs, outputs)
+            if seen:
+                for array in (*step_inputs, *outputs):
+                    seen(array)
         return tuple(self._read(port.tensor) for port in self._program.outputs)
 
-    def _run_delegate(self, call: DelegateCall, inputs: Sample) -> Sample:
-        results = run_tosa(self._graphs[call.index], as_stored(call.inputs, inputs))
+    def _run_delegate(self, call: DelegateCall, inputs: Sample, seen: Watcher | None) -> Sample:
+        graph = self._graphs[call.index]
+        if seen and call.index not in self._opened:
+            self._opened[call.index] = _opened(graph)
+        results = run_tosa(self._opened[call.index] if seen else graph, as_stored(call.inputs, inputs))
+        while seen and len(results) > len(call.outputs):
+            seen(results.pop())
         if [result.nbytes for result in results] != [tensor.size for tensor in call.outputs]:
             raise ToolError(f"The TOSA graph of delegate {call.index} does not match the .pte.")
         return tuple(
@@ -62,6 +77,30 @@ class Reference:
     def _write(self, tensors: Sequence[Tensor], arrays: Sample) -> None:
         for tensor, array in zip(tensors, arrays, strict=True):
             self._written[tensor.buffer] = tensor.to_bytes(array)
+
+
+class ModelReference:
+    """The integer reference in the model's own form."""
+
+    def __init__(self, program: Program, graphs: Sequence[bytes]) -> None:
+        self._program = program
+        self._reference = Reference(program, graphs)
+
+    def reset(self) -> None:
+        self._reference.reset()
+
+    def run(self, sample: Sample, seen: Watcher | None = None) -> Sample:
+        """Go on from the state that earlier samples left. `seen` is shown each tensor on the way."""
+        inputs = tuple(map(to_device, self._program.inputs, sample))
+        outputs = self._reference.run(inputs, seen=seen)
+        return tuple(map(from_device, self._program.outputs, outputs))
+
+
+def _opened(data: bytes) -> bytes:
+    """The same graph, with its inner tensors as further outputs."""
+    graph = read_graph(data)
+    inner = [x for x in graph.producers if x.dtype in _WATCHED_TYPES and x not in graph.outputs]
+    return write_graph(replace(graph, outputs=(*graph.outputs, *inner)))
 
 
 def as_stored(tensors: Sequence[Tensor], arrays: Sample) -> list[Array]:

@@ -28,20 +28,3 @@ class Outcome(Struct, frozen=True, kw_only=True):
     evidence: Evidence
     analysis: Analysis | None
     dependencies: Dependencies
-
-
-class ModelReference:
-    """The integer reference of a lowered model, in the model's own form."""
-
-    def __init__(self, program: Program, lowered: Lowered) -> None:
-        self._program = program
-        self._reference = Reference(program, [delegate.tosa for delegate in lowered.delegates])
-
-    def reset(self) -> None:
-        self._reference.reset()
-
-    def run(self, samples: Sequence[Sample]) -> list[Sample]:
-        """Run the samples in order, going on from the state that earlier ones left."""
-        inputs = (tuple(map(to_device, self._program.inputs, sample)) for sample in samples)
-        outputs = map(self._reference.run, inputs)
-        return [tuple(map(from_device, self._program.outputs, sample)) for sample in outputs]

@@ -4,7 +4,7 @@ import operator
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Self
 
 import torch
@@ -15,6 +15,8 @@ from torch.utils import _pytree as pytree
 from armsdk.lower.graph.origin import describe, module_path, source_line
 
 Tensors = tuple[Tensor, ...]
+
+_TENSOR = torch.empty(0)
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,23 @@ class Call:
         """Without namespace and overload, such as "add"."""
         return self.target.partition(":")[2] or self.target.split(".")[1]
 
-    @property
+    @cached_property
     def operands(self) -> list[str]:
         names: list[str] = []
         substitute((self.args, self.kwargs), names.append)
         return list(dict.fromkeys(names))
+
+    @property
+    def named_arguments(self) -> dict[str, Any]:
+        schema = self.function._schema.arguments
+        given = dict(zip((argument.name for argument in schema), self.args, strict=False))
+        return {argument.name: argument.default_value for argument in schema} | given | self.kwargs
+
+    @property
+    def shares_memory(self) -> bool:
+        """Whether it writes to an operand, or may give a view of one."""
+        schema = getattr(self.function, "_schema", None)
+        return bool(schema) and any(argument.alias_info for argument in schema.arguments)
 
     def evaluate(self, value_of: Callable[[str], Any]) -> Any:
         args, kwargs = substitute((self.args, self.kwargs), value_of)
@@ -77,8 +91,10 @@ class Listing:
 
         for node in module.graph.nodes:
             names[node] = node.name
-            if node.op == "placeholder":
+            if node.op == "placeholder" and isinstance(node.meta.get("val", _TENSOR), Tensor):
                 inputs.append(node.name)
+            elif node.op == "placeholder":
+                constants[node.name] = node.meta["val"]
             elif node.op == "get_attr" and node.users:
                 names[node] = node.target  # Two reads of a buffer must share its writes.
                 constants[node.target] = _copy(operator.attrgetter(node.target)(module))
@@ -105,6 +121,20 @@ class Listing:
         return values
 
     @property
+    def outputs(self) -> list[Ref]:
+        return [leaf for leaf in pytree.tree_leaves(self.results) if isinstance(leaf, Ref)]
+
+    @cached_property
+    def varying(self) -> frozenset[str]:
+        """The values that may differ from one run to the next."""
+        names = set(self.inputs)
+        mutates = self.mutates
+        for call in self.calls:
+            if mutates or not names.isdisjoint(call.operands):
+                names.add(call.name)
+        return frozenset(names)
+
+    @property
     def mutates(self) -> bool:
         schemas = (getattr(call.function, "_schema", None) for call in self.calls)
         nested = (x for x in self.constants.values() if isinstance(x, Listing))
@@ -129,8 +159,7 @@ class Run:
     def __call__(self, sample: Tensors, evaluate: Evaluator | None = None) -> Tensors:
         """`output_names` then holds the names of the values that it gave."""
         values = self.listing.values((*map(torch.clone, sample), *self._state), evaluate)
-        refs = [x for x in pytree.tree_leaves(self.listing.results) if isinstance(x, Ref)]
-        names = [ref.name for ref in refs if isinstance(values[ref.name], Tensor)]
+        names = [ref.name for ref in self.listing.outputs if isinstance(values[ref.name], Tensor)]
         count = len(names) - len(self._state)
         results = tuple(values[name].clone() for name in names)
         self.output_names, self._state = names[:count], results[count:]

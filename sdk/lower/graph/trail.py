@@ -65,7 +65,7 @@ class Trail:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        allowed: list[Any] = [Snapshot, Listing, Call, Ref, slice]
+        allowed: list[Any] = [Snapshot, Listing, Call, Ref, slice, frozenset]
         allowed += [(getattr(torch, name), f"torch.{name}") for name in _MEMORY_FORMATS]
         with torch.serialization.safe_globals(allowed):
             return cls(torch.load(io.BytesIO(data), weights_only=True))

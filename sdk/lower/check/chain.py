@@ -1,0 +1,116 @@
+"""The links that need no device, in their order."""
+
+from collections.abc import Callable, Sequence
+
+from itertools import pairwise
+
+from torch.export import ExportedProgram
+
+import armsdk.lower.norm.operator  # noqa: F401  Listings name it.
+from armsdk.lower.check import floats, grids, integers
+from armsdk.lower.check.faults import Fault
+from armsdk.lower.check.floats import Computation, Graph, Recording, agree, outputs_of
+from armsdk.lower.graph.listing import Listing
+from armsdk.lower.graph.trail import Snapshot, Trail
+from armsdk.program.lowered import Lowered
+from armsdk.program.plan import Sample
+from armsdk.program.reader import read_program
+from armsdk.reference.checks import Check, Stage
+
+_FITTED_SAMPLES = 4
+_NO_MODULE = "An exported program does not hold the module that it came from."
+_RESTART = "The chain restarts after your own passes, which may change the numbers on purpose."
+
+
+class Chain:
+    """Checks on `recordings`. `exported` holds the exported program's outputs for them."""
+
+    def __init__(self, program: ExportedProgram, recordings: Sequence[Recording]) -> None:
+        self._listing = Listing.of(program.module(check_guards=False))
+        self._recordings = recordings
+        count = sum(map(len, recordings))
+        self._samples = f"on {count} sample{'s' * (count != 1)}"
+        self.exported = outputs_of(Graph(self._listing), recordings)
+        self.notes: list[str] = []
+
+    def check_export(self, original: Computation | None, outputs: Sequence[Sample]) -> Check:
+        """`outputs` are those of `original`."""
+        if original is None:
+            return Check("export", "unchecked", _NO_MODULE)
+
+        def find_fault() -> Fault | None:
+            if agree(outputs, self.exported):
+                return None
+            return floats.find_fault(self._listing, original, self._recordings)
+
+        holds = f"The exported program equals your model {self._samples}."
+        return _check("export", find_fault, holds, "The exported program differs from your model")
+
+    def check_rewrites(self, snapshots: Sequence[Snapshot], calibration: Recording) -> Check:
+        def find_fault() -> Fault | None:
+            listing, outputs = self._listing, self.exported
+            for snapshot in snapshots:
+                graph = Graph(snapshot.listing)
+                results, fault = outputs_of(graph, self._recordings), None
+                if snapshot.relation == "user":
+                    self.notes.append(_RESTART)
+                elif snapshot.relation == "fitted":
+                    # On other data this is a matter of ranges, like all clipping.
+                    fitted = [calibration[:_FITTED_SAMPLES]]
+                    fault = floats.find_fault(listing, graph, fitted, floats.FITTED)
+                elif not agree(outputs, results):
+                    fault = floats.find_fault(listing, graph, self._recordings)
+                if fault:
+                    return fault
+                listing, outputs = snapshot.listing, results
+            return None
+
+        holds = f"The rewritten float graph equals the exported program {self._samples}."
+        if any(snapshot.relation == "user" for snapshot in snapshots):
+            holds = f"Apart from your own passes, no rewrite changes the model {self._samples}."
+        return _check("rewrite", find_fault, holds, "Rewriting the float graph changed the model")
+
+    def check_lowering(
+        self, lowered: Lowered, calibration: Recording, reference: Sequence[Sample]
+    ) -> list[Check]:
+        """`reference` holds the integer reference's outputs for the recordings."""
+        snapshots = Trail.from_bytes(lowered.trail).snapshots
+        float_count = sum(x.relation not in ("tuned", "rounded") for x in snapshots)
+        program, graphs = read_program(lowered.pte), [x.tosa for x in lowered.delegates]
+        quantized = snapshots[-1].listing
+        return [
+            self.check_rewrites(snapshots[:float_count], calibration),
+            _check_quantizer(snapshots[float_count - 1 :]),
+            _check(
+                "tosa",
+                lambda: integers.find_fault(quantized, program, graphs, self._recordings, reference),
+                f"The integer reference is within each operator's rounding of the quantized graph "
+                f"{self._samples}.",
+                "Lowering the quantized graph to TOSA changed the model",
+            ),
+        ]
+
+
+def _check_quantizer(snapshots: Sequence[Snapshot]) -> Check:
+    def find_fault() -> Fault | None:
+        faults = (
+            grids.find_fault(old.listing, new.listing, weights_may_move=new.relation == "tuned")
+            for old, new in pairwise(snapshots)
+        )
+        return next(filter(None, faults), None)
+
+    holds = "The quantized graph is the float graph, with rounding and nothing else."
+    if len(snapshots) == 1:
+        holds = "The model came quantized, and is lowered as it came."
+    elif any(snapshot.relation == "tuned" for snapshot in snapshots):
+        holds = "The quantized graph is the float graph, with tuned weights and rounding."
+    return _check("quantizer", find_fault, holds, "Quantizing changed more than rounding")
+
+
+def _check(stage: Stage, find_fault: Callable[[], Fault | None], holds: str, claim: str) -> Check:
+    try:
+        fault = find_fault()
+    except (IndexError, RuntimeError, TypeError, ValueError) as error:
+        # The graph before it ran on the same inputs, so this is no reason to let it pass.
+        fault = Fault(f"it cannot be run ({next(iter(str(error).splitlines()), '')})")
+    return fault.as_check(stage, claim) if fault else Check(stage, "holds", holds)

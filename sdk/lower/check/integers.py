@@ -1,0 +1,221 @@
+"""Holds the program that ships, with its TOSA graphs, against the quantized graph."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from armsdk.lower.check.faults import Fault, first_difference, symptom_of
+from armsdk.lower.check.floats import Recording, as_array, as_tensors, rounding_of, saturating
+from armsdk.lower.check.tolerances import (
+    COMPARISONS,
+    RECTIFIERS,
+    TABLE_SEGMENT,
+    TABLES,
+    WEIGHTED,
+    reach,
+)
+from armsdk.lower.check.witnesses import Allowed, Witnesses
+from armsdk.lower.graph.listing import Call, Listing, Run, substitute
+from armsdk.program.plan import Array, Program, Sample
+from armsdk.reference.compare import output_scales, steps_apart
+from armsdk.reference.program import ModelReference
+
+_QUANTIZE = "quantized_decomposed.quantize_per_tensor.default"
+_DEQUANTIZE = "quantized_decomposed.dequantize_per_tensor.default"
+
+
+def find_fault(
+    listing: Listing,
+    program: Program,
+    graphs: Sequence[bytes],
+    recordings: Sequence[Recording],
+    results: Sequence[Sample],
+) -> Fault | None:
+    """`results` are the integer reference's outputs for all samples."""
+    listing = _with_weights_computed(listing)
+    run, reference = Run(listing), ModelReference(program, graphs)
+    scales = output_scales(program)
+    number = 0
+    for recording in recordings:
+        run.reset()
+        reference.reset()
+        for sample in recording:
+            actual, tensors = results[number], as_tensors(sample)
+            # State would drift apart, so it is followed through every sample.
+            if program.has_state or not _ends_agree(actual, run(tensors, _plainly), scales):
+                seen: list[Array] = []
+                reference.run(sample, seen.append)
+                follower = _Follower(listing, Witnesses(seen))
+                if fault := follower.compare(actual, run(tensors, follower), run, number):
+                    return fault
+            number += 1
+    return None
+
+
+def _with_weights_computed(listing: Listing) -> Listing:
+    constants = dict(listing.constants)
+    for call in listing.calls:
+        if call.name not in listing.varying:
+            constants[call.name] = call.evaluate(constants.__getitem__)
+    return replace(listing, constants=constants)
+
+
+def _ends_agree(actual: Sample, expected: Sequence[Tensor], scales: Sequence[float | None]) -> bool:
+    return all(
+        got.shape == wanted.shape and steps_apart(got, as_array(wanted), scale).max(initial=0) <= 1
+        for got, wanted, scale in zip(actual, expected, scales, strict=True)
+    )
+
+
+def _plainly(call: Call, values: dict[str, Any]) -> Any:
+    if call.name in values:
+        return values[call.name]
+    return _evaluate(call, values.__getitem__)
+
+
+def _evaluate(call: Call, value_of: Callable[[str], Any]) -> Any:
+    if call.target == _DEQUANTIZE:  # Also for bounds, which lie between the codes.
+        codes, scale, zero_point = substitute(call.args[:3], value_of)
+        return (codes.float() - zero_point) * scale
+    if call.operator in ("topk", "sort"):
+        return _stable_order(call, value_of)
+    return call.evaluate(value_of)
+
+
+def _stable_order(call: Call, value_of: Callable[[str], Any]) -> tuple[Tensor, ...]:
+    """Codes are often equal. PyTorch leaves their order open; the kernels take the earliest."""
+    named = substitute(call.named_arguments, value_of)
+    x, axis = named["self"], named["dim"]
+    if not x.dim():
+        return tuple(call.evaluate(value_of))
+    descending = named["largest" if call.operator == "topk" else "descending"]
+    ordered = x.sort(stable=True, dim=axis, descending=descending)
+    return tuple(part.narrow(axis, 0, named.get("k", x.shape[axis])) for part in ordered)
+
+
+class _Follower:
+    """Runs the quantized graph on the codes that the program really had.
+
+    Lowering fuses some roundings away. Such a tensor is only known to lie between two bounds,
+    which are carried on to the next one that can be confirmed.
+    """
+
+    def __init__(self, listing: Listing, witnesses: Witnesses) -> None:
+        self._listing = listing
+        self._calls = {call.name: call for call in listing.calls}
+        self._witnesses = witnesses
+        self._bounds: dict[str, tuple[Any, Any]] = {}
+        self._confirmed: set[str] = set()
+
+    def compare(
+        self, actual: Sample, expected: Sequence[Tensor], run: Run, sample: int
+    ) -> Fault | None:
+        for index, name in enumerate(run.output_names):
+            low, high = map(as_array, self._bounds.get(name, (expected[index],) * 2))
+            allowed = Allowed(as_array(expected[index]), rounding_of(low).low, rounding_of(high).high)
+            if symptom := symptom_of(actual[index], saturating(allowed), index, sample):
+                return Fault(symptom, first_difference(self._listing, name, self._confirmed))
+        return None
+
+    def __call__(self, call: Call, values: dict[str, Any]) -> Any:
+        if call.name in values:
+            return values[call.name]
+        if call.target == _QUANTIZE:
+            return self._quantize(call, values)
+        value = _evaluate(call, values.__getitem__)
+        self._carry_bounds(call, values, value)
+        if call.operator in COMPARISONS:
+            return self._compare_codes(call, values, value)
+        return value
+
+    def _carry_bounds(self, call: Call, values: dict[str, Any], value: Any) -> None:
+        """Exact where the operator is monotonic in each operand."""
+        loose = [name for name in call.operands if name in self._bounds]
+        if not loose or call.operator in (*WEIGHTED, "normalize"):
+            return
+        if call.target != _DEQUANTIZE and any(self._calls[n].target == _QUANTIZE for n in loose):
+            return
+        corners = product((0, 1), repeat=len(loose)) if len(loose) <= 2 else _ends(len(loose))
+        low = high = value
+        for corner in corners:
+            chosen = {name: self._bounds[name][end] for name, end in zip(loose, corner, strict=True)}
+            result = _evaluate(call, (values | chosen).__getitem__)
+            low = pytree.tree_map(torch.fmin, low, result)
+            high = pytree.tree_map(torch.fmax, high, result)
+        self._bounds[call.name] = low, high
+
+    def _quantize(self, call: Call, values: dict[str, Any]) -> Tensor:
+        source, scale, zero_point, least, most, dtype = call.args
+        producer = self._producer(source.name)
+        exact = values[source.name].double() / scale
+        low, high = (x.double() / scale for x in self._bounds.get(source.name, (exact * scale,) * 2))
+        if producer and (knotted := self._interpolated(producer, values, call)) is not None:
+            low, high = torch.minimum(low, knotted), torch.maximum(high, knotted)
+        margin = reach(producer, exact, 8 * dtype.itemsize)
+        centre, lowest, highest = (
+            (x + zero_point).clamp(least, most) for x in (exact, low - margin, high + margin)
+        )
+        centre = centre.where(lowest <= highest, torch.nan)
+        found = self._witnesses.closest(Allowed(centre.numpy(), lowest.numpy(), highest.numpy()))
+        codes = torch.empty_like(values[source.name], dtype=dtype)
+        if found is not None:
+            self._confirmed.add(call.name)
+            return codes.copy_(torch.tensor(found))
+        # A rounding that is fused away does not saturate either.
+        self._bounds[call.name] = (
+            torch.fmin(lowest, low + zero_point).nan_to_num(least, most, least).float(),
+            torch.fmax(highest, high + zero_point).nan_to_num(most, most, least).float(),
+        )
+        return codes.copy_((centre.nan_to_num(zero_point) + 0.5).floor())
+
+    def _producer(self, name: str) -> Call | None:
+        """The operator that computes a float tensor, looking past one that only clamps it."""
+        call = self._calls.get(name)
+        if call and call.operator in RECTIFIERS:
+            earlier = self._calls.get(call.operands[0])
+            return earlier if earlier and earlier.target != _DEQUANTIZE else call
+        return call
+
+    def _interpolated(self, call: Call, values: dict[str, Any], result: Call) -> Tensor | None:
+        """What a 16-bit table gives, in steps of its result."""
+        source = self._calls.get(call.operands[0]) if call.operator in TABLES else None
+        if source is None or source.target != _DEQUANTIZE or source.args[5] == torch.int8:
+            return None
+        codes = values[source.args[0].name].float()
+        _, scale, zero_point, least, most, _ = result.args
+
+        def knot(code: Tensor) -> Tensor:
+            x = (code - source.args[2]) * source.args[1]
+            y: Tensor = call.evaluate((values | {source.name: x}).__getitem__).double() / scale
+            return y.clamp(least - zero_point, most - zero_point)
+
+        start = (codes / TABLE_SEGMENT).floor() * TABLE_SEGMENT
+        return knot(start).lerp(knot(start + TABLE_SEGMENT), (codes - start).double() / TABLE_SEGMENT)
+
+    def _compare_codes(self, call: Call, values: dict[str, Any], value: Tensor) -> Tensor:
+        """Both operands are rounded to one grid first, so those within a step may go either way."""
+        sources = [self._calls.get(name) for name in call.operands]
+        steps = [x.args[1] for x in sources if x and x.target == _DEQUANTIZE]
+        if not steps:
+            return value
+        first, second = substitute(call.args[:2], values.__getitem__)
+        is_close = (first - second).abs() <= min(steps)
+        low, high = self._bounds.get(call.name, (value, value))
+        low, high = low & ~is_close, high | is_close
+        found = self._witnesses.closest(Allowed(*(x.numpy().astype(np.int8) for x in (value, low, high))))
+        if found is None:
+            self._bounds[call.name] = low, high
+            return value
+        self._bounds.pop(call.name, None)
+        self._confirmed.add(call.name)
+        return torch.tensor(found).bool()
+
+
+def _ends(count: int) -> list[tuple[int, ...]]:
+    return [(0,) * count, (1,) * count]

@@ -1,0 +1,44 @@
+"""How far from the exact result of an operator its integer form may be, in steps of that result.
+
+docs/checks.md gives the same table to users.
+"""
+
+import torch
+from torch import Tensor
+
+from armsdk.lower.graph.listing import Call
+
+# These sum exactly and round once.
+WEIGHTED = frozenset(
+    "addmm bmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution "  # noqa: SIM905
+    "linear matmul mm".split()
+)
+# At 16 bits these interpolate between knots.
+TABLES = frozenset(
+    "acos acosh asin asinh atan atanh ceil celu cos cosh elu erf erfinv exp expm1 floor gelu "  # noqa: SIM905
+    "hardsigmoid hardswish leaky_relu log log10 log1p pow reciprocal remainder round rsqrt selu "
+    "sigmoid silu sin sinh sqrt tan tanh".split()
+)
+COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
+RECTIFIERS = frozenset({"relu", "hardtanh", "clamp"})
+TABLE_SEGMENT = 128
+
+_ONE_ROUNDING = 0.5 + 1 / 16  # The rest is for float32, in which the exact result is computed.
+_TWO_ROUNDINGS = 1 + 1 / 16
+_NORM = 2.0  # Its mean, its root and its gain are each rounded, though to more bits.
+# A 48-bit sum is scaled by a 16-bit multiplier, and a table's scale is kept to float32.
+_RELATIVE_AT_16_BITS = 2.0**-14
+
+
+def reach(producer: Call | None, steps: Tensor, bits: int) -> Tensor | float:
+    """`steps` is the exact result, counted from zero. An input has no producer."""
+    operator = producer.operator if producer else None
+    if operator == "normalize":
+        roundings = _NORM
+    elif operator is None or (operator in WEIGHTED and bits == 8):
+        roundings = _ONE_ROUNDING
+    else:
+        roundings = _TWO_ROUNDINGS
+    if bits == 8:
+        return roundings
+    return roundings + _RELATIVE_AT_16_BITS * torch.nan_to_num(steps.abs(), posinf=0)

@@ -61,6 +61,7 @@ lowering = _group(
         callback=_module_precisions,
         help="The precision of one module and its children. Repeatable.",
     ),
+    _switch("--tune", "Fit ranges and weights to the calibration data, for more accuracy."),
     click.option("--io", type=_choice(*get_args(Io)), help="The firmware's own tensors.  [float]"),
     click.option(
         "--layout", type=_choice(*get_args(Layout)), help="Their order at rank 4.  [nchw]"

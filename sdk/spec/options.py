@@ -17,6 +17,7 @@ class LowerOptions(Struct, frozen=True, kw_only=True):
     precision: Precision = "int8"
     # Pairs of module name and precision. A name covers its children, and the longest match wins.
     module_precision: tuple[tuple[str, Precision], ...] = ()
+    tune: bool = False
     io: Io = "float"
     layout: Layout = "nchw"
     sigmoid: SigmoidForm = "auto"

@@ -97,7 +97,7 @@ def _lower(request: Request, workspace: Workspace, with_evidence: bool) -> Outco
         [item and (Path(item).suffix, path_state(os.fspath(item))) for item in data],
         board_key(request.board),
         request.lowering,
-        request.auto_precision and request.min_sqnr,
+        request.auto_precision and (request.min_sqnr,),
         with_evidence,
         request.analyze,
     )
@@ -109,7 +109,7 @@ def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: b
     from armsdk.workflow.job import Job
 
     job = Job.load(request, workspace)
-    if request.auto_precision and request.min_sqnr is not None:
+    if request.auto_precision:
         from armsdk.workflow.auto_precision import lower_to_target
 
         lowered = lower_to_target(job, request.min_sqnr)

@@ -40,6 +40,7 @@ class Options(TypedDict, total=False):
 
     precision: Precision | Literal["auto"]
     module_precision: Mapping[str, Precision]
+    tune: bool
     io: Io
     layout: Layout
     sigmoid: SigmoidForm
@@ -81,6 +82,7 @@ _LOWERING_ONLY = (
     "passes",
     "precision",
     "sigmoid",
+    "tune",
 )
 
 
@@ -214,14 +216,14 @@ def _runner_settings(given: dict[str, Any], board: Board) -> RunnerSettings:
 
 def _check_combination(request: Request, given: dict[str, Any]) -> None:
     request.board.for_runner(request.runner.runner)  # Refuses a runner that the board lacks.
-    if request.auto_precision and request.min_sqnr is None:
-        raise InputError("--precision auto needs a target: give --min-sqnr too.")
+    if request.auto_precision and request.min_sqnr is None and not request.lowering.tune:
+        raise InputError("--precision auto needs a target: give --min-sqnr or --tune too.")
     if not request.is_lowered:
         return
     defaults = LowerOptions()
     for key in _LOWERING_ONLY:
         if key in given and not (
-            isinstance(given[key], str) and given[key] == getattr(defaults, key, None)
+            isinstance(given[key], str | bool) and given[key] == getattr(defaults, key, None)
         ):
             raise InputError(
                 f"{flag(key)} cannot apply: {request.model_name} is lowered already. "

@@ -6,9 +6,8 @@ from functools import partial
 import torch
 from torch import Tensor
 from torch.fx import GraphModule
-from torchao.quantization.pt2e.utils import _fuse_conv_bn_
 
-from armsdk.lower.graph.module_precision import precision_of
+from armsdk.lower.graph.module_precision import check_module_names, precision_of
 from armsdk.lower.graph.trail import Trail
 from armsdk.lower.rewrite import (
     activations,
@@ -17,6 +16,11 @@ from armsdk.lower.rewrite import (
     pooling,
     resize,
     transposed_convolution,
+)
+from armsdk.lower.rewrite.batch_norm import (
+    fold_batch_norms,
+    loses_a_variance,
+    scale_and_shift_norms,
 )
 from armsdk.lower.rewrite.constants import fold_constants
 from armsdk.lower.rewrite.engine import apply_rules
@@ -34,13 +38,21 @@ def rewrite_model(
     trail: Trail,
 ) -> None:
     """Edit a float module that has no state. `u55` also stands for the Ethos-U65."""
+    check_module_names(module, options)  # While the modules that fold away are still there.
     fold_constants(module)
     with trail.fitting_to_calibration(module):
         soften_masks(module, samples, partial(precision_of, options=options))
-    rewrite_for_npu(module, u55)
+    rewrite_for_npu(module, u55, options)
 
 
-def rewrite_for_npu(module: GraphModule, u55: bool) -> None:
+def rewrite_for_npu(module: GraphModule, u55: bool, options: LowerOptions | None = None) -> None:
+    """The rewrites that are exact."""
+    options = options or LowerOptions()
+    folds = True
     if module.graph.find_nodes(op="call_function", target=torch.ops.aten.conv_transpose2d.input):
-        _fuse_conv_bn_(module)  # The quantizer would do it too, but not across a pixel shuffle.
+        folds = fold_batch_norms(module)  # Before a pixel shuffle comes between the two.
     apply_rules(module, {key: rule for part in _RULES for key, rule in part.rules(u55).items()})
+    folds &= fold_batch_norms(module)
+    # Where Arm's own steps serve all norms, they stay: users hold golden outputs of such models.
+    if not folds or loses_a_variance(module, partial(precision_of, options=options)):
+        scale_and_shift_norms(module)

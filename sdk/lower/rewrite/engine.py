@@ -27,14 +27,23 @@ def apply_rules(module: GraphModule, rules: Rules) -> None:
     node = next(iter(module.graph.nodes))
     while node.op != "output":
         before = node.prev
-        if node.target in rules and _rewrite(module, node, rules[node.target]):
+        if node.target in rules and rewrite_call(module, node, rules[node.target]):
             node = before
         node = node.next
     module.graph.eliminate_dead_code()
     module.recompile()
 
 
-def _rewrite(module: GraphModule, node: Node, rule: Callable[..., Any]) -> bool:
+def named_arguments(node: Node) -> dict[str, Any]:
+    """All arguments of an ATen call by the names of its schema, with the defaults."""
+    target: Any = node.target
+    schema = target._schema.arguments
+    given = dict(zip((argument.name for argument in schema), node.args, strict=False))
+    return {argument.name: argument.default_value for argument in schema} | given | node.kwargs
+
+
+def rewrite_call(module: GraphModule, node: Node, rule: Callable[..., Any]) -> bool:
+    """Gives whether the rule took the call."""
     is_tuple = not isinstance(node.meta["val"], Tensor)
     operands = node.all_input_nodes
     try:

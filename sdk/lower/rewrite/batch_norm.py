@@ -1,0 +1,150 @@
+"""Batch norms: folded into the layer before them where that is exact, or else a scale and shift.
+
+Afterwards no norm follows a layer directly, so the quantizer finds nothing to fold.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.fx import GraphModule, Node
+from torch.nn.utils import fuse_conv_bn_weights, fuse_linear_bn_weights
+
+from armsdk.lower.graph.editing import add_weight, calls, constant_value
+from armsdk.lower.rewrite.engine import named_arguments, rewrite_call
+
+aten = torch.ops.aten
+
+NORMS = (aten.batch_norm.default, aten._native_batch_norm_legit_no_training.default)
+
+_TRANSPOSED = (
+    aten.conv_transpose1d.default,
+    aten.conv_transpose2d.input,
+    aten.conv_transpose3d.input,
+)
+_CONVOLUTIONS = (
+    *(aten.conv1d.default, aten.conv2d.default, aten.conv3d.default),
+    *(aten.conv1d.padding, aten.conv2d.padding, aten.conv3d.padding),
+    *_TRANSPOSED,
+)
+_TERMS = ("running_mean", "running_var", "weight", "bias")
+_CODES = {"int8": 2**8, "a16w8": 2**15}
+
+
+@torch.no_grad()
+def fold_batch_norms(module: GraphModule) -> bool:
+    """Gives whether every norm that follows a layer could be folded into it."""
+    folded: dict[tuple[Any, ...], tuple[Node, Node]] = {}  # A pair that is called twice shares.
+    is_complete = True
+    for norm in calls(module, *NORMS):
+        if layer := _layer_before(norm):
+            is_complete &= _fold(module, layer, norm, folded)
+    module.graph.eliminate_dead_code()
+    module.recompile()
+    return is_complete
+
+
+def scale_and_shift_norms(module: GraphModule) -> None:
+    """Make each norm that is left a depthwise convolution, which rounds once.
+
+    The Arm backend would take four steps, with the variance itself quantized.
+    """
+    for norm in calls(module, *NORMS):
+        rewrite_call(module, norm, partial(_scale_and_shift, norm))
+    module.graph.eliminate_dead_code()
+    module.recompile()
+
+
+def loses_a_variance(module: GraphModule, precision_of: Callable[[Node], str]) -> bool:
+    """Whether a norm's variances lie so far apart that the least would get no code of its own."""
+    for norm in calls(module, *NORMS):
+        arguments = named_arguments(norm)
+        given = arguments["running_var"]
+        if given and (variance := constant_value(module, given)) is not None:
+            low, high = (variance + arguments["eps"]).aminmax()
+            if high > low * _CODES[precision_of(norm)]:
+                return True
+    return False
+
+
+def _layer_before(norm: Node) -> Node | None:
+    layer = norm.all_input_nodes[0]
+    # A linear layer works on the last axis, and the norm on the second.
+    is_linear = layer.target is aten.linear.default and layer.meta["val"].dim() == 2
+    return layer if is_linear or layer.target in _CONVOLUTIONS else None
+
+
+def _fold(
+    module: GraphModule, layer: Node, norm: Node, folded: dict[tuple[Any, ...], tuple[Node, Node]]
+) -> bool:
+    """The layer gets weights of its own, since other calls may share the ones that it has."""
+    of_layer, of_norm = named_arguments(layer), named_arguments(norm)
+    is_batched = layer.meta["val"].dim() == of_layer["weight"].meta["val"].dim()
+    if len(layer.users) > 1 or not is_batched or of_norm.get("training"):
+        return False
+    operands = (of_layer["weight"], of_layer["bias"], *(of_norm[name] for name in _TERMS))
+    values = [operand and constant_value(module, operand) for operand in operands]
+    if any(operand and value is None for operand, value in zip(operands, values, strict=True)):
+        return False
+
+    key = (layer.target, of_layer.get("groups"), of_norm["eps"], *operands)
+    if key not in folded or folded[key][0] > layer:
+        weight, bias = _folded_weights(layer, of_norm["eps"], *values)
+        folded[key] = add_weight(module, layer, weight), add_weight(module, layer, bias)
+    layer.args = (layer.args[0], *folded[key], *layer.args[3:])
+    for user in list(norm.users):
+        if user.target is operator.getitem:
+            user.replace_all_uses_with(norm)
+            module.graph.erase_node(user)
+    norm.replace_all_uses_with(layer)
+    module.graph.erase_node(norm)
+    return True
+
+
+def _folded_weights(layer: Node, eps: float, *values: Any) -> tuple[Tensor, Tensor]:
+    weight, bias, mean, variance, gain, shift = values
+    gain = torch.ones_like(mean) if gain is None else gain
+    shift = torch.zeros_like(mean) if shift is None else shift
+    terms = (bias, mean, variance, eps, gain, shift)
+    if layer.target is aten.linear.default:
+        return fuse_linear_bn_weights(weight, *terms)
+    if layer.target not in _TRANSPOSED:
+        return fuse_conv_bn_weights(weight, *terms)
+    groups = named_arguments(layer)["groups"]
+    weight, bias = fuse_conv_bn_weights(_swap_channels(weight, groups), *terms)
+    return _swap_channels(weight, groups), bias
+
+
+def _swap_channels(weight: Tensor, groups: int) -> Tensor:
+    """Between (inputs, outputs of a group, ...) and (outputs, inputs of a group, ...)."""
+    return weight.reshape(groups, -1, *weight.shape[1:]).transpose(1, 2).flatten(0, 1)
+
+
+def _scale_and_shift(
+    norm: Node,
+    x: Tensor,
+    gain: Tensor | None,
+    shift: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    *_: Any,
+) -> object:
+    arguments = named_arguments(norm)
+    channels, eps = x.shape[1], arguments["eps"]
+    is_image = x.dim() == 4 and len(x) == 1
+    image = x if is_image else x.transpose(0, 1).reshape(1, channels, len(x), -1)
+    if arguments.get("training"):  # It keeps no statistics, and takes those of the batch.
+        image = F.instance_norm(image, weight=gain, bias=shift, eps=eps)
+    else:
+        scale = (variance + eps).rsqrt() if gain is None else gain * (variance + eps).rsqrt()
+        offset = -mean * scale if shift is None else shift - mean * scale
+        if all(term.op == "get_attr" for term in norm.all_input_nodes[1:]):
+            image = F.conv2d(image, scale.reshape(-1, 1, 1, 1), offset, groups=channels)
+        else:
+            image = image * scale.reshape(1, -1, 1, 1) + offset.reshape(1, -1, 1, 1)
+    result = image if is_image else image.reshape(channels, len(x), *x.shape[2:]).transpose(0, 1)
+    return result if norm.target is aten.batch_norm.default else (result, None, None)

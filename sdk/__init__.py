@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from armsdk.errors import (
+    AccuracyError,
     ArmsdkError,
     DeviceError,
     InputError,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "AccuracyError",
     "Analysis",
     "ArmsdkError",
     "Device",

@@ -31,8 +31,14 @@ class DeviceError(ArmsdkError):
     """The target faulted, timed out or could not be reached."""
 
 
+class AccuracyError(ArmsdkError):
+    """A model that is lowered or built is less accurate than was asked for."""
+
+    exit_status = 1
+
+
 class MiscompileError(ArmsdkError):
-    """A command stream disagrees with its TOSA graph, and no repair helped."""
+    """A stage of lowering changed what the model computes, and no repair helped."""
 
     exit_status = 1
 

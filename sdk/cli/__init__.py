@@ -11,6 +11,7 @@ from armsdk.cli.facts import boards, cmake_dir, doctor, inspect
 from armsdk.cli.model_commands import analyze, build, deploy, lower
 from armsdk.cli.simulation import run, simulate
 from armsdk.errors import ArmsdkError
+from armsdk.support.process import owning_process
 
 _INTERRUPTED = 130
 
@@ -38,7 +39,8 @@ def main() -> NoReturn:
 def run_command(arguments: list[str]) -> int:
     """Give the exit status. Whatever goes wrong is one message, and never status 0 or 1."""
     try:
-        return int(armsdk.main(arguments, "armsdk", standalone_mode=False) or 0)
+        with owning_process():
+            return int(armsdk.main(arguments, "armsdk", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
         return 2

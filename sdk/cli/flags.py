@@ -73,6 +73,9 @@ lowering = _group(
     click.option("--sram-budget", metavar="SIZE", help="A hard limit on SRAM, such as 256KiB."),
     _switch("--require-npu", "Fail if anything but I/O conversion is left on the CPU."),
     click.option("--min-sqnr", type=float, metavar="DB", help="The least accuracy against float."),
+    click.option(
+        "--min-channel-sqnr", type=float, metavar="DB", help="The same for each slice of an output."
+    ),
     click.option("--build-dir", type=FOLDER, help="[armsdk-build/MODEL-BOARD]"),
     verbose,
 )

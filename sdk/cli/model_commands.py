@@ -13,15 +13,16 @@ from armsdk.errors import ArmsdkError, InputError
 from armsdk.generate import write_board_support
 from armsdk.report.model import as_json, stopped_run_json
 from armsdk.report.page import analysis_page, report_page, stopped_run_page
-from armsdk.report.terminal import print_analysis, print_pairs, print_report, print_trade_offs
-from armsdk.report.text import lowering_remarks
+from armsdk.report.terminal import print_analysis, print_lowering, print_report
 from armsdk.support.output_files import write_whole
 from armsdk.support.sizes import format_size
 from armsdk.workflow import steps
 from armsdk.workflow.build import build as build_firmware
 from armsdk.workflow.build import build_library, open_workspace, write_depfile
-from armsdk.workflow.prepare import Prepared, prepare
-from armsdk.workflow.request import DEFAULT_BOARD, Options, choose_board, make_request
+from armsdk.workflow.prepare import Prepared
+from armsdk.workflow.request import DEFAULT_BOARD, Options, Request, choose_board, make_request
+from armsdk.workflow.shipping import prepare_to_ship, require_sound
+from armsdk.workflow.workspace import Workspace
 
 optional_model = click.argument("model", type=flags.FILE, required=False)
 
@@ -98,6 +99,7 @@ def analyze(
 @click.option("-o", "--output", type=flags.FILE, required=True, help="The file to write.")
 @click.option("--tosa", type=click.Choice(["int", "fp"]), help="Write TOSA, for no board.")
 @flags.lowering
+@flags.inputs
 def lower(
     model: Path | None, output: Path, tosa: Literal["int", "fp"] | None, **given: Any
 ) -> None:
@@ -110,9 +112,7 @@ def lower(
         data = steps.lower_to_tosa(model, tosa, **options)
     else:
         request = steps.unlowered_request(model, options)
-        prepared = prepare(request, open_workspace(request), with_evidence=False)
-        _print_lowering(prepared, options)
-        data = prepared.pte
+        data = _sound(request, open_workspace(request), options).pte
     write_whole(output, data)
     click.echo(f"Wrote {output} ({format_size(len(data))})")
 
@@ -120,6 +120,7 @@ def lower(
 @click.command()
 @optional_model
 @flags.lowering
+@flags.inputs
 @flags.firmware
 @click.option("--library", metavar="NAME", hidden=True)
 @click.option("--depfile", type=flags.FILE, hidden=True)
@@ -137,17 +138,17 @@ def build(
         return
     model, options = choose(model, given)
     request = make_request(model, options)
+    workspace = open_workspace(request, library or "model")
+    prepared = _sound(request, workspace, options)
     if library is None:
-        workspace = open_workspace(request)
-        prepared = prepare(request, workspace, with_evidence=False)
-        _print_lowering(prepared, options)
         click.echo(f"Built {build_firmware(request, workspace, prepared).elf}")
         return
-    prepared = build_library(request, library)
-    _print_lowering(prepared, options)
+    build_library(request, workspace, prepared, library)
     if depfile:
         sources = [model, *prepared.dependencies.files, *board_files(board_name), *request.kernels]
-        sources += map(Path, filter(None, [request.calibration, request.board.npu.vela_config]))
+        sources += map(
+            Path, filter(None, [request.calibration, request.inputs, request.board.npu.vela_config])
+        )
         write_depfile(depfile, request.build_dir / f"{library}.stamp", sources)
 
 
@@ -155,8 +156,8 @@ def _asks_for_trade_offs(options: Options) -> bool:
     return any(key in options for key in ("optimize", "sram_budget", "verbose"))
 
 
-def _print_lowering(prepared: Prepared, options: Options) -> None:
-    if prepared.lowered:
-        if _asks_for_trade_offs(options):
-            print_trade_offs(prepared.lowered.trade_offs)
-        print_pairs(lowering_remarks(prepared.lowered))
+def _sound(request: Request, workspace: Workspace, options: Options) -> Prepared:
+    prepared, report = prepare_to_ship(request, workspace)
+    print_lowering(report, with_trade_offs=_asks_for_trade_offs(options))
+    require_sound(report)
+    return prepared

@@ -1,6 +1,7 @@
 """What a model file read while it ran, as facts that can be checked again without running it."""
 
 import os
+import stat
 from pathlib import Path
 
 from msgspec import Struct
@@ -35,6 +36,16 @@ def path_state(path: str) -> str:
         return "folder" if Path(path).is_dir() else "absent"
     except OSError:
         return "absent"
+
+
+def stamp_of(path: str) -> tuple[int, ...] | None:
+    """Changes whenever a file is written or replaced. None for anything but a file."""
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return stamp if stat.S_ISREG(status.st_mode) else None
 
 
 def listing_state(folder: str) -> str:

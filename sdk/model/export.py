@@ -88,12 +88,6 @@ def example_sample(inputs: Any) -> Sample:
     )
 
 
-def check_runs(module: torch.nn.Module, example: Sample) -> None:
-    shapes = ", ".join(f"{array.dtype}{list(array.shape)}" for array in example)
-    with users_code(f"The model does not run on its inputs ({shapes})"), torch.no_grad():
-        copy.deepcopy(module)(*map(torch.tensor, example))
-
-
 def export_module(module: torch.nn.Module, example: Sample) -> ExportedProgram:
     # torch and torchao each have their own classes for these.
     kinds = {kind.__name__ for part in module.modules() for kind in type(part).__mro__}

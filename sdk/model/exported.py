@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 from armsdk.data.samples import as_array
 from armsdk.errors import InputError
 from armsdk.model.dependencies import Dependencies
+from armsdk.model.original import Original
 from armsdk.program.interface import TensorSpec
 from armsdk.program.plan import Sample
 from armsdk.support.digest import digest
@@ -26,6 +27,9 @@ class Model:
     calibration: list[Sample] | None = None
     passes: tuple[Any, ...] = ()
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    # What was exported, or why that cannot be run.
+    original: Original | str = "An exported program does not hold the module that it came from."
     dependencies: Dependencies = field(default_factory=Dependencies)
 
     @property
@@ -59,7 +63,7 @@ class Model:
         return digest(self.program.graph_module.code, graphs, signature, tensors, inputs)
 
     def run_float(self, samples: Sequence[Sample]) -> list[Sample]:
-        """Run the samples in order, from the model's first state."""
+        """Run the exported program on the samples in order, from the model's first state."""
         module = copy.deepcopy(self.program.module(check_guards=False))
         try:
             with torch.no_grad():

@@ -1,5 +1,6 @@
 """Loads a model from each form that users give it in."""
 
+import hashlib
 import io
 import random
 import runpy
@@ -18,21 +19,26 @@ from torch.utils import _pytree as pytree
 
 from armsdk.data.samples import Data, as_array, is_tensor, load_if_file, read_samples
 from armsdk.errors import InputError
+from armsdk.model.attributes import Probe
 from armsdk.model.dependencies import Dependencies
 from armsdk.model.export import (
     TRAINING_NOTE,
-    check_runs,
     example_sample,
-    export_module,
     inference_copy,
     leave_training_mode,
     users_code,
 )
 from armsdk.model.exported import Model, input_specs
+from armsdk.model.original import CalledModule
+from armsdk.model.state import export_with_state
 from armsdk.model.watch import Watch
 from armsdk.program.interface import TensorSpec
 from armsdk.program.plan import Sample
-from armsdk.support.digest import file_digest
+
+_STILL_TRAINING = (
+    "The module applies dropout or batch statistics even in evaluation mode, and armsdk turned "
+    "them off in the exported program."
+)
 
 
 def load_model(source: object, inputs: Data = None) -> Model:
@@ -43,8 +49,7 @@ def load_model(source: object, inputs: Data = None) -> Model:
         return _from_program(_copy_of(source))
     module, was_training = inference_copy(source)
     example = _first_sample(inputs)
-    check_runs(module, example)
-    return _from_module(module, example, was_training)
+    return _from_module(Probe(module, example), CalledModule(module), was_training)
 
 
 def _copy_of(program: ExportedProgram) -> ExportedProgram:
@@ -63,9 +68,17 @@ def _first_sample(inputs: Data) -> Sample:
     return example_sample(inputs[0] if isinstance(inputs, list) and inputs else inputs)
 
 
-def _from_module(module: torch.nn.Module, example: Sample, was_training: bool) -> Model:
-    model = _from_program(export_module(module, example))
-    return replace(model, example=example, notes=(TRAINING_NOTE,) if was_training else model.notes)
+def _from_module(probe: Probe, original: CalledModule, was_training: bool) -> Model:
+    exported = export_with_state(probe)
+    model = _from_program(exported.program)
+    is_switched = TRAINING_NOTE in model.notes
+    return replace(
+        model,
+        example=probe.example,
+        original=_STILL_TRAINING if is_switched else original,
+        notes=(TRAINING_NOTE,) * (was_training or is_switched) + exported.notes,
+        warnings=exported.warnings,
+    )
 
 
 def _from_program(program: ExportedProgram) -> Model:
@@ -78,17 +91,17 @@ def _from_program(program: ExportedProgram) -> Model:
 
 def _load_archive(path: Path) -> Model:
     advice = "Save the model with torch.export.save."
-    if not zipfile.is_zipfile(path):
+    archive = path.read_bytes()  # Once, so that the hash is that of what is loaded.
+    if not zipfile.is_zipfile(io.BytesIO(archive)):
         raise InputError(f"{path} is cut short or not a .pt2 archive. {advice}")
     try:
-        with path.open("rb") as file:  # Given a path, PyTorch insists on a lower-case suffix.
-            program = torch.export.load(file)
+        program = torch.export.load(io.BytesIO(archive))
     except Exception as error:
         raise InputError(
             f"{path} is not an exported program that this PyTorch reads. If it came from "
             f"torch.save, it is a state dict or a pickled module. {advice}"
         ) from error
-    read = Dependencies(paths={str(path.absolute()): file_digest(path)})
+    read = Dependencies(paths={str(path.absolute()): hashlib.sha256(archive).hexdigest()})
     return replace(_from_program(program), dependencies=read)
 
 
@@ -97,12 +110,12 @@ def _load_script(path: Path) -> Model:
     with watch.importing(), _seeded():
         with watch.recording():
             with users_code(f"{path} failed"):
-                names = runpy.run_path(str(path.absolute()), run_name="armsdk_model")
+                names = runpy.run_path(str(path.absolute()), watch.globals, "armsdk_model")
             module, was_training = inference_copy(_defined(names, path, "model", "ModelUnderTest"))
             example = example_sample(_defined(names, path, "inputs", "ModelInputs"))
-            check_runs(module, example)
+            probe = Probe(module, example)
             calibration = _calibration(names.get("calibration"), example, path)
-        model = _from_module(module, example, was_training)
+        model = _from_module(probe, CalledModule(module, watch.importing), was_training)
     passes = names.get("passes", ())
     if not isinstance(passes, list | tuple) or not all(map(callable, passes)):
         raise InputError(f"{path}: `passes` must be a list of functions of a GraphModule.")

@@ -1,13 +1,13 @@
 """The integer reference: TOSA's reference model for delegates, and PyTorch for the rest."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from armsdk.errors import ToolError
 from armsdk.program.interface import from_device, to_device
-from armsdk.tosa import DType, read_graph, write_graph
-from dataclasses import replace
 from armsdk.program.plan import Array, Buffer, DelegateCall, Program, Sample, Step, Storage, Tensor
 from armsdk.reference.tosa import run_tosa
+from armsdk.tosa import DType, read_graph, write_graph
 
 Observer = Callable[[Step, Sample, Sample], None]
 Watcher = Callable[[Array], None]
@@ -28,7 +28,9 @@ class Reference:
         """Put the model's state back to its first value."""
         self._written = {}
 
-    def run(self, inputs: Sample, observe: Observer | None = None, seen: Watcher | None = None) -> Sample:
+    def run(
+        self, inputs: Sample, observe: Observer | None = None, seen: Watcher | None = None
+    ) -> Sample:
         """Run one inference, in the firmware's own interface."""
         self._written = {
             buffer: data
@@ -57,7 +59,9 @@ class Reference:
         graph = self._graphs[call.index]
         if seen and call.index not in self._opened:
             self._opened[call.index] = _opened(graph)
-        results = run_tosa(self._opened[call.index] if seen else graph, as_stored(call.inputs, inputs))
+        results = run_tosa(
+            self._opened[call.index] if seen else graph, as_stored(call.inputs, inputs)
+        )
         while seen and len(results) > len(call.outputs):
             seen(results.pop())
         if [result.nbytes for result in results] != [tensor.size for tensor in call.outputs]:
@@ -90,7 +94,7 @@ class ModelReference:
         self._reference.reset()
 
     def run(self, sample: Sample, seen: Watcher | None = None) -> Sample:
-        """Go on from the state that earlier samples left. `seen` is shown each tensor on the way."""
+        """Go on from the state that earlier samples left. `seen` is shown each inner tensor."""
         inputs = tuple(map(to_device, self._program.inputs, sample))
         outputs = self._reference.run(inputs, seen=seen)
         return tuple(map(from_device, self._program.outputs, outputs))

@@ -8,12 +8,13 @@ from msgspec import Struct
 from armsdk.errors import ArmsdkError, DeviceError, MiscompileError
 from armsdk.program.lowered import CpuOperator, TradeOff
 from armsdk.program.plan import Sample
+from armsdk.reference.checks import Check, Stage
 from armsdk.reference.compare import Element
 
 SCHEMA = 1
 
 Verdict = Literal["pass", "fail", "unverified"]
-Blame = Literal["quantization", "compiler", "device"]
+Blame = Literal[Stage, "quantization"]  # The last is honest rounding, with every link whole.
 
 _EXIT_STATUSES = {"pass": 0, "fail": 1, "unverified": 4}
 
@@ -82,6 +83,7 @@ class Report(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     blame: Blame | None = None
     reasons: tuple[str, ...] = ()  # Why the verdict is not a pass.
+    checks: tuple[Check, ...] = ()
     model: str
     board: str
     npu: str
@@ -89,6 +91,7 @@ class Report(Struct, frozen=True, kw_only=True):
     runner: str
     samples: int
     outputs: tuple[OutputReport, ...]
+    lost_signal: tuple[str, ...] = ()  # The parts of outputs that quantization has ruined.
     accuracy: TaskAccuracy | None = None
     delegates: int
     cpu_ops: tuple[str, ...]
@@ -101,10 +104,12 @@ class Report(Struct, frozen=True, kw_only=True):
     ram_bytes: int
     sram_bytes: int
     code_bytes: int
+    weight_bytes: dict[str, int] = {}  # With command streams, by the memory that holds them.
     memory: tuple[MemoryReport, ...] = ()
     trade_offs: tuple[TradeOff, ...] = ()
     analysis: Analysis | None = None
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # Those of the notes that call for action.
     build_dir: str
     build_hash: str
     device_outputs: list[Sample] = []  # In the model's own form. Not in the JSON file.

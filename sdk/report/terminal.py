@@ -21,17 +21,28 @@ def _console() -> Console:
 
 def print_report(report: Report, *, with_trade_offs: bool = False) -> None:
     """Print the summary that `armsdk deploy` ends with."""
-    console = _console()
+    style = _VERDICT_STYLES["unverified" if report.lost_signal else report.verdict]
+    verdict = Text(report.verdict.upper(), _VERDICT_STYLES["fail"] if report.blame else style)
+    _print_summary(report, Text.assemble(verdict, "  ", text.headline(report)), with_trade_offs)
+    print_pairs([("Build", report.build_dir)])
+    if report.reasons:
+        failure = text.describe_failure(report.reasons, report.blame, report.outputs)
+        _console().print(Text(f"\n{failure}"))
+
+
+def print_lowering(report: Report, *, with_trade_offs: bool) -> None:
+    """The same summary for a model that was not run, and so has no PASS."""
+    word = Text("FAIL", _VERDICT_STYLES["fail"]) if report.blame else Text("LOWERED", "bold")
+    headline = text.headline(report, was_run=False)
+    _print_summary(report, Text.assemble(word, "  ", headline), with_trade_offs)
+
+
+def _print_summary(report: Report, headline: Text, with_trade_offs: bool) -> None:
     if with_trade_offs:
         print_trade_offs(report.trade_offs)
     print_pairs(text.remarks(report))
-    verdict = Text(report.verdict.upper(), _VERDICT_STYLES[report.verdict])
-    console.print(Text.assemble("\n", verdict, "  ", text.headline(report)))
-    print_pairs([*text.figures(report), ("Build", report.build_dir)])
-    if report.reasons:
-        console.print(
-            Text("\n" + text.describe_failure(report.reasons, report.blame, report.outputs))
-        )
+    _console().print(Text.assemble("\n", headline))
+    print_pairs(text.figures(report))
 
 
 def print_trade_offs(trade_offs: Sequence[TradeOff]) -> None:

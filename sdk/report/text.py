@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from armsdk.program.lowered import CpuOperator, Lowered, TradeOff
+from armsdk.program.lowered import CpuOperator, TradeOff
+from armsdk.reference.checks import Check
 from armsdk.reference.compare import BEYOND_ANY_TOLERANCE, MAX_SQNR_DB, Element
 from armsdk.report.model import Blame, Layer, OutputReport, Report
 from armsdk.support.sizes import format_size
@@ -21,9 +22,11 @@ def describe_failure(
     return "\n".join(lines)
 
 
-def headline(report: Report) -> str:
+def headline(report: Report, *, was_run: bool = True) -> str:
     where = RUNNER_NAMES.get(report.runner, f"the {report.runner} runner")
-    return f"{report.model} on {report.board} ({report.npu}), run with {where}"
+    how = f"run with {where}" if was_run else "not run"
+    line = f"{report.model} on {report.board} ({report.npu}), {how}"
+    return f"{line}. {' '.join(report.lost_signal)}" if report.lost_signal else line
 
 
 def figures(report: Report) -> Iterator[tuple[str, str]]:
@@ -46,28 +49,31 @@ def figures(report: Report) -> Iterator[tuple[str, str]]:
     if report.cpu_instructions is not None:
         cpu += f"; {report.cpu_instructions:,} instructions (counted on QEMU)"
     yield "CPU", cpu
-    sizes = map(format_size, (report.ram_bytes, report.sram_bytes, report.code_bytes))
-    yield "Memory", "{} RAM, {} in SRAM, {} of code".format(*sizes)
+    memory = f"{format_size(report.ram_bytes)} RAM, {format_size(report.sram_bytes)} in SRAM"
+    yield "Memory", memory + f", {format_size(report.code_bytes)} of code" * bool(report.code_bytes)
+    if weights := [f"{format_size(size)} in {name}" for name, size in report.weight_bytes.items()]:
+        yield "Weights", ", ".join(weights)
+    if report.checks:
+        yield "Checks", _describe_checks(report.checks)
 
 
 def remarks(report: Report) -> Iterator[tuple[str, str]]:
-    return _remarks(report.cpu_layers, report.repairs, report.unverified_streams, report.notes)
+    """All that the headline does not say."""
+    yield from (("On the CPU", describe_cpu_layer(layer)) for layer in report.cpu_layers)
+    yield from (("Repaired", repair) for repair in report.repairs)
+    yield from (("Note", note) for note in report.notes if note not in report.warnings)
+    unchecked = (check.detail for check in report.checks if check.result == "unchecked")
+    yield from (("Unchecked", why) for why in dict.fromkeys(unchecked) if why not in report.reasons)
+    yield from (("Warning", text) for text in report.warnings if text not in report.lost_signal)
 
 
-def lowering_remarks(lowered: Lowered) -> Iterator[tuple[str, str]]:
-    return _remarks(lowered.cpu_operators, lowered.repairs, lowered.unverified, lowered.notes)
-
-
-def _remarks(
-    cpu_layers: Sequence[CpuOperator],
-    repairs: Sequence[str],
-    unverified: Sequence[str],
-    notes: Sequence[str],
-) -> Iterator[tuple[str, str]]:
-    yield from (("On the CPU", describe_cpu_layer(layer)) for layer in cpu_layers)
-    yield from (("Repaired", repair) for repair in repairs)
-    yield from (("Unverified", reason) for reason in unverified)
-    yield from (("Warning", note) for note in notes)
+def _describe_checks(checks: Sequence[Check]) -> str:
+    names: dict[str, list[str]] = {"broken": [], "unchecked": [], "holds": []}
+    for check in checks:
+        names[check.result].append(check.name)
+    verbs = {"holds": "hold" if len(names["holds"]) > 1 else "holds"}
+    parts = (f"{', '.join(found)} {verbs.get(key, key)}" for key, found in names.items() if found)
+    return "; ".join(parts)
 
 
 def describe_cpu_layer(layer: CpuOperator) -> str:
@@ -129,10 +135,10 @@ def count_of(count: int, noun: str) -> str:
 
 def _describe_output(output: OutputReport, samples: int) -> str:
     parts = [f"{list(output.shape)}, {count_of(samples, 'sample')}"]
-    if output.max_steps is None:
-        parts.append("not compared")
-    else:
+    if output.max_steps is not None:
         parts.append(_distance(output.max_steps) if output.max_steps else "exact (0 steps)")
+    elif output.sqnr_db is None:
+        parts.append("not compared")
     if output.sqnr_db is not None:
         parts.append(f"{output.sqnr_db:.1f} dB against float")
     return "; ".join(parts)

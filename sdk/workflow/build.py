@@ -9,7 +9,7 @@ from armsdk.memory import plan_memory
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.support.output_files import write_whole
 from armsdk.support.sizes import format_size
-from armsdk.workflow.prepare import Prepared, prepare
+from armsdk.workflow.prepare import Prepared
 from armsdk.workflow.request import Request
 from armsdk.workflow.workspace import Workspace
 
@@ -34,15 +34,12 @@ def build(request: Request, workspace: Workspace, prepared: Prepared) -> Firmwar
     return firmware
 
 
-def build_library(request: Request, name: str) -> Prepared:
+def build_library(request: Request, workspace: Workspace, prepared: Prepared, name: str) -> None:
     """Write the sources of the model alone, without start-up code, UART or main."""
-    workspace = open_workspace(request, name)
-    prepared = prepare(request, workspace, with_evidence=False)
     _check_limits(request, prepared)
     write_library(
         prepared.program, request.board, workspace.folder, name, kernel_sources=request.kernels
     )
-    return prepared
 
 
 def write_depfile(path: Path, target: Path, sources: Iterable[Path]) -> None:

@@ -32,10 +32,20 @@ def cache_dir() -> Path:
 
 
 def cached(
-    key: object, kind: type[T], compute: Callable[[], T], is_fresh: Callable[[T], bool] = bool
+    key: Callable[[], object],
+    kind: type[T],
+    compute: Callable[[], T],
+    is_fresh: Callable[[T], bool] = bool,
 ) -> T:
-    """Give the stored result for `key`, or compute and store it. Others wait meanwhile."""
-    entry = cache_dir() / f"{digest(key, kind.__name__, _tools_digest())}.entry"
+    """Give the stored result for `key`, or compute and store it. Others wait meanwhile.
+
+    A result is not stored if its key changed meanwhile, as it does when a file is replaced.
+    """
+
+    def place() -> Path:
+        return cache_dir() / f"{digest(key(), kind.__name__, _tools_digest())}.entry"
+
+    entry = place()
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         held = FileLock(entry.with_suffix(".lock")).acquire()
@@ -48,9 +58,10 @@ def cached(
         result = _read(entry, kind)
         if result is None or not is_fresh(result):
             result = compute()
-            body = msgspec.msgpack.encode(result, enc_hook=_pack_array)
-            write_whole(entry, hashlib.sha256(body).digest() + body)
-            _prune()
+            if place() == entry:
+                body = msgspec.msgpack.encode(result, enc_hook=_pack_array)
+                write_whole(entry, hashlib.sha256(body).digest() + body)
+                _prune()
         return result
 
 

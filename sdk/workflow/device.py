@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from armsdk.errors import InputError
 from armsdk.npu import NotModelledError
 from armsdk.program.plan import Array, Sample
+from armsdk.reference.program import ModelReference
 from armsdk.report.model import Report
 from armsdk.report.text import describe_failure
 from armsdk.workflow.blame import find_culprit
-from armsdk.workflow.evidence import Evidence, ModelReference
+from armsdk.workflow.evidence import Evidence
 from armsdk.workflow.prepare import Prepared, read_expected, read_inputs
 from armsdk.workflow.reporting import make_report
 from armsdk.workflow.request import Request
@@ -28,8 +29,11 @@ class Device:
     def __init__(self, request: Request, prepared: Prepared, target: Target) -> None:
         self._program = prepared.program
         self._target = target
-        self._judge = Judge(prepared.program, request.max_steps, request.min_sqnr)
-        self._reference = prepared.lowered and ModelReference(prepared.program, prepared.lowered)
+        self._judge = Judge(prepared.program, request.max_steps, prepared.limits(request))
+        self._checks = prepared.evidence.checks
+        self._reference = prepared.lowered and ModelReference(
+            prepared.program, [delegate.tosa for delegate in prepared.lowered.delegates]
+        )
         # For a model with state: the inputs since the last reset, and how many the reference saw.
         self._history: list[Sample] = []
         self._referenced = 0
@@ -46,13 +50,13 @@ class Device:
         """Run one inference. It must match the integer reference, and `expected` if given."""
         __tracebackhide__ = True
         sample = self._one_sample(inputs)
-        evidence = Evidence(inputs=[sample])
+        evidence = Evidence(inputs=[sample], checks=self._checks)
         if expected is not None:
             evidence = replace(evidence, expected=read_expected(expected, self._program, 1))
         outputs = self._run(sample)
         if self._reference:
             unseen = self._history[self._referenced :] or [sample]
-            evidence = replace(evidence, reference=self._reference.run(unseen)[-1:])
+            evidence = replace(evidence, reference=list(map(self._reference.run, unseen))[-1:])
             self._referenced = len(self._history)
         found = self._compare([outputs], evidence)
         if found.verdict != "pass":
@@ -95,7 +99,7 @@ class Device:
             outputs = [self._run(sample) for sample in evidence.inputs]
         except NotModelledError as error:
             reason = f"The simulator cannot run this model, though an FVP or a board may: {error}"
-            return [], Judgement("unverified", (), reasons=(reason,))
+            return [], self._judge.judge_without_device(evidence, reason)
         return outputs, self._compare(outputs, evidence)
 
     def _compare(self, outputs: list[Sample], evidence: Evidence) -> Judgement:

@@ -1,14 +1,11 @@
 """What the device's outputs are compared with."""
 
-from collections.abc import Sequence
-
 from msgspec import Struct
 
 from armsdk.model.dependencies import Dependencies
-from armsdk.program.interface import from_device, to_device
 from armsdk.program.lowered import Lowered
-from armsdk.program.plan import Program, Sample
-from armsdk.reference.program import Reference
+from armsdk.program.plan import Sample
+from armsdk.reference.checks import Check
 from armsdk.report.model import Analysis
 
 
@@ -19,6 +16,8 @@ class Evidence(Struct, frozen=True, kw_only=True):
     reference: list[Sample] | None = None  # The integer reference.
     exact: list[Sample] | None = None  # The float model.
     expected: list[Sample] | None = None  # The user's, or a .bpte's.
+    checks: tuple[Check, ...] = ()  # The links that need no device.
+    no_reference: str | None = None  # Why a model that was lowered here has none.
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

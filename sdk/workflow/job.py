@@ -6,17 +6,17 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from armsdk.data.samples import read_samples
-from armsdk.errors import InputError, ToolError
+from armsdk.errors import InputError
 from armsdk.model.exported import Model
 from armsdk.model.load import load_model
-from armsdk.program.interface import model_spec
 from armsdk.program.lowered import Lowered
-from armsdk.program.plan import Program, Sample
+from armsdk.program.plan import Sample
 from armsdk.program.reader import read_program
 from armsdk.reference.compare import sqnr_db
+from armsdk.reference.program import ModelReference
 from armsdk.spec.options import LowerOptions
+from armsdk.support.digest import digest
 from armsdk.workflow.cache import board_key, cached
-from armsdk.workflow.evidence import Evidence, ModelReference
 from armsdk.workflow.request import Request
 from armsdk.workflow.workspace import Workspace
 
@@ -68,8 +68,8 @@ class Job:
 
         if self.passes:  # What a function does cannot be hashed.
             return compute()
-        key = (self.model.fingerprint(), self.calibration, board_key(self.request.board), options)
-        return cached(key, Lowered, compute)
+        model = digest(self.model.fingerprint(), self.calibration, options)
+        return cached(lambda: (model, board_key(self.request.board)), Lowered, compute)
 
     def lower_to_tosa(self, profile: Literal["int", "fp"]) -> bytes:
         self.workspace.progress("Lowering to TOSA")
@@ -78,26 +78,10 @@ class Job:
         program, options = self.model.program, self.request.lowering
         return lower_to_tosa(program, self.calibration, profile, options, passes=self.passes)
 
-    def evidence(self, lowered: Lowered, inputs: list[Sample]) -> Evidence:
-        program = read_program(lowered.pte)
-        exact = self.model.run_float(inputs)
-        _check_outputs_match(program, exact[0])
-        return Evidence(
-            inputs=inputs, reference=ModelReference(program, lowered).run(inputs), exact=exact
-        )
-
     def worst_sqnr(self, lowered: Lowered, inputs: list[Sample]) -> float | None:
         """The accuracy of the integer reference against float, for its worst output."""
         program = read_program(lowered.pte)
-        integer = zip(*ModelReference(program, lowered).run(inputs), strict=True)
+        reference = ModelReference(program, [delegate.tosa for delegate in lowered.delegates])
+        integer = zip(*map(reference.run, inputs), strict=True)
         ratios = list(map(sqnr_db, integer, zip(*self.model.run_float(inputs), strict=True)))
         return None if None in ratios else min(ratio for ratio in ratios if ratio is not None)
-
-
-def _check_outputs_match(program: Program, exact: Sample) -> None:
-    lowered_shapes = [model_spec(port).shape for port in program.outputs]
-    if lowered_shapes != [array.shape for array in exact]:
-        raise ToolError(
-            f"Lowering changed the model's outputs from {[array.shape for array in exact]} "
-            f"to {lowered_shapes}."
-        )

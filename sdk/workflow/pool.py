@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from armsdk.deploy import check_settings
+from armsdk.errors import InputError
 from armsdk.report.text import count_of, debugger_prompt
 from armsdk.support.digest import digest, file_digest
 from armsdk.workflow.build import build, open_workspace
@@ -27,6 +28,8 @@ class DevicePool:
         check_settings(request.runner, request.board)
         workspace = open_workspace(request)
         prepared = prepare(request, workspace, with_evidence=True)
+        if prepared.evidence.no_reference:
+            raise InputError(prepared.evidence.no_reference)
         kernels = list(map(file_digest, request.kernels))
         key = digest(prepared.pte, request.board, request.runner, request.lowering, kernels)
         target = self._targets.pop(key, None)

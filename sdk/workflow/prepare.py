@@ -15,12 +15,20 @@ from armsdk.program.interface import TensorSpec, from_device, model_spec
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Array, Port, Program, Sample
 from armsdk.program.reader import read_program
+from armsdk.reference.checks import Check, Stage
 from armsdk.report.model import Analysis
+from armsdk.workflow.accuracy_limits import AccuracyLimits
 from armsdk.workflow.cache import board_key, cached
 from armsdk.workflow.evidence import Evidence, Outcome
 from armsdk.workflow.request import Request
 from armsdk.workflow.task_accuracy import read_labels
 from armsdk.workflow.workspace import Workspace
+
+_BEFORE_THE_DEVICE: tuple[Stage, ...] = ("export", "rewrite", "quantizer", "tosa", "compiler")
+_OF_A_PTE = tuple(
+    Check(stage, "unchecked", "A .pte holds neither the model nor the graphs that it came from.")
+    for stage in _BEFORE_THE_DEVICE
+)
 
 
 @dataclass
@@ -30,9 +38,14 @@ class Prepared:
     evidence: Evidence
     lowered: Lowered | None = None  # None for a .pte that was made elsewhere.
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     dependencies: Dependencies = field(default_factory=Dependencies)
     analysis: Analysis | None = None
     labels: Array | None = None
+
+    def limits(self, request: Request) -> AccuracyLimits:
+        lowering = self.lowered.options if self.lowered else request.lowering
+        return AccuracyLimits(request.min_sqnr, request.min_channel_sqnr, lowering)
 
 
 def prepare(request: Request, workspace: Workspace, *, with_evidence: bool) -> Prepared:
@@ -47,9 +60,10 @@ def prepare(request: Request, workspace: Workspace, *, with_evidence: bool) -> P
             program,
             outcome.evidence,
             lowered,
-            (*lowered.warnings, *lowered.notes),
-            outcome.dependencies,
-            outcome.analysis,
+            notes=lowered.notes,
+            warnings=lowered.warnings,
+            dependencies=outcome.dependencies,
+            analysis=outcome.analysis,
         )
     program, count = prepared.program, len(prepared.evidence.inputs)
     if with_evidence and request.expected is not None:
@@ -89,23 +103,27 @@ def _lower(request: Request, workspace: Workspace, with_evidence: bool) -> Outco
     all_files = all(item is None or isinstance(item, str | os.PathLike) for item in data)
     if not isinstance(request.model, Path) or not all_files or request.passes:
         return compute()
-    key = (
-        # A script finds its imports and files through these.
-        os.fsencode(request.model.absolute()),
-        os.fsencode(Path.cwd()),
-        variable_state("PYTHONPATH"),
-        [item and (Path(item).suffix, path_state(os.fspath(item))) for item in data],
-        board_key(request.board),
-        request.lowering,
-        request.auto_precision and (request.min_sqnr,),
-        with_evidence,
-        request.analyze,
-    )
+
+    def key() -> object:
+        return (
+            # A script finds its imports and files through these.
+            os.fsencode(request.model.absolute()),
+            os.fsencode(Path.cwd()),
+            variable_state("PYTHONPATH"),
+            [item and (Path(item).suffix, path_state(os.fspath(item))) for item in data],
+            board_key(request.board),
+            request.lowering,
+            request.auto_precision and (request.min_sqnr,),
+            with_evidence,
+            request.analyze,
+        )
+
     return cached(key, Outcome, compute, is_fresh)
 
 
 def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: bool) -> Outcome:
     """Imports are late because each of them costs seconds."""
+    from armsdk.workflow.checking import gather_evidence
     from armsdk.workflow.job import Job
 
     job = Job.load(request, workspace)
@@ -115,11 +133,11 @@ def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: b
         lowered = lower_to_target(job, request.min_sqnr)
     else:
         lowered = job.lower(request.lowering)
-    evidence, analysis = Evidence(), None
+    evidence, analysis, notes = Evidence(), None, [*job.model.notes, *lowered.notes]
     if with_evidence:
-        workspace.progress("Computing the float and integer references")
-        evidence = job.evidence(lowered, job.inputs)
-    notes = [*job.model.notes, *lowered.notes]
+        workspace.progress("Checking each stage against the one before it")
+        evidence, more = gather_evidence(job.model, lowered, [job.inputs], job.calibration)
+        notes += more
     if request.analyze:
         from armsdk.workflow.analysis import analyze
 
@@ -130,7 +148,12 @@ def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: b
                 raise
             notes.append(f"There is no layer analysis. {error}")  # The verdict does not need it.
     return Outcome(
-        lowered=replace(lowered, notes=tuple(notes), trail=b""),
+        lowered=replace(
+            lowered,
+            notes=tuple(notes),
+            warnings=(*job.model.warnings, *lowered.warnings),
+            trail=b"",
+        ),
         evidence=evidence,
         analysis=analysis,
         dependencies=job.model.dependencies,
@@ -152,7 +175,7 @@ def read_pte_file(path: Path) -> tuple[bytes, Program, Bundle | None]:
 def _from_pte(request: Request, with_evidence: bool) -> Prepared:
     pte, program, bundle = read_pte_file(request.model)
     if not with_evidence:
-        return Prepared(pte, program, Evidence())
+        return Prepared(pte, program, Evidence(checks=_OF_A_PTE))
 
     expected, notes = None, []
     if request.inputs is not None:
@@ -168,7 +191,8 @@ def _from_pte(request: Request, with_evidence: bool) -> Prepared:
         random = np.random.default_rng(0)
         inputs = [tuple(_random_input(model_spec(port), random) for port in program.inputs)]
         notes.append("No --inputs were given, so the model ran on seeded random data.")
-    return Prepared(pte, program, Evidence(inputs=inputs, expected=expected), notes=tuple(notes))
+    evidence = Evidence(inputs=inputs, expected=expected, checks=_OF_A_PTE)
+    return Prepared(pte, program, evidence, notes=tuple(notes))
 
 
 def _bundled(samples: list[Sample], ports: tuple[Port, ...], role: Role) -> list[Sample]:

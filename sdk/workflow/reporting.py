@@ -1,5 +1,10 @@
 """Gathers what the stages found into one report."""
 
+from collections import Counter
+
+from msgspec.structs import replace
+
+from armsdk.memory import MemoryPlan, plan_memory
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.plan import Program, Sample
 from armsdk.report.model import MemoryReport, Report
@@ -17,45 +22,74 @@ def make_report(
     outputs: list[Sample],
     judgement: Judgement,
 ) -> Report:
-    program, lowered, firmware = prepared.program, prepared.lowered, target.firmware
-    inference = target.last_inference
+    firmware, inference = target.firmware, target.last_inference
     accuracy = None
     if prepared.labels is not None and outputs:
         accuracy = task_accuracy(prepared.labels, outputs, prepared.evidence.exact)
+    return replace(
+        make_summary(request, prepared, judgement, firmware.memory),
+        samples=len(outputs),
+        accuracy=accuracy,
+        npu_cycles_measured=inference.npu_cycles if inference else None,
+        cpu_instructions=inference.cpu_instructions if inference else None,
+        code_bytes=firmware.code_bytes,
+        build_dir=str(firmware.elf.parent),
+        build_hash=firmware.build_hash,
+        device_outputs=outputs,
+    )
+
+
+def make_summary(
+    request: Request, prepared: Prepared, judgement: Judgement, memory: MemoryPlan | None = None
+) -> Report:
+    """All of a report that is known before any firmware is built."""
+    program, lowered, findings = prepared.program, prepared.lowered, judgement.findings
+    memory = memory or plan_memory(program, request.board)
+    warnings = (*findings.lost_signal, *findings.warnings, *prepared.warnings)
     return Report(
         verdict=judgement.verdict,
         blame=judgement.blame,
         reasons=judgement.reasons,
+        checks=judgement.checks,
         model=request.model_name,
         board=request.board.name,
         npu=str(request.board.npu.name),
         memory_mode=program.memory_mode and str(program.memory_mode),
         runner=request.runner.runner,
-        samples=len(outputs),
+        samples=len(prepared.evidence.inputs),
         outputs=judgement.outputs,
-        accuracy=accuracy,
+        lost_signal=findings.lost_signal,
         delegates=len(program.delegates),
         cpu_ops=cpu_operator_names(program),
         cpu_layers=lowered.cpu_operators if lowered else (),
         repairs=lowered.repairs if lowered else (),
         unverified_streams=lowered.unverified if lowered else (),
         npu_cycles_estimate=cycles_estimate(program),
-        npu_cycles_measured=inference.npu_cycles if inference else None,
-        cpu_instructions=inference.cpu_instructions if inference else None,
-        ram_bytes=firmware.memory.ram_bytes,
-        sram_bytes=firmware.memory.sram_bytes,
-        code_bytes=firmware.code_bytes,
+        cpu_instructions=None,
+        ram_bytes=memory.ram_bytes,
+        sram_bytes=memory.sram_bytes,
+        code_bytes=0,
+        weight_bytes=_weight_bytes(memory),
         memory=tuple(
             MemoryReport(name=use.memory, used=use.needed, size=use.available, parts=use.parts)
-            for use in firmware.memory.usage
+            for use in memory.usage
         ),
         trade_offs=lowered.trade_offs if lowered else (),
         analysis=prepared.analysis,
-        notes=(*prepared.notes, *judgement.notes),
-        build_dir=str(firmware.elf.parent),
-        build_hash=firmware.build_hash,
-        device_outputs=outputs,
+        notes=(*warnings, *prepared.notes),
+        warnings=warnings,
+        build_dir=str(request.build_dir),
+        build_hash="",
     )
+
+
+def _weight_bytes(memory: MemoryPlan) -> dict[str, int]:
+    """By the memory that they are read from."""
+    sizes: Counter[str] = Counter()
+    for area, size in memory.sizes.items():
+        if area.kind == "weights" and size:
+            sizes[getattr(memory.board.placement, area.role)] += size
+    return dict(sizes)
 
 
 def cycles_estimate(program: Program) -> int | None:

@@ -67,6 +67,7 @@ class Options(TypedDict, total=False):
 
     max_steps: int
     min_sqnr: float
+    min_channel_sqnr: float
     analyze: bool
     build_dir: PathLike
     progress: Callable[[str], None]
@@ -101,6 +102,7 @@ class Request:
     kernels: tuple[Path, ...]
     max_steps: int
     min_sqnr: float | None
+    min_channel_sqnr: float | None
     analyze: bool
     build_dir: Path
     progress: Callable[[str], None]
@@ -140,6 +142,7 @@ def make_request(model: ModelSource, options: Options) -> Request:
         kernels=tuple(map(_kernel_file, given.get("kernels", ()))),
         max_steps=_checked(given, "max_steps", 1, lambda v: isinstance(v, int) and 0 <= v < 65536),
         min_sqnr=_checked(given, "min_sqnr", None, math.isfinite),
+        min_channel_sqnr=_checked(given, "min_channel_sqnr", None, math.isfinite),
         build_dir=Path(
             given.get("build_dir", Path("armsdk-build", f"{stem}-{Path(board.name).name}"))
         ),
@@ -229,8 +232,8 @@ def _check_combination(request: Request, given: dict[str, Any]) -> None:
                 f"{flag(key)} cannot apply: {request.model_name} is lowered already. "
                 "Leave it out, or start from the .py or .pt2 model."
             )
-    if request.min_sqnr is not None:
+    for key in sorted(given.keys() & {"min_sqnr", "min_channel_sqnr"}):
         raise InputError(
-            f"--min-sqnr needs the float model, which {request.model_name} does not hold. "
+            f"{flag(key)} needs the float model, which {request.model_name} does not hold. "
             "Use --expected, or start from the .py or .pt2 model."
         )

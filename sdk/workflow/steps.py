@@ -8,14 +8,16 @@ from armsdk.report.model import Analysis, Report
 from armsdk.workflow.build import build, open_workspace
 from armsdk.workflow.device import Device
 from armsdk.workflow.pool import DevicePool
-from armsdk.workflow.prepare import prepare
+from armsdk.workflow.prepare import Prepared, prepare
 from armsdk.workflow.request import ModelSource, Options, Request, make_request
+from armsdk.workflow.shipping import log_lost_signal, prepare_to_ship, require_sound
+from armsdk.workflow.workspace import Workspace
 
 
 def lower_model(model: ModelSource, **options: Unpack[Options]) -> bytes:
-    """Quantize and compile a model, and give the bytes of its .pte."""
+    """Quantize and compile a model, and give the bytes of its .pte if the checks hold."""
     request = unlowered_request(model, options)
-    return prepare(request, open_workspace(request), with_evidence=False).pte
+    return _sound(request, open_workspace(request)).pte
 
 
 def lower_to_tosa(
@@ -41,7 +43,7 @@ def build_model(model: ModelSource, **options: Unpack[Options]) -> Path:
     """Generate and build the firmware, and give the path of its ELF file."""
     request = make_request(model, options)
     workspace = open_workspace(request)
-    return build(request, workspace, prepare(request, workspace, with_evidence=False)).elf
+    return build(request, workspace, _sound(request, workspace)).elf
 
 
 def open_device(model: ModelSource, **options: Unpack[Options]) -> Device:
@@ -58,6 +60,13 @@ def deploy_model(model: ModelSource, **options: Unpack[Options]) -> Report:
     """Lower, build, run and compare. Wrong outputs give a failing report; errors are raised."""
     with open_device(model, **options) as device:
         return device.report
+
+
+def _sound(request: Request, workspace: Workspace) -> Prepared:
+    prepared, report = prepare_to_ship(request, workspace)
+    require_sound(report)
+    log_lost_signal(report)
+    return prepared
 
 
 def unlowered_request(model: ModelSource, options: Options) -> Request:

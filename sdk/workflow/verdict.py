@@ -1,11 +1,13 @@
 """Decides whether the device's outputs pass, and whose fault it is when they do not."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
+import msgspec
 import numpy as np
 
 from armsdk.program.plan import Array, Program, Sample
+from armsdk.reference.checks import Check, first_broken
 from armsdk.reference.compare import (
     BEYOND_ANY_TOLERANCE,
     output_scales,
@@ -14,9 +16,11 @@ from armsdk.reference.compare import (
     worst_elements,
 )
 from armsdk.report.model import Blame, Histogram, OutputReport, Verdict
+from armsdk.report.text import count_of
+from armsdk.workflow.accuracy_limits import AccuracyLimits, Findings
 from armsdk.workflow.evidence import Evidence
 
-LOW_SQNR_DB = 10.0
+_NOT_RUN = "Nothing was run on a device. `armsdk deploy` does that."
 _WORST_SHOWN = 5
 _HISTOGRAM_BINS = 41
 
@@ -28,40 +32,32 @@ Culprit = Callable[[Callable[[list[Sample]], bool]], tuple[Blame, str]]
 class Judgement:
     verdict: Verdict
     outputs: tuple[OutputReport, ...]
+    checks: tuple[Check, ...]
     blame: Blame | None = None
     reasons: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    findings: Findings = field(default_factory=Findings)
 
 
 @dataclass(frozen=True)
 class Judge:
     program: Program
     max_steps: int
-    min_sqnr: float | None
+    limits: AccuracyLimits
 
     def judge(self, actual: list[Sample], evidence: Evidence, culprit: Culprit) -> Judgement:
-        outputs = tuple(
-            self._describe(index, actual, evidence) for index in range(len(self.program.outputs))
-        )
-        notes = tuple(
-            f"{output.name} is only {output.sqnr_db:.1f} dB from float, so quantization has "
-            "ruined it. `armsdk analyze` shows which layer."
-            for output in outputs
-            if output.sqnr_db is not None and output.sqnr_db < LOW_SQNR_DB
-        )
-
-        def failed(blame: Blame, *reasons: str) -> Judgement:
-            return Judgement("fail", outputs, blame, reasons, notes)
-
         oracle = evidence.reference or evidence.expected
         if not oracle or not any(array.size for sample in actual for array in sample):
             reason = "There was nothing to compare the outputs with. Give --inputs and --expected."
-            return Judgement("unverified", outputs, reasons=(reason,))
+            return self.judge_without_device(evidence, reason, actual)
 
         name = "the integer reference" if evidence.reference else "the expected outputs"
         if differences := self._differences(actual, oracle, name):
             blame, why = culprit(lambda other: not self._differences(other, oracle, name))
-            return failed(blame, *differences, why)
+            device = Check("device", "broken", " ".join(differences))
+            return self._conclude(actual, evidence, device, (blame, *differences, why))
+        within = f"is within {count_of(self.max_steps, 'step')} of" if self.max_steps else "equals"
+        samples = count_of(len(actual), "sample")
+        device = Check("device", "holds", f"The device {within} {name} on {samples}.")
         if evidence.expected and (
             differences := self._differences(actual, evidence.expected, "the expected outputs")
         ):
@@ -69,10 +65,50 @@ class Judge:
                 "The device agrees with the integer reference, so the expected outputs are wrong, "
                 "or quantization moves the model further from them than --max-steps allows."
             )
-            return failed("quantization", *differences, why)
-        if evidence.exact and (shortfalls := self._shortfalls(outputs)):
-            return failed("quantization", *shortfalls)
-        return Judgement("pass", outputs, notes=notes)
+            return self._conclude(actual, evidence, device, ("quantization", *differences, why))
+        return self._conclude(actual, evidence, device)
+
+    def judge_without_device(
+        self, evidence: Evidence, reason: str, actual: list[Sample] | None = None
+    ) -> Judgement:
+        """Never a pass, but a broken link or a missed limit still fails."""
+        found = self._conclude(actual or [], evidence, Check("device", "unchecked", reason))
+        if found.verdict == "pass":
+            return replace(found, verdict="unverified", reasons=(reason,))
+        return found
+
+    def judge_lowering(self, evidence: Evidence) -> Judgement:
+        """The integer reference stands in for the device, which must equal it."""
+        unrun = msgspec.structs.replace(evidence, reference=None)
+        found = self.judge_without_device(unrun, _NOT_RUN, evidence.reference)
+        has_limits = self.limits.min_sqnr is not None or self.limits.min_channel_sqnr is not None
+        if evidence.no_reference and has_limits and found.verdict != "fail":
+            reason = f"The accuracy that was asked for cannot be measured. {evidence.no_reference}"
+            return replace(found, verdict="fail", blame="quantization", reasons=(reason,))
+        return found
+
+    def _conclude(
+        self,
+        actual: list[Sample],
+        evidence: Evidence,
+        device: Check,
+        failure: tuple[Blame, *tuple[str, ...]] | None = None,
+    ) -> Judgement:
+        """The stage that went wrong first is blamed. Quantization is only if none did."""
+        count = len(self.program.outputs) if actual else 0
+        outputs = tuple(self._describe(index, actual, evidence) for index in range(count))
+        checks = (*evidence.checks, device)
+        if broken := first_broken(evidence.checks):
+            reasons = (check.detail for check in checks if check.result == "broken")
+            return Judgement("fail", outputs, checks, broken.name, (*reasons, _advice(broken)))
+        findings = Findings()
+        if evidence.exact and device.result != "broken":
+            findings = self.limits.examine(outputs, actual, evidence.exact)
+        if failure:
+            return Judgement("fail", outputs, checks, failure[0], failure[1:], findings)
+        if findings.shortfalls:
+            return Judgement("fail", outputs, checks, "quantization", findings.shortfalls, findings)
+        return Judgement("pass", outputs, checks, findings=findings)
 
     def _steps(self, index: int, actual: list[Sample], oracle: list[Sample]) -> list[Array]:
         scale = output_scales(self.program)[index]
@@ -93,18 +129,6 @@ class Judge:
                 found.append(f"output_{index}: {share} differ from {name}, {distance}.")
         return found
 
-    def _shortfalls(self, outputs: Sequence[OutputReport]) -> list[str]:
-        if self.min_sqnr is None:
-            return []
-        return [
-            f"{output.name}: the float model gives NaN or infinity, so --min-sqnr cannot be met."
-            if output.sqnr_db is None
-            else f"{output.name}: {output.sqnr_db:.2f} dB against float is below the "
-            f"{self.min_sqnr:g} dB asked for. `armsdk analyze` shows which layer loses it."
-            for output in outputs
-            if output.sqnr_db is None or output.sqnr_db < self.min_sqnr
-        ]
-
     def _describe(self, index: int, actual: list[Sample], evidence: Evidence) -> OutputReport:
         got = [sample[index] for sample in actual]
         max_steps, worst = None, []
@@ -124,6 +148,15 @@ class Judge:
             worst=tuple(worst),
             histogram=_histogram(got, exact) if exact else None,
         )
+
+
+def _advice(broken: Check) -> str:
+    if broken.name == "export":
+        return (
+            "Export records one call. It loses state that is kept outside the module's buffers, "
+            "random numbers, and code that runs only when the module is not being exported."
+        )
+    return "This is a fault in armsdk or in ExecuTorch, not in your model. Please report it."
 
 
 def _histogram(actual: list[Array], exact: list[Array]) -> Histogram:

@@ -4,19 +4,20 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import nn
-from torch.utils import _pytree as pytree
 
 from armsdk.boards import load_board
 from armsdk.lower.pipeline import lower
-from armsdk.program.interface import from_device, to_device
+from armsdk.model.exported import Model
+from armsdk.model.original import CalledModule
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Program
 from armsdk.program.reader import read_program
+from armsdk.reference.checks import first_broken
 from armsdk.reference.compare import sqnr_db
-from armsdk.reference.program import Reference
 from armsdk.spec.npu import Npu
 from armsdk.spec.options import LowerOptions
 from armsdk.tosa import read_graph
+from armsdk.workflow.checking import gather_evidence
 
 U55, U85 = "corstone-300", "corstone-320"
 IMAGE = (1, 4, 8, 6)
@@ -76,29 +77,24 @@ class Outcome:
 
 
 def lower_and_run(model, samples, artifacts, board=U55, npu=None, passes=(), **options):
-    """Lower with `samples` as calibration, then run them in order, in float and in integers."""
+    """Lower with `samples` as calibration, then run them in order through the chain of checks."""
     target = load_board(board).with_npu(Npu(npu)) if npu else load_board(board)
     arrays = as_arrays(samples)
+    program = exported(model, samples)
     lowered = lower(
-        exported(model, samples),
+        program,
         arrays,
         target,
         LowerOptions(**options),
         artifacts=artifacts,
         passes=passes,
     )
-    program = read_program(lowered.pte)
-    reference = Reference(program, [delegate.tosa for delegate in lowered.delegates])
-    results = [reference.run(tuple(map(to_device, program.inputs, sample))) for sample in arrays]
-    actual = [list(map(from_device, program.outputs, result)) for result in results]
-    model = copy.deepcopy(model).eval()
-    exact = [_tensors(model(*copy.deepcopy(sample))) for sample in samples]
-    return Outcome(lowered, program, _stacked(exact), _stacked(actual))
-
-
-def _tensors(result):
-    leaves = pytree.tree_leaves(result)
-    return [x.detach().numpy().copy() for x in leaves if isinstance(x, torch.Tensor)]
+    loaded = Model(program, arrays[0], original=CalledModule(copy.deepcopy(model).eval()))
+    evidence, _ = gather_evidence(loaded, lowered, [arrays], arrays)
+    assert not first_broken(evidence.checks)
+    assert evidence.reference, evidence.no_reference
+    plan = read_program(lowered.pte)
+    return Outcome(lowered, plan, _stacked(evidence.exact), _stacked(evidence.reference))
 
 
 def _stacked(samples):

@@ -16,7 +16,7 @@ def _own_cache(tmp_path, monkeypatch):
 
 def stored(key, value):
     made = Evidence(inputs=[(np.full((2, 500), value, np.int16),)])
-    return cache.cached(key, Evidence, lambda: made).inputs[0][0][1, 1]
+    return cache.cached(lambda: key, Evidence, lambda: made).inputs[0][0][1, 1]
 
 
 def test_a_result_is_found_by_the_content_of_its_key():
@@ -45,7 +45,7 @@ def test_the_entries_used_longest_ago_are_dropped(monkeypatch):
 def test_processes_that_share_the_cache_compute_a_result_once():
     script = (
         "import os, time\nfrom armsdk.workflow.cache import cached\n"
-        "print(cached('key', int, lambda: time.sleep(0.5) or os.getpid()))"
+        "print(cached(lambda: 'key', int, lambda: time.sleep(0.5) or os.getpid()))"
     )
     processes = [
         subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in "abc"

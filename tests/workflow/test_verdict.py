@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from armsdk.program.plan import Buffer, Port, Program, Quantization, Tensor
+from armsdk.workflow.accuracy_limits import AccuracyLimits
 from armsdk.workflow.evidence import Evidence
 from armsdk.workflow.verdict import Judge
 
@@ -15,7 +16,9 @@ def samples(*last_values):
 
 def judge(actual, max_steps=1, min_sqnr=None, **known):
     evidence = Evidence(inputs=actual, **known)
-    return Judge(PROGRAM, max_steps, min_sqnr).judge(actual, evidence, lambda _: ("device", "why"))
+    return Judge(PROGRAM, max_steps, AccuracyLimits(min_sqnr)).judge(
+        actual, evidence, lambda _: ("device", "why")
+    )
 
 
 @pytest.mark.parametrize(
@@ -49,4 +52,4 @@ def test_min_sqnr_blames_quantization(exact, verdict):
 def test_a_ruined_output_passes_only_with_a_warning():
     found = judge(samples(1), reference=samples(1), exact=samples(30))
     assert found.verdict == "pass"
-    assert "ruined" in found.notes[0]
+    assert "ruined" in found.findings.lost_signal[0]

@@ -1,7 +1,6 @@
 """The links that need no device, in their order."""
 
 from collections.abc import Callable, Sequence
-
 from itertools import pairwise
 
 from torch.export import ExportedProgram
@@ -12,13 +11,10 @@ from armsdk.lower.check.faults import Fault
 from armsdk.lower.check.floats import Computation, Graph, Recording, agree, outputs_of
 from armsdk.lower.graph.listing import Listing
 from armsdk.lower.graph.trail import Snapshot, Trail
-from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Sample
-from armsdk.program.reader import read_program
 from armsdk.reference.checks import Check, Stage
 
 _FITTED_SAMPLES = 4
-_NO_MODULE = "An exported program does not hold the module that it came from."
 _RESTART = "The chain restarts after your own passes, which may change the numbers on purpose."
 
 
@@ -33,10 +29,8 @@ class Chain:
         self.exported = outputs_of(Graph(self._listing), recordings)
         self.notes: list[str] = []
 
-    def check_export(self, original: Computation | None, outputs: Sequence[Sample]) -> Check:
+    def check_export(self, original: Computation, outputs: Sequence[Sample]) -> Check:
         """`outputs` are those of `original`."""
-        if original is None:
-            return Check("export", "unchecked", _NO_MODULE)
 
         def find_fault() -> Fault | None:
             if agree(outputs, self.exported):
@@ -71,24 +65,26 @@ class Chain:
         return _check("rewrite", find_fault, holds, "Rewriting the float graph changed the model")
 
     def check_lowering(
-        self, lowered: Lowered, calibration: Recording, reference: Sequence[Sample]
+        self, trail: bytes, calibration: Recording, tosa: integers.Lowering | str
     ) -> list[Check]:
-        """`reference` holds the integer reference's outputs for the recordings."""
-        snapshots = Trail.from_bytes(lowered.trail).snapshots
+        """`tosa` may be the reason why there is no reference to check."""
+        snapshots = Trail.from_bytes(trail).snapshots
         float_count = sum(x.relation not in ("tuned", "rounded") for x in snapshots)
-        program, graphs = read_program(lowered.pte), [x.tosa for x in lowered.delegates]
-        quantized = snapshots[-1].listing
         return [
             self.check_rewrites(snapshots[:float_count], calibration),
             _check_quantizer(snapshots[float_count - 1 :]),
-            _check(
-                "tosa",
-                lambda: integers.find_fault(quantized, program, graphs, self._recordings, reference),
-                f"The integer reference is within each operator's rounding of the quantized graph "
-                f"{self._samples}.",
-                "Lowering the quantized graph to TOSA changed the model",
-            ),
+            self._check_tosa(snapshots[-1].listing, tosa),
         ]
+
+    def _check_tosa(self, quantized: Listing, tosa: integers.Lowering | str) -> Check:
+        if isinstance(tosa, str):
+            return Check("tosa", "unchecked", tosa)
+        return _check(
+            "tosa",
+            lambda: integers.find_fault(quantized, tosa, self._recordings),
+            f"TOSA is within each operator's rounding of the quantized graph {self._samples}.",
+            "Lowering the quantized graph to TOSA changed the model",
+        )
 
 
 def _check_quantizer(snapshots: Sequence[Snapshot]) -> Check:

@@ -66,7 +66,9 @@ def _wiring_difference(old: str, new: str, after: _Side) -> str | None:
         if writing is None or writing.operator not in _QUANTIZERS:
             break
         if reading.args[1:] != writing.args[1:]:
-            return f"codes are written on the grid {writing.args[1:3]} and read on {reading.args[1:3]}"
+            return (
+                f"codes are written on the grid {writing.args[1:3]} and read on {reading.args[1:3]}"
+            )
         new = writing.args[0].name
     return None if new == old else f"it reads {new} in place of {old}"
 

@@ -1,7 +1,7 @@
 """Holds the program that ships, with its TOSA graphs, against the quantized graph."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -11,7 +11,14 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from armsdk.lower.check.faults import Fault, first_difference, symptom_of
-from armsdk.lower.check.floats import Recording, as_array, as_tensors, rounding_of, saturating
+from armsdk.lower.check.floats import (
+    Computation,
+    Recording,
+    as_array,
+    as_tensors,
+    rounding_of,
+    saturating,
+)
 from armsdk.lower.check.tolerances import (
     COMPARISONS,
     RECTIFIERS,
@@ -22,33 +29,35 @@ from armsdk.lower.check.tolerances import (
 )
 from armsdk.lower.check.witnesses import Allowed, Witnesses
 from armsdk.lower.graph.listing import Call, Listing, Run, substitute
-from armsdk.program.plan import Array, Program, Sample
-from armsdk.reference.compare import output_scales, steps_apart
-from armsdk.reference.program import ModelReference
+from armsdk.program.plan import Array, Sample
+from armsdk.reference.compare import steps_apart
 
 _QUANTIZE = "quantized_decomposed.quantize_per_tensor.default"
 _DEQUANTIZE = "quantized_decomposed.dequantize_per_tensor.default"
 
 
+@dataclass(frozen=True)
+class Lowering:
+    """The integer reference, with its outputs for all samples."""
+
+    reference: Computation
+    outputs: Sequence[Sample]
+    scales: Sequence[float | None]  # Of each output, if it is quantized.
+
+
 def find_fault(
-    listing: Listing,
-    program: Program,
-    graphs: Sequence[bytes],
-    recordings: Sequence[Recording],
-    results: Sequence[Sample],
+    listing: Listing, lowering: Lowering, recordings: Sequence[Recording]
 ) -> Fault | None:
-    """`results` are the integer reference's outputs for all samples."""
     listing = _with_weights_computed(listing)
-    run, reference = Run(listing), ModelReference(program, graphs)
-    scales = output_scales(program)
+    run, reference, scales = Run(listing), lowering.reference, lowering.scales
     number = 0
     for recording in recordings:
         run.reset()
         reference.reset()
         for sample in recording:
-            actual, tensors = results[number], as_tensors(sample)
+            actual, tensors = lowering.outputs[number], as_tensors(sample)
             # State would drift apart, so it is followed through every sample.
-            if program.has_state or not _ends_agree(actual, run(tensors, _plainly), scales):
+            if listing.state or not _ends_agree(actual, run(tensors, _plainly), scales):
                 seen: list[Array] = []
                 reference.run(sample, seen.append)
                 follower = _Follower(listing, Witnesses(seen))
@@ -118,7 +127,9 @@ class _Follower:
     ) -> Fault | None:
         for index, name in enumerate(run.output_names):
             low, high = map(as_array, self._bounds.get(name, (expected[index],) * 2))
-            allowed = Allowed(as_array(expected[index]), rounding_of(low).low, rounding_of(high).high)
+            allowed = Allowed(
+                as_array(expected[index]), rounding_of(low).low, rounding_of(high).high
+            )
             if symptom := symptom_of(actual[index], saturating(allowed), index, sample):
                 return Fault(symptom, first_difference(self._listing, name, self._confirmed))
         return None
@@ -144,7 +155,9 @@ class _Follower:
         corners = product((0, 1), repeat=len(loose)) if len(loose) <= 2 else _ends(len(loose))
         low = high = value
         for corner in corners:
-            chosen = {name: self._bounds[name][end] for name, end in zip(loose, corner, strict=True)}
+            chosen = {
+                name: self._bounds[name][end] for name, end in zip(loose, corner, strict=True)
+            }
             result = _evaluate(call, (values | chosen).__getitem__)
             low = pytree.tree_map(torch.fmin, low, result)
             high = pytree.tree_map(torch.fmax, high, result)
@@ -154,7 +167,9 @@ class _Follower:
         source, scale, zero_point, least, most, dtype = call.args
         producer = self._producer(source.name)
         exact = values[source.name].double() / scale
-        low, high = (x.double() / scale for x in self._bounds.get(source.name, (exact * scale,) * 2))
+        low, high = (
+            x.double() / scale for x in self._bounds.get(source.name, (exact * scale,) * 2)
+        )
         if producer and (knotted := self._interpolated(producer, values, call)) is not None:
             low, high = torch.minimum(low, knotted), torch.maximum(high, knotted)
         margin = reach(producer, exact, 8 * dtype.itemsize)
@@ -196,7 +211,9 @@ class _Follower:
             return y.clamp(least - zero_point, most - zero_point)
 
         start = (codes / TABLE_SEGMENT).floor() * TABLE_SEGMENT
-        return knot(start).lerp(knot(start + TABLE_SEGMENT), (codes - start).double() / TABLE_SEGMENT)
+        return knot(start).lerp(
+            knot(start + TABLE_SEGMENT), (codes - start).double() / TABLE_SEGMENT
+        )
 
     def _compare_codes(self, call: Call, values: dict[str, Any], value: Tensor) -> Tensor:
         """Both operands are rounded to one grid first, so those within a step may go either way."""
@@ -208,7 +225,9 @@ class _Follower:
         is_close = (first - second).abs() <= min(steps)
         low, high = self._bounds.get(call.name, (value, value))
         low, high = low & ~is_close, high | is_close
-        found = self._witnesses.closest(Allowed(*(x.numpy().astype(np.int8) for x in (value, low, high))))
+        found = self._witnesses.closest(
+            Allowed(*(x.numpy().astype(np.int8) for x in (value, low, high)))
+        )
         if found is None:
             self._bounds[call.name] = low, high
             return value

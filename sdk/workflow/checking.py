@@ -1,0 +1,99 @@
+"""Works out the references of a lowered model, and checks each link that needs no device."""
+
+from collections.abc import Sequence
+from itertools import cycle, islice
+
+from armsdk.errors import InputError, ToolError
+from armsdk.lower.check import Chain, Lowering, outputs_of
+from armsdk.model.exported import Model
+from armsdk.program.interface import model_spec
+from armsdk.program.lowered import Lowered
+from armsdk.program.plan import Program, Sample
+from armsdk.program.reader import read_program
+from armsdk.reference.checks import Check
+from armsdk.reference.compare import output_scales
+from armsdk.reference.program import ModelReference
+from armsdk.workflow.evidence import Evidence
+
+# One sample may leave a channel unused, and shows nothing of state.
+_FEWEST_CALLS = 4
+_CHEAP_TO_RUN_BYTES = 512 << 10
+
+Recordings = Sequence[Sequence[Sample]]  # Each runs from the model's first state.
+
+
+def gather_evidence(
+    model: Model, lowered: Lowered, recordings: Recordings, calibration: Sequence[Sample]
+) -> tuple[Evidence, list[str]]:
+    """Also gives notes."""
+    program = read_program(lowered.pte)
+    inputs = [sample for recording in recordings for sample in recording]
+    if program.has_state or len(lowered.pte) <= _CHEAP_TO_RUN_BYTES:
+        recordings = _with_more_calls(recordings, calibration, program)
+    chain, export, exact = check_export(model, recordings)
+    if export.result != "broken":
+        _check_outputs_match(program, exact[0])
+
+    reference = ModelReference(program, [delegate.tosa for delegate in lowered.delegates])
+    results, problem = None, None
+    try:
+        results = outputs_of(reference, recordings)
+    except InputError as error:
+        problem = str(error)
+    tosa = Lowering(reference, results, output_scales(program)) if results else str(problem)
+    checks = (export, *chain.check_lowering(lowered.trail, calibration, tosa), _compiler(lowered))
+    evidence = Evidence(
+        inputs=inputs,
+        reference=results and results[: len(inputs)],
+        exact=exact[: len(inputs)] if _fits(program, exact) else None,
+        checks=checks,
+        no_reference=problem,
+    )
+    return evidence, chain.notes
+
+
+def check_export(model: Model, recordings: Recordings) -> tuple[Chain, Check, list[Sample]]:
+    """Starts a chain. Also gives the float outputs, from the user's own module if there is one."""
+    original = model.original
+    exact = None if isinstance(original, str) else outputs_of(original, recordings)
+    try:
+        chain = Chain(model.program, recordings)
+    except (IndexError, RuntimeError) as error:
+        raise InputError(f"PyTorch cannot run the model on these inputs: {error}") from error
+    if exact is None or isinstance(original, str):
+        return chain, Check("export", "unchecked", str(original)), chain.exported
+    return chain, chain.check_export(original, exact), exact
+
+
+def _with_more_calls(
+    recordings: Recordings, calibration: Sequence[Sample], program: Program
+) -> Recordings:
+    """Calibration samples make up the number. Only the checks see them."""
+    if program.has_state:
+        is_short = max(map(len, recordings)) < _FEWEST_CALLS
+        more = list(islice(cycle(calibration), _FEWEST_CALLS * is_short))
+    else:
+        missing = _FEWEST_CALLS - sum(map(len, recordings))
+        more = list(calibration[: max(missing, 0)])
+    return [*recordings, more] if more else recordings
+
+
+def _compiler(lowered: Lowered) -> Check:
+    if lowered.unverified:
+        return Check("compiler", "unchecked", " ".join(lowered.unverified))
+    if not lowered.delegates:
+        return Check("compiler", "holds", "There is no command stream.")
+    return Check("compiler", "holds", "Each command stream equals its TOSA graph on the NPU model.")
+
+
+def _fits(program: Program, exact: Sequence[Sample]) -> bool:
+    shapes = [model_spec(port).shape for port in program.outputs]
+    return all(shapes == [array.shape for array in sample] for sample in exact)
+
+
+def _check_outputs_match(program: Program, exact: Sample) -> None:
+    if not _fits(program, [exact]):
+        raise ToolError(
+            f"Lowering changed the model's outputs from {[array.shape for array in exact]} "
+            f"to {[model_spec(port).shape for port in program.outputs]}."
+        )

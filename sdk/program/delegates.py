@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from armsdk.errors import InputError
+from armsdk.program.commands import written_bytes
 from armsdk.program.delegate_blob import unpack_stream
 from armsdk.program.flatbuffer import DamagedFileError, Table
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
-from armsdk.program.payload import read_payload
+from armsdk.program.payload import Payload, read_payload
 from armsdk.program.plan import Tensor
 from armsdk.program.pte import PteFile
 from armsdk.program.stream import CONSTANTS_REGION, FAST_SCRATCH_REGION, SCRATCH_REGION, Stream
@@ -23,14 +24,15 @@ _MODE = re.compile(r"(shared_sram|sram_only|dedicated_sram)(?:_([0-9]{1,6})kb)?"
 class StoredDelegate:
     stream: Stream
     npu: Npu
-    memory_mode: MemoryMode
+    memory_mode: MemoryMode | None  # None if the file leaves it open.
     cycles_estimate: int | None
 
 
 class DelegateReader:
     def __init__(self, file: PteFile) -> None:
         self._file = file
-        self._streams: dict[tuple[int, int], tuple[Stream, Npu]] = {}  # Equal ones are stored once.
+        # Equal ones are stored once.
+        self._streams: dict[tuple[int, int], tuple[Stream, Payload]] = {}
 
     def read(self, table: Table) -> StoredDelegate:
         if (backend := table.text(0)) not in _BACKENDS:
@@ -41,35 +43,53 @@ class DelegateReader:
         span = self._file.delegate_span(table)
         if span not in self._streams:
             stream = unpack_stream(self._file.bytes.copy(*span), named_data=self._file.named_data)
-            self._streams[span] = stream, read_payload(stream.payload).npu
-        stream, npu = self._streams[span]
+            self._streams[span] = stream, read_payload(stream.payload)
+        stream, payload = self._streams[span]
 
         specs = {spec.text(0): spec.text(1) for spec in table.tables(2)}
-        mode, fast_scratch_size = memory_settings(specs, npu)
+        mode, fast_scratch_size = memory_settings(specs, payload.npu, payload.commands)
         cycles = _decimal(specs[CYCLES_SPEC]) if CYCLES_SPEC in specs else None
         stream = replace(stream, fast_scratch_size=fast_scratch_size)
-        return StoredDelegate(stream, npu, mode, cycles)
+        return StoredDelegate(stream, payload.npu, mode, cycles)
 
 
-def memory_settings(specs: dict[str, str], npu: Npu) -> tuple[MemoryMode, int]:
-    """Find the memory mode and the bytes of fast scratch in a delegate's compile specs."""
+def memory_settings(
+    specs: dict[str, str], npu: Npu, commands: bytes
+) -> tuple[MemoryMode | None, int]:
+    """Find a delegate's memory mode and its bytes of fast scratch.
+
+    A mode's name is free text in a Vela configuration, so what the commands use comes first.
+    Gives no mode if they run in any, and the name is not one of Vela's own.
+    """
     flags = specs.get("compile_flags", "")
     vela_default = MemoryMode.SHARED_SRAM if npu.family is Family.U55 else MemoryMode.DEDICATED_SRAM
-    name = _flag(flags, "memory-mode") or vela_default
-    match = _MODE.fullmatch(name)
-    if not match:
-        raise InputError(
-            f"The model was compiled for the memory mode {name[:100]!r}, whose layout armsdk does "
-            f"not know. Compile it for one of {', '.join(MemoryMode)}."
-        )
-    mode = MemoryMode.parse(match[1])
-    if not mode.works_on(npu):
+    match = _MODE.fullmatch(_flag(flags, "memory-mode") or vela_default)
+    named = MemoryMode.parse(match[1]) if match else None
+    if FAST_SCRATCH_SPEC in specs:
+        needed = _decimal(specs[FAST_SCRATCH_SPEC])
+    else:
+        needed = written_bytes(commands, npu.family, FAST_SCRATCH_REGION)
+    mode = MemoryMode.DEDICATED_SRAM if needed else named
+    if mode and not mode.works_on(npu):
         raise InputError(f"The model was compiled for {mode}, which {npu} cannot run.")
-    if mode is not MemoryMode.DEDICATED_SRAM:
-        return mode, 0
-    if stated := specs.get(FAST_SCRATCH_SPEC) or _flag(flags, "arena-cache-size"):
-        return mode, _decimal(stated)
-    return mode, int(match[2]) << 10 if match[2] else _DEFAULT_FAST_SCRATCH
+    if FAST_SCRATCH_SPEC in specs or not match or named is not MemoryMode.DEDICATED_SRAM:
+        return mode, needed
+    if stated := _flag(flags, "arena-cache-size"):
+        return mode, max(needed, _decimal(stated))
+    return mode, max(needed, int(match[2]) << 10 if match[2] else _DEFAULT_FAST_SCRATCH)
+
+
+def common_target(
+    targets: Sequence[tuple[Npu, MemoryMode | None]], open_mode: MemoryMode
+) -> tuple[Npu | None, MemoryMode | None]:
+    """The one NPU and memory mode of all delegates: `open_mode`, if none of them asks for one."""
+    if not targets:
+        return None, None
+    mode = next((mode for _, mode in targets if mode), open_mode)
+    distinct = sorted({f"{npu} {own or mode}" for npu, own in targets})
+    if len(distinct) > 1:
+        raise InputError(f"The model's delegates are for different targets: {', '.join(distinct)}.")
+    return targets[0][0], mode
 
 
 def check_tensors(index: int, stream: Stream, tensors: Sequence[Tensor]) -> None:

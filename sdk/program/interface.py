@@ -1,11 +1,11 @@
-"""Converts between the PyTorch model's tensors and the firmware's own interface."""
+"""Converts between the model's tensors and the firmware's own interface."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from armsdk.program.plan import Array, Port
+from armsdk.program.plan import Array, Port, Quantization
 
 _TO_NHWC = (0, 2, 3, 1)
 _TO_NCHW = (0, 3, 1, 2)
@@ -17,21 +17,35 @@ class TensorSpec:
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    quantization: Quantization | None = None  # Set if its integers stand for real values.
 
 
 def model_spec(port: Port) -> TensorSpec:
     """What the model takes or gives where the firmware has this port."""
     shape = port.tensor.shape
+    if port.in_codes:
+        return TensorSpec(shape, port.tensor.dtype, port.quantization)
     return TensorSpec(
         tuple(shape[axis] for axis in _TO_NCHW) if port.layout == "nhwc" else shape,
         np.dtype(np.float32) if port.quantization else port.tensor.dtype,
     )
 
 
+def nearest_codes(reals: Array, grid: Quantization, *, saturate: bool) -> Array:
+    """The codes of real values, as int32.
+
+    Inputs saturate. Expected outputs must not, or one beyond the range would match the last code.
+    """
+    wide = np.iinfo(np.int32)
+    low, high = (grid.minimum, grid.maximum) if saturate else (wide.min, wide.max)
+    codes = np.rint(reals.astype(np.float64) / grid.scale) + grid.zero_point
+    return np.asarray(np.clip(np.nan_to_num(codes, nan=low), low, high), np.int32)
+
+
 def to_device(port: Port, array: Array) -> Array:
     if port.layout == "nhwc":
         array = array.transpose(_TO_NHWC)
-    if grid := port.quantization:
+    if (grid := port.quantization) and not port.in_codes:
         # As PyTorch does it: a float32 product with the reciprocal, and ties to even.
         with np.errstate(over="ignore"):
             codes = np.rint(array.astype(np.float32) * np.float32(1 / grid.scale))
@@ -40,6 +54,6 @@ def to_device(port: Port, array: Array) -> Array:
 
 
 def from_device(port: Port, array: Array) -> Array:
-    if grid := port.quantization:
+    if (grid := port.quantization) and not port.in_codes:
         array = (array.astype(np.float32) - np.float32(grid.zero_point)) * np.float32(grid.scale)
     return np.array(array.transpose(_TO_NCHW) if port.layout == "nhwc" else array, order="C")

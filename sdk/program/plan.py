@@ -112,11 +112,12 @@ class Quantization:
 
 @dataclass(frozen=True)
 class Port:
-    """An input or output of the firmware, and how it differs from the PyTorch model's."""
+    """An input or output of the firmware, and how it differs from the model's."""
 
     tensor: Tensor
-    quantization: Quantization | None = None  # Set if codes stand in for the model's floats.
+    quantization: Quantization | None = None  # Set if codes stand in for real values.
     layout: Layout = "nchw"  # With "nhwc", tensor.shape is the model's, permuted by (0, 2, 3, 1).
+    in_codes: bool = False  # The model itself takes or gives the codes, as a .tflite does.
 
 
 @dataclass(frozen=True)

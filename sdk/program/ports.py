@@ -30,7 +30,7 @@ def read_port(file: PteFile, side: Literal["input", "output"], index: int, tenso
 
     layout = setting("layout")
     if layout in (None, "nchw"):
-        return Port(tensor, quantization)
+        return Port(tensor, quantization, in_codes=setting("in_codes") is True)
     if layout == "nhwc" and len(tensor.shape) == 4:
         return Port(tensor, quantization, "nhwc")
     raise DamagedFileError(f"the layout of {side} {index} does not suit its tensor")

@@ -29,6 +29,7 @@ class MethodField(IntEnum):
     CHAINS = 5
     OPERATORS = 6
     DELEGATES = 7
+    POOL_SIZES = 8
 
 
 class TensorField(IntEnum):
@@ -54,6 +55,14 @@ class ValueKind(IntEnum):
     BOOL_LIST = 9
     TENSOR_LIST = 10
     OPTIONAL_TENSOR_LIST = 11
+
+
+class InstructionKind(IntEnum):
+    KERNEL = 1
+    DELEGATE = 2
+    MOVE = 3
+    JUMP = 4
+    FREE = 5
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,13 @@
 """Reads the forward method of a .pte into a Program."""
 
-from enum import IntEnum
-
 from armsdk.errors import InputError
 from armsdk.program.buffers import BufferTracker
-from armsdk.program.delegates import DelegateReader, check_tensors
+from armsdk.program.delegates import DelegateReader, check_tensors, common_target
 from armsdk.program.flatbuffer import DamagedFileError, Table
 from armsdk.program.plan import Argument, DelegateCall, KernelCall, Program, Step, Storage, Tensor
 from armsdk.program.ports import read_port
 from armsdk.program.pte import (
+    InstructionKind,
     MethodField,
     PteFile,
     StoredTensor,
@@ -26,18 +25,13 @@ _OUT_VARIANTS = {
 _PYTREE_LEAF = '"type": null'
 
 
-class _Instruction(IntEnum):
-    KERNEL = 1
-    DELEGATE = 2
-    MOVE = 3
-    JUMP = 4
-    FREE = 5
+def read_program(data: bytes, open_mode: MemoryMode = MemoryMode.SHARED_SRAM) -> Program:
+    """Read a .pte. Raises InputError if it is damaged, or holds something that cannot run.
 
-
-def read_program(data: bytes) -> Program:
-    """Read a .pte. Raises InputError if it is damaged, or holds something that cannot run."""
+    `open_mode` is taken where neither the file's settings nor its streams decide the memory mode.
+    """
     file = PteFile(data)
-    return _MethodReader(file, file.methods[main_method(file)]).read()
+    return _MethodReader(file, file.methods[main_method(file)]).read(open_mode)
 
 
 def main_method(file: PteFile) -> str:
@@ -63,7 +57,9 @@ class _MethodReader:
             for instruction in chain.tables(2)
         ]
         # This comes before the values, because branches bring dynamic shapes with them.
-        if any(kind in (_Instruction.MOVE, _Instruction.JUMP) for kind, _ in self._instructions):
+        if any(
+            kind in (InstructionKind.MOVE, InstructionKind.JUMP) for kind, _ in self._instructions
+        ):
             raise InputError(
                 "The model has control flow on the CPU (torch.cond, while_loop, map or scan), and "
                 "armsdk generates straight-line code. Compute both branches and use torch.where, "
@@ -73,19 +69,19 @@ class _MethodReader:
         self._buffers = BufferTracker(file.bytes, self._values.tensors.values())
         self._delegates = DelegateReader(file)
         self._steps: list[Step] = []
-        self._targets: list[tuple[Npu, MemoryMode]] = []
+        self._targets: list[tuple[Npu, MemoryMode | None]] = []
 
-    def read(self) -> Program:
+    def read(self, open_mode: MemoryMode) -> Program:
         inputs = tuple(
             read_port(self._file, "input", index, self._buffers.write(stored))
             for index, stored in self._tensors_among(self._method.numbers(MethodField.INPUTS, "i"))
         )
         for kind, instruction in self._instructions:
-            if kind == _Instruction.KERNEL:
+            if kind == InstructionKind.KERNEL:
                 self._read_kernel(instruction)
-            elif kind == _Instruction.DELEGATE:
+            elif kind == InstructionKind.DELEGATE:
                 self._read_delegate(instruction)
-            elif kind != _Instruction.FREE:
+            elif kind != InstructionKind.FREE:
                 raise DamagedFileError(f"an instruction is of unknown kind {kind}")
         outputs = tuple(
             read_port(self._file, "output", index, self._output(stored))
@@ -94,10 +90,7 @@ class _MethodReader:
         self._buffers.check_state()
         if not outputs:
             raise InputError("The model returns no tensor, so there is nothing to check.")
-        if len(set(self._targets)) > 1:
-            targets = ", ".join(sorted({f"{npu} {mode}" for npu, mode in self._targets}))
-            raise InputError(f"The model's delegates are for different targets: {targets}.")
-        npu, memory_mode = self._targets[0] if self._targets else (None, None)
+        npu, memory_mode = common_target(self._targets, open_mode)
         return Program(inputs, outputs, tuple(self._steps), npu, memory_mode)
 
     def _tensors_among(self, indices: tuple[int, ...]) -> list[tuple[int, StoredTensor]]:

@@ -25,6 +25,7 @@ SCALAR_TYPES: dict[int, np.dtype[Any]] = {
     11: np.dtype("bool"),
     27: np.dtype("uint16"),
 }
+SCALAR_TYPE_CODES = {dtype: code for code, dtype in SCALAR_TYPES.items()}
 _BFLOAT16 = 15
 
 

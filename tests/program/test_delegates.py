@@ -7,12 +7,15 @@ from executorch.exir._serialize._named_data_store import NamedDataStore
 from executorch.exir._serialize._program import deserialize_pte_binary
 
 from armsdk.errors import InputError
+from armsdk.lower.compile import run_vela
 from armsdk.program.delegate_blob import pack_stream, unpack_stream
 from armsdk.program.delegates import memory_settings
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
+from armsdk.program.payload import read_payload
 from armsdk.program.reader import read_program
 from armsdk.program.stream import StreamTensor
 from armsdk.spec.npu import MemoryMode, Npu
+from benchmarks.npu_trials import settings_for
 from tests.program.exports import delegated, planned, stream_for
 
 pytestmark = pytest.mark.xdist_group("reader")
@@ -57,7 +60,26 @@ def test_a_chain_of_delegates(in_segments):
     ],
 )
 def test_memory_modes(flags, mode, fast_scratch):
-    assert memory_settings({"compile_flags": flags}, Npu.U85_256) == (mode, fast_scratch)
+    assert memory_settings({"compile_flags": flags}, Npu.U85_256, b"") == (mode, fast_scratch)
+
+
+def test_a_mode_of_any_other_name_is_left_to_the_board():
+    data = delegated(specs={"compile_flags": "--memory-mode=My_Mem_Mode_Parent"})
+    assert read_program(data).memory_mode is MemoryMode.SHARED_SRAM
+    assert read_program(data, MemoryMode.SRAM_ONLY).memory_mode is MemoryMode.SRAM_ONLY
+
+
+@pytest.mark.parametrize("npu", [Npu.U65_256, Npu.U85_256])
+@pytest.mark.parametrize("mode", [MemoryMode.SHARED_SRAM, MemoryMode.DEDICATED_SRAM])
+def test_the_regions_in_use_decide_whatever_the_name(outside, npu, mode):
+    model = (outside / "mlperf_tiny_vww" / "model.tflite").read_bytes()
+    stream = run_vela(model, settings_for(npu, mode)).stream
+    commands = read_payload(stream.payload).commands
+    found, size = memory_settings({"compile_flags": "--memory-mode=Mine"}, npu, commands)
+    assert found is (mode if mode is MemoryMode.DEDICATED_SRAM else None)
+    assert stream.fast_scratch_size - 16 < size <= stream.fast_scratch_size
+    misnamed, _ = memory_settings({"compile_flags": "--memory-mode=Sram_Only"}, npu, commands)
+    assert misnamed is (found or MemoryMode.SRAM_ONLY)
 
 
 def test_a_recorded_fast_scratch_size_wins():
@@ -100,7 +122,6 @@ def with_output(*place):
     ("options", "message"),
     [
         ({"backend": "XnnpackBackend"}, "XnnpackBackend"),
-        ({"specs": {"compile_flags": "--memory-mode=My_Board"}}, "My_Board"),
         (with_output(1, 16, (2, 3), 2), r"output 0 of delegate 0 is int8 \[2, 3\]"),
         (with_output(1, 27, (2, 3), 1), "outside region 1"),
         (with_output(1, -1, (2, 3), 1), "outside region 1"),

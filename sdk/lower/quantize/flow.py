@@ -12,7 +12,7 @@ from torch.fx import GraphModule, Node
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from armsdk.lower.graph.listing import Listing
-from armsdk.lower.graph.module_precision import check_module_names, precision_of
+from armsdk.lower.graph.module_precision import precision_of
 from armsdk.lower.graph.origin import describe, module_path, track_origins
 from armsdk.lower.graph.trail import Snapshot
 from armsdk.lower.norm.replace import (
@@ -68,7 +68,6 @@ def quantize(
         given = Snapshot(Listing.of(graph), "exact")
         adopt(graph)
         return Quantized(graph, (given,), _prequantized_notes(options))
-    check_module_names(graph, options)
     canonicalize_abs(graph)
     canonicalize_sigmoid(graph)
 

@@ -9,20 +9,35 @@ from benchmarks.npu_trials import random_settings, run_trial
 from benchmarks.random_graphs import FAMILIES, random_graph
 from tests.lower.compile.helpers import is_exact
 
+SEEDS = range(77)
+# Vela is known to get some graphs of these families wrong, so there must be something to repair.
+FAULTY = {"quantized_add", "shift", "cast", "table_move_table", "rescale_after", "network"}
+
+
+def is_repaired(family, seed, mismatches):
+    settings = random_settings(family, seed)
+    cases = [Case(tuple(found.inputs), tuple(found.expected)) for found in mismatches]
+    drawn = random_graph(family, seed, settings.npu.family, samples=3)
+    outcome = repair(prevent(drawn.graph, settings.npu), settings, cases)
+    return outcome.fault is None and is_exact(
+        outcome.variant.compile(settings).stream, drawn.graph, drawn.samples[-1]
+    )
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_disagreement_is_repaired_for_unseen_data_too(family):
-    for seed in range(77):
+    compiled, disagreed, repaired = [], [], []
+    for seed in SEEDS:
         try:
             mismatches = run_trial(family, seed)
         except VelaError:
             continue
+        compiled.append(seed)
         if mismatches:
-            settings = random_settings(family, seed)
-            cases = [Case(tuple(found.inputs), tuple(found.expected)) for found in mismatches]
-            drawn = random_graph(family, seed, settings.npu.family, samples=3)
-            outcome = repair(prevent(drawn.graph, settings.npu), settings, cases)
-            assert outcome.fault is None, seed
-            stream = outcome.variant.compile(settings).stream
-            assert is_exact(stream, drawn.graph, drawn.samples[-1]), seed
+            disagreed.append(seed)
+            if is_repaired(family, seed, mismatches):
+                repaired.append(seed)
+    assert len(compiled) > len(SEEDS) // 2
+    assert disagreed or family not in FAULTY
+    assert repaired == disagreed

@@ -89,6 +89,8 @@ class CompiledGraph:
     settings: VelaSettings
     # By position in the source graph's list of operators. -1 holds what Vela cannot attribute.
     operator_cycles: Mapping[int, int] = field(default_factory=dict, compare=False)
+    # The same positions, by the byte offset of each command that starts an NPU operation.
+    operators_by_offset: Mapping[int, int] = field(default_factory=dict, compare=False)
 
     @property
     def memory_mode(self) -> MemoryMode:
@@ -135,7 +137,9 @@ def run_vela(
         inputs=tuple(StreamTensor(*fields) for fields in reply["inputs"]),
         outputs=tuple(StreamTensor(*fields) for fields in reply["outputs"]),
     )
-    return CompiledGraph(stream, reply["cycles"], settings, reply["operator_cycles"])
+    return CompiledGraph(
+        stream, reply["cycles"], settings, reply["operator_cycles"], reply["operators_by_offset"]
+    )
 
 
 def _system_text(settings: VelaSettings) -> str:

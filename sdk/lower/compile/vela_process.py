@@ -9,19 +9,30 @@ import os
 import sys
 
 
+def _rows(database: object, name: str) -> list[dict[str, str]]:
+    table = database.tables.get(name)  # type: ignore[attr-defined]
+    return [dict(zip(table.header, row, strict=False)) for row in table.data] if table else []
+
+
+def _source_indices(database: object) -> dict[str, int]:
+    return {row["id"]: int(row["ext_key"]) for row in _rows(database, "source")}
+
+
 def _cycles_by_operator(database: object) -> dict[int, int]:
     """Add up the estimates by the index of the source operator; -1 holds those that have none."""
-
-    def rows(name: str) -> list[dict[str, str]]:
-        table = database.tables.get(name)  # type: ignore[attr-defined]
-        return [dict(zip(table.header, row, strict=False)) for row in table.data] if table else []
-
-    indices = {row["id"]: int(row["ext_key"]) for row in rows("source")}
+    indices = _source_indices(database)
     cycles: dict[int, int] = {}
-    for row in rows("perf"):
+    for row in _rows(database, "perf"):
         index = indices.get(row["source_id"], -1)
         cycles[index] = cycles.get(index, 0) + int(row["op_cycles"])
     return cycles
+
+
+def _operators_by_offset(database: object) -> dict[int, int]:
+    indices = _source_indices(database)
+    sources = {row["id"]: indices.get(row["source_id"], -1) for row in _rows(database, "optimised")}
+    queue = _rows(database, "queue")
+    return {int(row["offset"]): sources.get(row["optimised_id"], -1) for row in queue}
 
 
 def main() -> None:
@@ -49,6 +60,7 @@ def main() -> None:
             "outputs": outputs,
             "cycles": model.perf_report.totalCycles,
             "operator_cycles": _cycles_by_operator(model.opt_database),
+            "operators_by_offset": _operators_by_offset(model.opt_database),
         }
         marshal.dump(result, reply)
 

@@ -66,6 +66,13 @@ def read_payload(payload: bytes) -> Payload:
     return Payload(npu, config_word, id_word, commands, offset)
 
 
+def with_commands(payload: bytes, commands: bytes) -> bytes:
+    """The same header before other command words."""
+    high, low = divmod(len(commands) // _WORD, 1 << 16)
+    header = payload[: read_payload(payload).commands_offset - _WORD]
+    return header + struct.pack("<BBH", _COMMANDS, high, low) + commands
+
+
 def _word_at(payload: bytes, offset: int) -> int:
     if offset + _WORD > len(payload):
         raise _damaged("it ends before its commands")

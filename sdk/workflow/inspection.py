@@ -1,16 +1,19 @@
-"""The facts of a .pte or .bpte file, as `armsdk inspect` shows them."""
+"""The facts of a model file, as `armsdk inspect` shows them."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 from armsdk.boards import load_board
+from armsdk.errors import InputError
 from armsdk.memory import plan_memory
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.plan import Port, Program
 from armsdk.report.model import SCHEMA
 from armsdk.spec.npu import Family
-from armsdk.workflow.prepare import read_pte_file
+from armsdk.workflow.model_files import is_compiled, is_tflite, read_compiled, reading
 from armsdk.workflow.reporting import cycles_estimate
 
 
@@ -46,14 +49,53 @@ class ProgramFacts(Struct, frozen=True, kw_only=True):
     sram_bytes: int
 
 
-def inspect_file(path: Path) -> ProgramFacts:
-    _, program, bundle = read_pte_file(path)
+class GraphFacts(Struct, frozen=True, kw_only=True):
+    """Of a model that is not compiled yet."""
+
+    schema: int = SCHEMA
+    npu: None = None
+    inputs: list[PortFacts]
+    outputs: list[PortFacts]
+    delegates: int = 0
+    operators: dict[str, int]  # How many there are of each kind.
+    weight_bytes: int
+
+
+def inspect_file(path: Path) -> ProgramFacts | GraphFacts:
+    if is_compiled(path):
+        return _inspect_program(path)
+    if is_tflite(path):
+        return _inspect_tflite(path)
+    raise InputError(f"{path} is not lowered yet. Make a .pte of it with `armsdk lower`.")
+
+
+def _inspect_tflite(path: Path) -> GraphFacts:
+    from armsdk.tflite.flatbuffer import read_tflite
+    from armsdk.tflite.steps import Steps
+
+    with reading(path) as data:
+        graph = read_tflite(data).graph
+    steps = Steps(graph)
+    inputs, outputs = (
+        [Port(steps.new(t.shape, t.dtype), t.grid, "nhwc") for t in tensors]
+        for tensors in (graph.inputs, graph.outputs)
+    )
+    return GraphFacts(
+        inputs=_ports("input", inputs),
+        outputs=_ports("output", outputs),
+        operators=dict(Counter(operator.kind for operator in graph.operators)),
+        weight_bytes=sum(tensor.size for tensor in graph.tensors if tensor.data is not None),
+    )
+
+
+def _inspect_program(path: Path) -> ProgramFacts:
+    _, program, bundle = read_compiled(path)
     ram_bytes, sram_bytes = _memory(program)
     return ProgramFacts(
         npu=program.npu,
         memory_mode=program.memory_mode,
-        inputs=[_port(f"input_{index}", port) for index, port in enumerate(program.inputs)],
-        outputs=[_port(f"output_{index}", port) for index, port in enumerate(program.outputs)],
+        inputs=_ports("input", program.inputs),
+        outputs=_ports("output", program.outputs),
         delegates=len(program.delegates),
         streams=[
             StreamFacts(
@@ -81,9 +123,13 @@ def _memory(program: Program) -> tuple[int, int]:
     return plan.ram_bytes, plan.sram_bytes
 
 
+def _ports(side: str, ports: Sequence[Port]) -> list[PortFacts]:
+    return [_port(f"{side}_{index}", port) for index, port in enumerate(ports)]
+
+
 def _port(name: str, port: Port) -> PortFacts:
     tensor, grid = port.tensor, port.quantization
-    channels_last = port.layout == "nhwc" or tensor.dim_order == (0, 2, 3, 1)
+    channels_last = port.layout == "nhwc" or port.in_codes or tensor.dim_order == (0, 2, 3, 1)
     return PortFacts(
         name=name,
         shape=tensor.shape,

@@ -1,0 +1,32 @@
+"""TFLite operators as calls of the CPU kernels."""
+
+from armsdk.errors import InputError
+from armsdk.tflite.cpu import arithmetic, movement, products  # noqa: F401  They fill RULES.
+from armsdk.tflite.cpu.rules import RULES
+from armsdk.tflite.graph import Operator
+from armsdk.tflite.steps import Steps
+
+_ADVICE = "Build the model without it, or end the model before it and do the rest in your code."
+
+
+def has_kernel(operator: Operator) -> bool:
+    return operator.kind in RULES and not operator.is_custom
+
+
+def no_kernel_error(reasons: dict[Operator, str]) -> InputError:
+    """Name one operator of each kind, with the reason why the NPU does not run it."""
+    by_kind = {operator.kind: operator for operator in reversed(reasons)}
+    listed = "; ".join(f"{op.label} ({reasons[op]})" for op in reversed(by_kind.values()))
+    return InputError(f"Neither the NPU nor a CPU kernel runs {listed}. {_ADVICE}")
+
+
+def run_on_cpu(steps: Steps, operator: Operator) -> None:
+    try:
+        results = RULES[operator.kind](steps, operator, *operator.inputs)
+        listed = results if isinstance(results, list) else [results]
+        for tensor, result in zip(operator.outputs, listed, strict=True):
+            steps[tensor] = result
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{operator.label} is left to the CPU, whose kernel cannot run it: {error}. {_ADVICE}"
+        ) from error

@@ -1,0 +1,186 @@
+"""Operators that are computed on real values, and so can be one step from LiteRT's integers."""
+
+import numpy as np
+
+from armsdk.program import plan
+from armsdk.program.plan import Argument
+from armsdk.tflite.cpu.codes import (
+    centred,
+    finished,
+    has_byte_codes,
+    real_values,
+    requantized,
+    stored_as,
+)
+from armsdk.tflite.cpu.rules import computes, fixed, fixed_axis
+from armsdk.tflite.graph import Operator, Tensor
+from armsdk.tflite.steps import Steps, as_nchw, view
+
+_SAME_NAMES = "abs ceil cos exp floor log neg round rsqrt sign sin sqrt tanh relu maximum minimum"
+# A kernel, and what it takes after the operator's inputs.
+_ELEMENTWISE: dict[str, tuple[str, *tuple[Argument, ...]]] = {
+    **{name.upper(): (f"{name}.out",) for name in _SAME_NAMES.split()},
+    "LOGISTIC": ("sigmoid.out",),
+    "HARD_SWISH": ("hardswish.out",),
+    "ELU": ("elu.out", 1, 1, 1),
+    "RELU6": ("hardtanh.out", 0, 6),
+    "RELU_0_TO_1": ("hardtanh.out", 0, 1),
+    "RELU_N1_TO_1": ("hardtanh.out", -1, 1),
+    "SQUARE": ("pow.Tensor_Scalar_out", 2),
+    "ADD": ("add.out", 1),
+    "SUB": ("sub.out", 1),
+    "POW": ("pow.Tensor_Tensor_out",),
+    "ATAN2": ("atan2.out",),
+    "FLOOR_DIV": ("div.out_mode", "floor"),
+    "FLOOR_MOD": ("remainder.Tensor_out",),
+}
+_PREDICATES = {
+    "EQUAL": "eq.Tensor_out",
+    "NOT_EQUAL": "ne.Tensor_out",
+    "LESS": "lt.Tensor_out",
+    "LESS_EQUAL": "le.Tensor_out",
+    "GREATER": "gt.Tensor_out",
+    "GREATER_EQUAL": "ge.Tensor_out",
+    "LOGICAL_AND": "logical_and.out",
+    "LOGICAL_OR": "logical_or.out",
+    "LOGICAL_NOT": "logical_not.out",
+}
+_REDUCTIONS: dict[str, tuple[str, *tuple[Argument, ...]]] = {
+    "MEAN": ("mean.out", None),
+    "SUM": ("sum.IntList_out", None),
+    "REDUCE_MAX": ("amax.out",),
+    "REDUCE_MIN": ("amin.out",),
+    "REDUCE_ANY": ("any.dims_out",),
+    "REDUCE_ALL": ("all.dims_out",),
+}
+_L2_EPSILON = 1e-6
+
+
+@computes(*_ELEMENTWISE)
+def elementwise(steps: Steps, operator: Operator, *inputs: Tensor) -> plan.Tensor:
+    name, *settings = _ELEMENTWISE[operator.kind]
+    operands = [real_values(steps, x) for x in inputs]
+    return finished(steps, operator, steps.call(name, *operands, *settings))
+
+
+@computes(*_PREDICATES)
+def predicate(steps: Steps, operator: Operator, *inputs: Tensor) -> plan.Tensor:
+    operands = [real_values(steps, x) for x in inputs]
+    return steps.call(_PREDICATES[operator.kind], *operands, dtype=np.bool_)
+
+
+@computes("QUANTIZE", "DEQUANTIZE")
+def convert(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
+    return stored_as(steps, real_values(steps, x), operator.output)
+
+
+@computes("CAST")
+def cast(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
+    return steps.cast(steps[x], operator.output.dtype)
+
+
+@computes("SELECT", "SELECT_V2")
+def select(
+    steps: Steps, operator: Operator, condition: Tensor, x: Tensor, y: Tensor
+) -> plan.Tensor:
+    mask = steps[condition]
+    if operator.kind == "SELECT":  # Its condition may cover the first axis alone.
+        mask = view(mask, mask.shape + (1,) * (len(x.shape) - len(mask.shape)))
+    return steps.call("where.self_out", mask, steps[x], steps[y], dtype=x.dtype)
+
+
+@computes("MUL")
+def multiply(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Tensor:
+    if not has_byte_codes(x, y):
+        product = steps.call("mul.out", real_values(steps, x), real_values(steps, y))
+        return finished(steps, operator, product)
+    product = steps.call("mul.out", centred(steps, x, np.int32), centred(steps, y, np.int32))
+    return requantized(steps, operator, product, x.scales[0] * y.scales[0], round_twice=True)
+
+
+@computes("DIV")
+def divide(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Tensor:
+    dividend, divisor = real_values(steps, x), real_values(steps, y)
+    rounding = None if dividend.dtype.kind == "f" else "trunc"
+    return finished(steps, operator, steps.call("div.out_mode", dividend, divisor, rounding))
+
+
+@computes("SQUARED_DIFFERENCE")
+def squared_difference(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Tensor:
+    difference = steps.call("sub.out", real_values(steps, x), real_values(steps, y), 1)
+    return finished(steps, operator, steps.call("mul.out", difference, difference))
+
+
+@computes("LEAKY_RELU", "PRELU")
+def leaky(steps: Steps, operator: Operator, x: Tensor, slopes: Tensor | None = None) -> plan.Tensor:
+    value = real_values(steps, x)
+    if slopes is None:
+        return finished(
+            steps, operator, steps.call("leaky_relu.out", value, operator.option("alpha"))
+        )
+    is_negative = steps.call("lt.Scalar_out", value, 0, dtype=np.bool_)
+    sloped = steps.call("mul.out", value, real_values(steps, slopes))
+    chosen = steps.call("where.self_out", is_negative, sloped, value, dtype=value.dtype)
+    return finished(steps, operator, chosen)
+
+
+@computes("GELU")
+def gelu(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
+    form = "tanh" if operator.option("approximate") else "none"
+    return finished(steps, operator, steps.call("gelu.out", real_values(steps, x), form))
+
+
+@computes("SOFTMAX", "LOG_SOFTMAX")
+def softmax(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
+    value = real_values(steps, x)
+    if (beta := operator.option("beta", 1.0)) != 1:
+        value = steps.call("mul.Scalar_out", value, beta)
+    return finished(steps, operator, steps.call(f"_{operator.kind.lower()}.out", value, -1, False))
+
+
+@computes("L2_NORMALIZATION")
+def normalize(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
+    value = real_values(steps, x)
+    squares = steps.call("mul.out", value, value)
+    total = steps.call("sum.IntList_out", squares, (-1,), True, None, shape=(*x.shape[:-1], 1))
+    length = steps.call("clamp.out", steps.call("sqrt.out", total), _L2_EPSILON, None)
+    return finished(steps, operator, steps.call("div.out", value, length))
+
+
+@computes(*_REDUCTIONS)
+def reduce(steps: Steps, operator: Operator, x: Tensor, along: Tensor) -> plan.Tensor:
+    name, *settings = _REDUCTIONS[operator.kind]
+    axes = tuple(sorted({axis % len(x.shape) for axis in np.ravel(fixed(along)).tolist()}))
+    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    value = real_values(steps, x)
+    if axes:
+        value = steps.call(name, value, axes, True, *settings, shape=shape)
+    return finished(steps, operator, value)
+
+
+@computes("ARG_MAX", "ARG_MIN")
+def position_of_extreme(steps: Steps, operator: Operator, x: Tensor, along: Tensor) -> plan.Tensor:
+    axis = fixed_axis(along, len(x.shape))
+    name = "argmax.out" if operator.kind == "ARG_MAX" else "argmin.out"
+    shape = x.shape[:axis] + x.shape[axis + 1 :]
+    found = steps.call(name, steps[x], axis, False, shape=shape, dtype=np.int64)
+    return steps.cast(found, operator.output.dtype)
+
+
+@computes("TOPK_V2")
+def top_k(steps: Steps, operator: Operator, x: Tensor, _count: Tensor) -> list[plan.Tensor]:
+    shape = operator.output.shape
+    values, positions = steps.new(shape, x.dtype), steps.new(shape, np.int64)
+    steps.call_into("topk.values", [steps[x], shape[-1], -1, True, True], values, positions)
+    return [values, steps.cast(positions, operator.outputs[1].dtype)]
+
+
+@computes("RESIZE_BILINEAR")
+def resize_bilinear(steps: Steps, operator: Operator, x: Tensor, _size: Tensor) -> plan.Tensor:
+    corners = bool(operator.option("alignCorners"))
+    if corners == bool(operator.option("halfPixelCenters")):
+        raise ValueError("it needs one of align_corners and half_pixel_centers")
+    result = steps.new(operator.output.shape, np.float32)
+    arguments = [as_nchw(real_values(steps, x)), result.shape[1:3], corners, None]
+    steps.call_into("upsample_bilinear2d.vec_out", arguments, as_nchw(result))
+    return finished(steps, operator, result)

@@ -8,7 +8,7 @@ import numpy as np
 
 from armsdk.lower.compile.vela import CompiledGraph, VelaError, VelaSettings, run_vela
 from armsdk.lower.tflite.prepare import Values
-from armsdk.lower.tflite.rounding import rounded_as_litert
+from armsdk.lower.tflite.rounding import rounded_as_litert, with_narrow_biases
 from armsdk.npu import StreamError, run_stream
 from armsdk.reference.compare import BEYOND_ANY_TOLERANCE
 from armsdk.tflite.flatbuffer import write_tflite
@@ -21,8 +21,8 @@ class Segment:
     _results: dict[VelaSettings, CompiledGraph | VelaError] = field(default_factory=dict)
 
     @cached_property
-    def tflite(self) -> bytes:
-        return write_tflite(self.graph)
+    def _for_vela(self) -> bytes:
+        return write_tflite(with_narrow_biases(self.graph))
 
     def compile(self, settings: VelaSettings) -> CompiledGraph:
         """Run Vela, once for each setting."""
@@ -37,7 +37,7 @@ class Segment:
         return result
 
     def _compile(self, settings: VelaSettings) -> CompiledGraph:
-        compiled = run_vela(self.tflite, settings)
+        compiled = run_vela(self._for_vela, settings)
         stream, graph = compiled.stream, self.graph
         for places, tensors in (stream.inputs, graph.inputs), (stream.outputs, graph.outputs):
             if [place.size for place in places] != [tensor.size for tensor in tensors]:

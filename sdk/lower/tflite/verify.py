@@ -13,6 +13,7 @@ from armsdk.npu import NotModelledError
 from armsdk.reference.compare import BEYOND_ANY_TOLERANCE
 from armsdk.reference.litert import run_litert
 from armsdk.tflite.cpu import has_kernel
+from armsdk.tflite.flatbuffer import write_tflite
 from armsdk.tflite.graph import VIEWS, Operator
 
 # The default of --max-steps. An operator that is this close stays on the NPU, but not as verified.
@@ -89,7 +90,9 @@ class Verifier:
             if operator in inexact:
                 changed |= segment.run(settings, values)
             elif changed.keys() & inputs:
-                results = run_litert(segment.tflite, [values[index] for index in inputs])
+                results = run_litert(
+                    write_tflite(segment.graph), [values[index] for index in inputs]
+                )
                 changed.update(zip(outputs, results, strict=True))
         return case | changed
 

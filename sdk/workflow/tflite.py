@@ -49,19 +49,26 @@ def lower_and_evaluate(request: Request, workspace: Workspace) -> Outcome:
     workspace.progress("Running LiteRT's reference kernels")
     notes = [_CALIBRATION_NOTE] * bool(calibration) + [SEEDED_NOTE] * (not inputs)
     inputs = inputs or seeded
-    reference = LitertReference(file.data, read_program(lowered.pte))
+    reference = LitertReference(lowered.tflite, read_program(lowered.pte))
+    results = list(map(reference.run, inputs))
     evidence = Evidence(
         inputs=inputs,
-        reference=list(map(reference.run, inputs)),
+        reference=results,
+        leeway=reference.leeway,
         checks=(_CAME_QUANTIZED, _compiler(lowered)),
     )
+    if reference.leeway > 1:
+        notes.append(
+            "With scales cut to the NPU's 15 bits, LiteRT's own outputs move by up to "
+            f"{reference.leeway} steps. Without --max-steps, the device is allowed that much."
+        )
     if reference.ties:
         notes.append(
             f"{reference.ties} input values lie halfway between two codes. The firmware takes the "
             "even one and LiteRT the one further from zero, so LiteRT was given the firmware's."
         )
     return Outcome(
-        lowered=msgspec.structs.replace(lowered, notes=tuple(notes)),
+        lowered=msgspec.structs.replace(lowered, notes=(*lowered.notes, *notes)),
         evidence=evidence,
         analysis=analyze_tflite(file, lowered, inputs) if request.analyze else None,
         dependencies=dependencies,
@@ -79,4 +86,5 @@ def _compiler(lowered: Lowered) -> Check:
         return Check("compiler", "unchecked", " ".join(lowered.unverified))
     if not lowered.delegates:
         return Check("compiler", "holds", "There is no command stream.")
-    return Check("compiler", "holds", "Each command stream equals LiteRT on the NPU model.")
+    but = ", apart from one step in the layers that the notes name" * bool(lowered.notes)
+    return Check("compiler", "holds", f"Each command stream equals LiteRT on the NPU model{but}.")

@@ -10,6 +10,7 @@ from armsdk.lower.compile.settings_search import Candidate, Search, check_room
 from armsdk.lower.compile.vela import CompiledGraph, VelaSettings
 from armsdk.lower.tflite.partition import Partition, Stage
 from armsdk.lower.tflite.prepare import settled, trace, without_conversions
+from armsdk.lower.tflite.scaling import with_short_scales
 from armsdk.lower.tflite.segment import Segment
 from armsdk.lower.tflite.verify import Verifier
 from armsdk.memory import plan_memory
@@ -18,7 +19,7 @@ from armsdk.program.plan import Port, Program, Sample
 from armsdk.program.writer import write_program
 from armsdk.spec.options import LowerOptions
 from armsdk.tflite.cpu import run_on_cpu
-from armsdk.tflite.flatbuffer import TfliteFile
+from armsdk.tflite.flatbuffer import TfliteFile, write_tflite
 from armsdk.tflite.graph import VIEWS, Graph, Operator, Tensor
 from armsdk.tflite.steps import Steps
 
@@ -49,9 +50,12 @@ def lower_tflite(
         listed = (f"  {operator.label}: {reason}" for operator, reason in on_cpu.items())
         raise InputError("\n".join(["--require-npu is set, but the CPU would run:", *listed]))
     program = _assemble(graph, stages, compiled)
+    on_npu = {operator for segment in segments for operator in segment.graph.operators}
+    shortened = with_short_scales(whole, on_npu, board.npu.name.family)
+    inexact = [operator for segment in segments for operator in verifier.inexact.get(segment, ())]
     return Lowered(
         pte=write_program(_in_the_form_of(whole, program)),
-        tflite=file.data,
+        tflite=(file.data, write_tflite(shortened)) if shortened else (file.data,),
         delegates=tuple(
             Delegate(
                 tosa=b"",
@@ -66,6 +70,7 @@ def lower_tflite(
             for op, reason in on_cpu.items()
         ),
         trade_offs=tuple(each.trade_off(each is candidates[0]) for each in candidates),
+        notes=(_describe_rounding(inexact),) if inexact else (),
         warnings=() if segments else (_NO_DELEGATE,),
         options=options,
     )
@@ -124,3 +129,11 @@ def _layer_cycles(segment: Segment, compiled: CompiledGraph) -> tuple[LayerCycle
     for index, count in sorted(compiled.operator_cycles.items()):
         cycles[segment.graph.operators[index].layer if index >= 0 else ""] += count
     return tuple(LayerCycles(layer, count) for layer, count in cycles.items())
+
+
+def _describe_rounding(operators: Sequence[Operator]) -> str:
+    others = f" and {len(operators) - 1} more" * (len(operators) > 1)
+    return (
+        f"Vela's arithmetic is one step from LiteRT's at {operators[0].label}{others}. "
+        "Later layers may enlarge that."
+    )

@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from armsdk.lower.compile.vela import CompiledGraph
 from armsdk.program.commands import KERNEL_OPERATIONS, Command, Register, read_commands
 from armsdk.program.payload import read_payload, with_commands
@@ -18,27 +16,6 @@ _U55_ROUNDING = Register.OFM_PRECISION, 3 << 14, 2 << 14
 _U85_ROUNDING = Register.OFM_SCALE, 7 << 45, 1 << 45
 _SCALE_BITS = 38  # A multiplier of 32 bits, below a shift of 6.
 _FLOAT32_ROUNDING = 2.0**-22
-
-
-def with_narrow_biases(graph: Graph) -> Graph:
-    """The graph for Vela. With a 64-bit bias it would keep only 15 bits of a layer's scale."""
-    return replace(graph, operators=tuple(map(_with_narrow_bias, graph.operators)))
-
-
-def _with_narrow_bias(operator: Operator) -> Operator:
-    """A 32-bit bias brings 32-bit sums with it, so no input may be able to overflow those."""
-    if operator.kind != "FULLY_CONNECTED" or operator.output.dtype != np.int16:
-        return operator
-    x, weights, *given = operator.operands
-    if weights.data is None or any(tensor.data is None for tensor in given):
-        return operator
-    offsets = next((t.data for t in given if t.data is not None), np.zeros(weights.shape[0], int))
-    reach = (np.abs(weights.data.astype(np.int64)).sum(axis=1) << 15) + np.abs(offsets)
-    if reach.max() > np.iinfo(np.int32).max:
-        return operator
-    narrow, scales = offsets.astype(np.int32), tuple(np.multiply(x.scales, weights.scales))
-    bias = replace(weights, dtype=narrow.dtype, shape=narrow.shape, data=narrow, scales=scales)
-    return replace(operator, inputs=(x, weights, bias))
 
 
 def rounded_as_litert(compiled: CompiledGraph, graph: Graph) -> CompiledGraph:

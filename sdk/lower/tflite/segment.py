@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from armsdk.lower.compile.vela import CompiledGraph, VelaError, VelaSettings, run_vela
 from armsdk.lower.tflite.prepare import Values
-from armsdk.lower.tflite.rounding import rounded_as_litert, with_narrow_biases
+from armsdk.lower.tflite.rounding import rounded_as_litert
+from armsdk.lower.tflite.scaling import for_vela
 from armsdk.npu import StreamError, run_stream
 from armsdk.reference.compare import BEYOND_ANY_TOLERANCE
 from armsdk.tflite.flatbuffer import write_tflite
@@ -19,10 +19,6 @@ from armsdk.tflite.graph import Graph
 class Segment:
     graph: Graph
     _results: dict[VelaSettings, CompiledGraph | VelaError] = field(default_factory=dict)
-
-    @cached_property
-    def _for_vela(self) -> bytes:
-        return write_tflite(with_narrow_biases(self.graph))
 
     def compile(self, settings: VelaSettings) -> CompiledGraph:
         """Run Vela, once for each setting."""
@@ -37,7 +33,7 @@ class Segment:
         return result
 
     def _compile(self, settings: VelaSettings) -> CompiledGraph:
-        compiled = run_vela(self._for_vela, settings)
+        compiled = run_vela(write_tflite(for_vela(self.graph, settings.npu.family)), settings)
         stream, graph = compiled.stream, self.graph
         for places, tensors in (stream.inputs, graph.inputs), (stream.outputs, graph.outputs):
             if [place.size for place in places] != [tensor.size for tensor in tensors]:

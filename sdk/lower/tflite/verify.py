@@ -16,8 +16,9 @@ from armsdk.tflite.cpu import has_kernel
 from armsdk.tflite.flatbuffer import write_tflite
 from armsdk.tflite.graph import VIEWS, Operator
 
-# The default of --max-steps. An operator that is this close stays on the NPU, but not as verified.
-_TOLERATED_STEPS = 1
+_TOLERATED_STEPS = 1  # An operator that is this close to LiteRT stays on the NPU.
+_ROUNDED_OTHERWISE = ("FULLY_CONNECTED", "LEAKY_RELU", "LOGISTIC", "TANH")
+_AT_16_BITS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "LEAKY_RELU", "TRANSPOSE_CONV")
 
 
 @dataclass
@@ -25,11 +26,13 @@ class Verifier:
     partition: Partition
     cases: Sequence[Values]
     repairs: list[str] = field(default_factory=list)
-    unverified: dict[Segment, str] = field(default_factory=dict)
+    unverified: dict[Segment, str] = field(default_factory=dict)  # With the reason.
+    inexact: dict[Segment, list[Operator]] = field(default_factory=dict)  # By one step.
 
     def accepts(self, segment: Segment, settings: VelaSettings) -> bool:
         """Whether the stream may be shipped. If it may not, the partition has been changed."""
         self.unverified.pop(segment, None)
+        self.inexact.pop(segment, None)
         try:
             return not segment.steps_off(settings, self.cases) or self._explain(segment, settings)
         except NotModelledError as error:
@@ -49,7 +52,11 @@ class Verifier:
         inexact = [operator for operator, steps in alone.items() if steps]
         cases = [self._with_results_of(inexact, operators, settings, case) for case in self.cases]
         if inexact and not segment.steps_off(settings, cases):
-            self.unverified[segment] = _describe_rounding(inexact)
+            self.inexact[segment] = inexact
+            if unknown := [operator for operator in inexact if not _is_known_to_differ(operator)]:
+                self.unverified[segment] = (
+                    f"{unknown[0].label} differs from LiteRT for no known reason."
+                )
             return True
 
         def fails(count: int) -> bool:
@@ -108,9 +115,7 @@ class Verifier:
         self.repairs.append(f"{operator.label} was miscompiled: moved it to the CPU")
 
 
-def _describe_rounding(operators: Sequence[Operator]) -> str:
-    others = f" and {len(operators) - 1} more" * (len(operators) > 1)
-    return (
-        f"Vela's arithmetic is one step from LiteRT's at {operators[0].label}{others}, and later "
-        "layers may enlarge that. The rest of the stream is exact."
-    )
+def _is_known_to_differ(operator: Operator) -> bool:
+    """docs/formats.md lists these."""
+    kinds = _ROUNDED_OTHERWISE if operator.output.dtype.itemsize == 1 else _AT_16_BITS
+    return operator.kind in kinds

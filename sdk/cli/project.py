@@ -15,7 +15,7 @@ from armsdk.workflow.request import Options
 EXAMPLE = PACKAGE_DIR / "example.py"
 
 _PATH_KEYS = ("model", "calibration", "inputs", "expected", "labels", "build_dir")
-_PYTHON_ONLY_KEYS = ("passes", "progress")
+_PYTHON_ONLY_KEYS = ("passes", "preprocess", "progress")
 
 
 def choose(model: Path | None, flags: dict[str, Any]) -> tuple[Path, Options]:

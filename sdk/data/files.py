@@ -13,6 +13,7 @@ import numpy as np
 
 from armsdk.errors import InputError
 from armsdk.program.plan import Sample
+from armsdk.support.host_memory import is_out_of_memory
 from armsdk.support.output_files import write_whole
 from armsdk.support.sizes import format_size
 
@@ -25,7 +26,6 @@ PICKLED_ADVICE = (
 
 _DAMAGE = (
     EOFError,
-    MemoryError,
     NotImplementedError,
     OSError,
     RuntimeError,
@@ -49,6 +49,8 @@ def read_tensor_file(path: Path) -> Any:
         _check_size(path)
         return reader(path)
     except _DAMAGE as error:
+        if is_out_of_memory(error):
+            raise
         if _is_pickled(error):
             raise InputError(f"{path} {PICKLED_ADVICE}") from None
         raise InputError(

@@ -1,164 +1,292 @@
-"""Fits whatever the user gave to a model's inputs or outputs, or says why it does not fit."""
+"""Reads whatever the user gave as data into samples that fit a model, or says why it cannot."""
 
+import itertools
 import os
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from armsdk.data.files import PICKLED_ADVICE, read_tensor_file
+from armsdk.data import items
+from armsdk.data.collector import Collector
+from armsdk.data.files import read_tensor_file
+from armsdk.data.folders import FORMATS, Kind, Listing, kind_of, list_folder
+from armsdk.data.images import ImageReader, decode_image
+from armsdk.data.items import Data
+from armsdk.data.labels import Labels, make_labels
+from armsdk.data.preparation import Preparation
+from armsdk.data.sample_set import SampleSet
+from armsdk.data.sound import SoundReader
+from armsdk.data.tables import TableReader
+from armsdk.data.tensors import Fitter, Role, arrays_by_name, as_array, is_tensor
 from armsdk.errors import InputError
 from armsdk.program.interface import TensorSpec
-from armsdk.program.plan import Array, Sample
+from armsdk.program.plan import Sample
 
-# A tensor file, a tensor, a tuple or dictionary of tensors, or any other iterable of those.
-Data: TypeAlias = Any
-Role: TypeAlias = Literal["calibration", "inputs", "expected"]
+__all__ = ["Data", "Role", "arrays_by_name", "as_array", "is_tensor"]
+
+MAX_ITEMS = 1_000_000  # An iterable may have no end.
+
+
+@dataclass(frozen=True)
+class DataSet:
+    samples: SampleSet[Sample]
+    labels: Labels | None = None
+    notes: tuple[str, ...] = ()  # What was done to the data.
+    ran_preprocess: bool = False
+    first_at_rate: dict[int, Path] = field(default_factory=dict)  # The rate of its sound.
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What a model takes, and how data is to be made into that."""
+
+    specs: Sequence[TensorSpec]
+    has_state: bool = False
+    preparation: Preparation = field(default_factory=Preparation)
+
+    def read(self, data: Data, role: Role, like: DataSet | None = None) -> DataSet:
+        """Give at least one sample. Sound must have the same rate as in `like`."""
+        reader = _Reader(self, role, dict(like.first_at_rate) if like else {})
+        origin = os.fspath(data) if items.is_path(data) else f"`{role}`"
+        if items.is_path(data):
+            reader.add_path(Path(data))
+        else:
+            with blaming(origin):
+                reader.add_all(data)
+        with blaming(origin):
+            result = reader.finish(origin)
+        if not result.samples:
+            raise InputError(f"{origin} holds no samples. Give at least one.")
+        return result
 
 
 def read_samples(data: Data, specs: Sequence[TensorSpec], role: Role) -> list[Sample]:
-    """Give at least one sample, each with exactly the shapes and types of `specs`."""
-    origin, data = load_if_file(data, role)
-    try:
-        samples = _Fitter(specs, role).samples(data)
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
-    if not samples:
-        raise InputError(f"{origin} holds no samples. Give at least one.")
-    return samples
+    """For a few samples of a model without state, and with nothing to be done to them."""
+    return list(Intake(specs).read(data, role).samples)
 
 
 def load_if_file(data: Data, name: str) -> tuple[str, Data]:
     """Give what to call the data in a message, and the data itself."""
-    if isinstance(data, str | os.PathLike):
+    if items.is_path(data):
         return os.fspath(data), read_tensor_file(Path(data))
     return f"`{name}`", data
 
 
-def is_tensor(value: object) -> bool:
-    return isinstance(value, np.ndarray | np.generic) or hasattr(value, "detach")
+@contextmanager
+def blaming(origin: object) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from error.__cause__
 
 
-def as_array(tensor: Any) -> Array:
-    """Give a NumPy array or a torch tensor as an array."""
-    if not is_tensor(tensor):
-        raise InputError(f"expected a tensor, but found a {type(tensor).__name__}.")
-    if hasattr(tensor, "detach"):
-        # NumPy has no bfloat16.
-        tensor = tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor
-        try:
-            return np.asarray(tensor.numpy(force=True))
-        except TypeError as error:
-            raise InputError(f"expected a plain dense tensor: {error}") from None
-    if tensor.dtype == object:
-        raise InputError(f"an array {PICKLED_ADVICE}")
-    return np.asarray(tensor)
+class _Reader:
+    def __init__(self, intake: Intake, role: Role, first_at_rate: dict[int, Path]) -> None:
+        self._specs, self._has_state, self._role = intake.specs, intake.has_state, role
+        self._preparation = intake.preparation
+        self._fitter = Fitter(intake.specs, role, intake.has_state)
+        self._collector = Collector(self._fitter)
+        self._first_at_rate = first_at_rate
+        self._counts: dict[Kind, int] = {}
+        self._listings: list[Listing] = []
+        self._keeps_pixels = False
 
+    @cached_property
+    def _images(self) -> ImageReader:
+        return ImageReader(self._specs, self._preparation)
 
-def arrays_by_name(arrays: Mapping[Any, Any], names: Sequence[str]) -> list[Any]:
-    """Pick `input_0`, `input_1`..., or else the arrays that np.savez numbers, or the only one."""
-    pattern = names[0].removesuffix("0") + r"\d+" if names else ""
-    if {key for key in arrays if re.fullmatch(pattern, str(key))} == set(names):
-        return [arrays[name] for name in names]
-    unnamed = [f"arr_{index}" for index in range(len(names))]
-    if set(arrays) == set(unnamed):
-        return [arrays[name] for name in unnamed]
-    if len(names) == len(arrays) == 1:
-        return list(arrays.values())
-    found = ", ".join(map(str, list(arrays)[:6])) or "nothing"
-    raise InputError(f"it holds {found}. Name the arrays {', '.join(names)}.")
+    @cached_property
+    def _sound(self) -> SoundReader:
+        return SoundReader(self._specs, self._preparation, self._has_state, self._first_at_rate)
 
+    @cached_property
+    def _tables(self) -> TableReader:
+        return TableReader(self._specs, self._preparation)
 
-@dataclass(frozen=True)
-class _Fitter:
-    specs: Sequence[TensorSpec]
-    role: Role
+    def add_path(self, path: Path) -> None:
+        listing = list_folder(path) if path.is_dir() else None
+        if listing and listing.kind == "image" and not self._preparation.preprocess:
+            # Pixels take a quarter of the room of floats, so they are normalized on the way out.
+            self._keeps_pixels = True
+            pixels = [TensorSpec(spec.shape, np.dtype(np.uint8)) for spec in self._specs]
+            self._collector = Collector(replace(self._fitter, specs=pixels))
+        if listing:
+            self._add_folder(listing)
+        else:
+            self._add_file(path)
+
+    def add_all(self, data: Data) -> None:
+        if is_tensor(data) or items.is_image(data):
+            self._add_item(data)
+        elif isinstance(data, Mapping):
+            self._add_arrays(data)
+        else:
+            self._add_items(data)
+
+    def finish(self, origin: str) -> DataSet:
+        samples, values, left_over = self._collector.finish()
+        if self._keeps_pixels:
+            images, fitter = self._images, self._fitter
+            samples = samples.map(lambda pixels: fitter.fit([images.normalized(*pixels)])[0][0])
+            samples[0]  # Refuses a --mean or --std that does not suit them.
+        steps, labels = self._steps(len(samples.sequences)), None
+        if left_over:
+            steps.append(f"the last {left_over} left out, as too few for the model's batch")
+        if self._role == "inputs" and self._collector.has_labels:
+            if self._collector.labels_are_classes:
+                folders = [name for listing in self._listings for name in listing.classes]
+                labels = make_labels(values, folders, self._preparation.classes)
+            else:
+                steps.append("its targets left out, since they are not one class for each sample")
+        heading = self._role.capitalize() + (f" from {origin}" if origin[0] != "`" else "")
+        notes = (f"{heading}: {'; '.join(steps)}.",) if steps else ()
+        ran_preprocess = bool(self._preparation.preprocess and self._decoded)
+        return DataSet(samples, labels, notes, ran_preprocess, self._first_at_rate)
+
+    def _add_folder(self, listing: Listing) -> None:
+        self._listings.append(listing)
+        # Images are the frames of a recording, and any other file is a whole one.
+        groups = itertools.groupby(
+            listing.files, lambda file: file.parent if listing.kind == "image" else file
+        )
+        for _, group in groups:
+            files = list(group)
+            with self._collector.recording(listing.label(files[0])):
+                for file in files:
+                    self._add_file(file)
+
+    def _add_file(self, path: Path) -> None:
+        kind = kind_of(path)
+        if not path.is_file():
+            raise InputError(f"There is no file {path}.")
+        if kind is None:
+            raise InputError(f"{path} is not a data file that armsdk reads: {FORMATS}.")
+        self._counts[kind] = self._counts.get(kind, 0) + 1
+        content = read_tensor_file(path) if kind == "tensor file" else None
+        with blaming(path):
+            if kind == "image":
+                self._add_image(decode_image(path))
+            elif kind == "WAV file":
+                self._collector.add(self._sound.tensors(path), regroup=True)
+            elif kind == "CSV file":
+                for tensors, label in self._tables.rows(path):
+                    self._collector.add(tensors, label, regroup=True)
+            else:
+                self.add_all(content)
+
+    def _add_image(self, image: Any) -> None:
+        images = self._images
+        tensors = [images.pixels(image)] if self._keeps_pixels else images.tensors(image)
+        self._collector.add(tensors, regroup=True)
+
+    def _add_arrays(self, arrays: Mapping[Any, Any]) -> None:
+        names = self._fitter.names
+        if self._has_state and len(names) == 1 < len(arrays) and names[0] not in arrays:
+            for array in arrays.values():
+                with self._collector.recording():
+                    self._collector.add([array])
+        else:
+            self._collector.add(arrays_by_name(arrays, names))
+
+    def _add_items(self, data: Data) -> None:
+        count = len(self._specs)
+        iterator = items.iterate(data)
+        is_torch = items.is_loader(data) or items.is_dataset(data)
+        if isinstance(data, tuple) and self._is_labelled_sample(data):
+            iterator = iter([data])
+        elif count > 1:  # It may be the tensors of one sample.
+            first = list(itertools.islice(iterator, 1))
+            is_sample = any(map(is_tensor, first))
+            iterator = (
+                iter([(*first, *iterator)]) if is_sample else itertools.chain(first, iterator)
+            )
+        # In a list of recordings, one of a single step looks like a sample.
+        all_recordings = isinstance(data, list) and any(map(self._is_recording, data))
+        for number, item in enumerate(iterator):
+            if number == MAX_ITEMS:
+                raise InputError(f"it has more than {MAX_ITEMS:,} items, the limit. Give fewer.")
+            if not is_torch and self._is_recording(item):
+                self._add_recording(item)
+            else:
+                with self._collector.recording() if all_recordings else nullcontext():
+                    self._add_item(item, items.is_dataset(data), regroup=is_torch)
+
+    def _add_item(self, item: Any, may_be_whole: bool = False, *, regroup: bool = False) -> None:
+        """A sample, a batch or a file. With `may_be_whole`, several steps are a recording."""
+        label = None
+        if self._role != "expected":
+            item, label = items.split_label(item, len(self._specs))
+        if isinstance(item, tuple | list) and len(item) == 1 and not is_tensor(item[0]):
+            item = item[0]
+        if items.is_path(item) and Path(item).is_dir():
+            self._add_folder(list_folder(Path(item)))
+        elif items.is_image(item) or (items.is_path(item) and kind_of(Path(item)) == "image"):
+            self._counts["image"] = self._counts.get("image", 0) + 1
+            with nullcontext() if items.is_image(item) else blaming(item):
+                image = item if items.is_image(item) else decode_image(Path(item))
+                self._collector.add(self._images.tensors(image), label, regroup=True)
+        elif items.is_path(item):
+            with self._collector.recording(label):
+                self._add_file(Path(item))
+        elif self._is_recording(item):
+            self._add_recording(item, label)
+        elif is_tensor(item) or items.is_group(item):
+            tensors = self._tensors(item)
+            if may_be_whole and self._has_state and len(self._fitter.fit(tensors)[0]) > 1:
+                with self._collector.recording(label):
+                    self._collector.add(tensors)
+            else:
+                self._collector.add(tensors, label, regroup=regroup or label is not None)
+        else:
+            self._add_recording(items.iterate(item), label)
+
+    def _add_recording(self, steps: Any, label: Any = None) -> None:
+        with self._collector.recording(label):
+            for step in steps:
+                self._add_item(step)
+
+    def _tensors(self, item: Any) -> Sequence[Any]:
+        if isinstance(item, Mapping):
+            return arrays_by_name(item, self._fitter.names)
+        tensors = [item] if is_tensor(item) else item
+        if not all(map(is_tensor, tensors)):
+            found = next(type(part).__name__ for part in tensors if not is_tensor(part))
+            raise InputError(f"a sample must hold only tensors, but one holds a {found}.")
+        return tensors
+
+    def _is_recording(self, item: Any) -> bool:
+        return items.is_recording(item, len(self._specs), may_be_bare=self._has_state)
+
+    def _is_labelled_sample(self, data: tuple[Any, ...]) -> bool:
+        """As (images, labels) is, but not two samples."""
+        *tensors, last = data or (None,)
+        return (
+            len(tensors) == len(self._specs)
+            and all(map(is_tensor, tensors))
+            and (isinstance(last, int) or (is_tensor(last) and not self._fitter.fits([last])))
+        )
 
     @property
-    def names(self) -> list[str]:
-        prefix = "output" if self.role == "expected" else "input"
-        return [f"{prefix}_{index}" for index in range(len(self.specs))]
+    def _decoded(self) -> list[Kind]:
+        return [kind for kind in self._counts if kind != "tensor file"]
 
-    def samples(self, data: Data) -> list[Sample]:
-        if is_tensor(data):
-            return self._zip([data])
-        if isinstance(data, Mapping):
-            return self._zip(arrays_by_name(data, self.names))
-        if not isinstance(data, Iterable) or isinstance(data, str | bytes):
-            raise InputError(f"expected tensors, but found a {type(data).__name__}.")
-        items = list(data)
-        if len(items) == len(self.specs) and all(map(is_tensor, items)):
-            return self._zip(items)
-        return [sample for item in items for sample in self._item(item)]
-
-    def _item(self, item: Data) -> list[Sample]:
-        """One entry of a list: a sample, or a batch of them."""
-        if isinstance(item, tuple | list) and not all(map(is_tensor, item)):
-            found = next(type(part).__name__ for part in item if not is_tensor(part))
-            raise InputError(f"a sample must hold only tensors, but one holds a {found}.")
-        return self._zip(item) if isinstance(item, tuple | list) else self.samples(item)
-
-    def _zip(self, tensors: Sequence[Any]) -> list[Sample]:
-        if len(tensors) != len(self.specs):
-            raise InputError(
-                f"a sample has {len(tensors)} tensors, but the model has {len(self.specs)}: "
-                f"{', '.join(self.names)}. Leave out labels and anything else."
-            )
-        columns = [
-            self._convert(_stack(as_array(tensor), spec, name), spec, name)
-            for tensor, spec, name in zip(tensors, self.specs, self.names, strict=True)
-        ]
-        if len({len(column) for column in columns}) > 1:
-            counts = (f"{n} has {len(c)}" for n, c in zip(self.names, columns, strict=True))
-            raise InputError(f"the numbers of samples differ: {', '.join(counts)}.")
-        return [tuple(column[row, ...] for column in columns) for row in range(len(columns[0]))]
-
-    def _convert(self, array: Array, spec: TensorSpec, name: str) -> Array:
-        if array.dtype.kind not in "biuf":
-            raise InputError(f"{name} holds {array.dtype}, but the model has {spec.dtype}.")
-        if spec.dtype.kind == "f" and array.dtype.kind != "f":
-            raise InputError(
-                f"{name} holds {array.dtype.name} values, but the model has floats there. Convert "
-                "them to float as in training: for pixels, divide by 255 and normalize."
-            )
-        with np.errstate(over="ignore", invalid="ignore"):
-            converted = np.array(array, spec.dtype, order="C")
-        if spec.dtype.kind != "f":
-            if not np.array_equal(converted, array):
-                raise InputError(f"{name} holds values that are not {spec.dtype}, as it must.")
-        elif self.role == "calibration" and not np.isfinite(converted).all():
-            raise InputError(
-                f"{name} holds NaN or infinity, from which no range can be calibrated. "
-                "Remove those samples."
-            )
-        elif self.role == "inputs" and np.isnan(converted).any():
-            raise InputError(f"{name} holds NaN, which has no quantized value. Replace it.")
-        return converted
-
-
-def _sample_count(shape: tuple[int, ...], wanted: tuple[int, ...]) -> int | None:
-    for form in (wanted, wanted[1:]) if wanted[:1] == (1,) else (wanted,):
-        if shape == form:
-            return 1
-        if shape and shape[1:] == form:
-            return shape[0]
-    return None
-
-
-def _stack(array: Array, spec: TensorSpec, name: str) -> Array:
-    """Give the array with a sample axis in front of the tensor's own shape."""
-    count = 0 if array.shape[:1] == (0,) else _sample_count(array.shape, spec.shape)
-    if count is not None:
-        return array.reshape(count, *spec.shape)
-    problem = f"{name} has shape {array.shape}, but the model has {spec.shape}"
-    if len(spec.shape) == 4:
-        batch, channels, height, width = spec.shape
-        if _sample_count(array.shape, (batch, height, width, channels)) is not None:
-            raise InputError(
-                f"{problem}. The data looks like NHWC and the model is NCHW: move the channel "
-                "axis with np.moveaxis(data, -1, -3)."
-            )
-    raise InputError(f"{problem}. Give that shape, or one more leading axis for many samples.")
+    def _steps(self, recordings: int) -> list[str]:
+        """What was done, in words. Tensors that are taken as they are need none."""
+        steps = []
+        for kind in self._decoded:
+            count = self._counts[kind]
+            reader = self._images if kind == "image" else self._sound
+            done = self._tables.steps() if kind == "CSV file" else reader.steps()
+            steps += [f"{count} {kind}{'s' * (count != 1)}", *done]
+        if not self._decoded and self._preparation.normalizes:
+            steps.append("tensors, to which --scale, --mean and --std do not apply")
+        if others := [file for listing in self._listings for file in listing.others]:
+            steps.append(f"{len(others)} of another kind skipped, such as {others[0].name}")
+        if self._collector.has_recordings and recordings > 1:
+            steps.append(f"{recordings} recordings, each from the model's first state")
+        return steps

@@ -82,6 +82,7 @@ def test_several_tensors_pair_up_by_name():
         (CLEAN * np.nan, [IMAGE], "inputs", "NaN"),
         (CLEAN[:0], [IMAGE], "calibration", "no samples"),
         ([], [IMAGE], "calibration", "no samples"),
+        ("absent", [IMAGE], "calibration", "no file absent"),
         (np.zeros((7, 7), np.float32), [IMAGE], "expected", r"output_0 has shape \(7, 7\)"),
         (np.array([[0.5, 1]]), [TOKENS], "inputs", "not int32"),
         (np.array([[2**40, 1]]), [TOKENS], "inputs", "not int32"),
@@ -89,7 +90,9 @@ def test_several_tensors_pair_up_by_name():
         ({"a": CLEAN, "b": CLEAN}, [IMAGE], "inputs", "Name the arrays input_0"),
         ({"input_0": CLEAN, "input_1": CLEAN}, [IMAGE], "inputs", "Name the arrays input_0"),
         ((CLEAN, np.ones((3, 2), int)), [IMAGE, TOKENS], "inputs", "input_0 has 2, input_1 has 3"),
-        ([(CLEAN[0], np.array(1))], [IMAGE], "calibration", "Leave out labels"),
+        ([(CLEAN[0], np.array(1))], [IMAGE], "expected", "2 tensors, but the model has 1"),
+        ([(CLEAN[0],) * 3], [IMAGE], "inputs", "3 tensors, but the model has 1"),
+        (np.stack([CLEAN, CLEAN]), [IMAGE], "inputs", "one more leading axis"),
         (3, [IMAGE], "inputs", "found a int"),
     ],
 )

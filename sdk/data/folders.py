@@ -1,0 +1,102 @@
+"""Finds the data files in a folder and its sub-folders."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from armsdk.errors import InputError
+from armsdk.support.digest import digest, file_digest
+
+Kind: TypeAlias = Literal["image", "WAV file", "tensor file", "CSV file"]
+
+# A folder is of the first kind that it holds, since labels and indexes often lie beside the data.
+SUFFIXES: dict[Kind, tuple[str, ...]] = {
+    "image": (".jpg", ".jpeg", ".png", ".bmp"),
+    "WAV file": (".wav",),
+    "tensor file": (".npy", ".npz", ".pt", ".pth"),
+    "CSV file": (".csv", ".tsv"),
+}
+FORMATS = "JPEG, PNG or BMP images, WAV files, CSV files, and .npy, .npz or .pt tensors"
+MAX_FILES = 1_000_000
+
+_LITTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir")
+
+
+def kind_of(path: Path) -> Kind | None:
+    return next((kind for kind, ends in SUFFIXES.items() if path.suffix.lower() in ends), None)
+
+
+@dataclass(frozen=True)
+class Listing:
+    root: Path
+    kind: Kind
+    files: list[Path]  # In the order of their names.
+    others: list[Path]
+    folders: list[Path]
+
+    @property
+    def classes(self) -> list[str]:
+        """The sub-folders. An empty one keeps its place in the numbering."""
+        return [folder.name for folder in self.folders if folder.parent == self.root != folder]
+
+    def label(self, file: Path) -> str | None:
+        *folders, _ = file.relative_to(self.root).parts
+        return folders[0] if folders else None
+
+
+def list_folder(root: Path) -> Listing:
+    files: list[Path] = []
+    folders = [root]
+    for path in _walk(root, ()):
+        (folders if path.is_dir() else files).append(path)
+        if len(files) > MAX_FILES:
+            raise InputError(f"{root} holds more than {MAX_FILES:,} files, the limit.")
+    kinds = {kind_of(file) for file in files}
+    if {"image", "WAV file"} <= kinds:
+        raise InputError(f"{root} holds both images and WAV files. Give a folder of one kind.")
+    kind = next((kind for kind in SUFFIXES if kind in kinds), None)
+    if kind is None:
+        found = f"only files such as {files[0].name}" if files else "no files"
+        raise InputError(f"{root} holds {found}. armsdk reads {FORMATS}.")
+    others = [file for file in files if kind_of(file) != kind]
+    return Listing(root, kind, [file for file in files if kind_of(file) == kind], others, folders)
+
+
+def data_paths(data: object) -> list[Path]:
+    """What reading `data` depends on. A folder's own time shows that a file has come or gone."""
+    if not isinstance(data, str | os.PathLike):
+        return []
+    if not Path(data).is_dir():
+        return [Path(data)]
+    listing = list_folder(Path(data))
+    return [*listing.folders, *listing.files]
+
+
+def data_state(data: str | os.PathLike[str]) -> str:
+    """A hash of a data file, or of the names and data in a folder."""
+    path = Path(data)
+    others = list_folder(path).others if path.is_dir() else []
+    try:
+        contents = [(bytes(p), p.is_file() and file_digest(p)) for p in data_paths(path)]
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    return digest(contents, list(map(bytes, others)))
+
+
+def _walk(folder: Path, parents: tuple[Path, ...]) -> Iterator[Path]:
+    """Follows links, since data sets are often made of them, but never in a circle."""
+    parents = (*parents, folder.resolve())
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error.strerror}.") from None
+    for path in entries:
+        if path.name.startswith(".") or path.name.lower() in _LITTER:
+            continue
+        if not path.is_dir():
+            yield path
+        elif path.resolve() not in parents:
+            yield path
+            yield from _walk(path, parents)

@@ -1,0 +1,182 @@
+"""What the user asks to be done to images, sound and tables before the model sees them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from armsdk.data.tensors import as_array, is_tensor
+from armsdk.errors import ArmsdkError, InputError
+from armsdk.program.plan import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparation:
+    """A decoded value becomes (value * scale - mean) / std, unless `preprocess` takes it."""
+
+    scale: float | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+    preprocess: Callable[[Any], Any] | None = None
+    sample_rate: int | None = None
+    fit_length: bool = False
+    label_column: str | None = None
+    classes: tuple[str, ...] | None = None
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> "Preparation":
+        settings = {}
+        for name in (field.name for field in fields(cls) if field.name in options):
+            parse, advice = _PARSERS[name]
+            try:
+                settings[name] = parse(options[name])
+            except (ArithmeticError, TypeError, ValueError):
+                flag = "--" + name.replace("_", "-")
+                raise InputError(f"{flag} cannot be {options[name]!r}. Give {advice}.") from None
+        return cls(**settings)
+
+    def with_defaults(self, names: Mapping[str, Any]) -> "Preparation":
+        """Add what a model file defines. It may well use these names for something else."""
+        preparation = self
+        for name in ("preprocess", "sample_rate", "classes"):
+            if getattr(self, name) is None and name in names:
+                try:
+                    preparation = replace(preparation, **{name: _PARSERS[name][0](names[name])})
+                except (TypeError, ValueError):
+                    continue
+        return preparation
+
+    @property
+    def normalizes(self) -> bool:
+        return (self.scale, self.mean, self.std) != (None, None, None)
+
+    def normalized(self, values: Array, channel_axis: int, scale: float = 1.0) -> Array:
+        """`scale` is the default one. `channel_axis` counts from the end."""
+        channels = values.shape[channel_axis]
+
+        def along_channels(name: str, numbers: tuple[float, ...]) -> Array:
+            if len(numbers) not in (1, channels):
+                wanted = "one" if channels == 1 else f"one, or {channels}: one for each channel"
+                raise InputError(f"--{name} has {len(numbers)} values. Give {wanted}.")
+            return np.reshape(numbers, (-1,) + (1,) * (-1 - channel_axis))
+
+        result = values.astype(np.float64) * (self.scale or scale)
+        if self.mean:
+            result -= along_channels("mean", self.mean)
+        if self.std:
+            result /= along_channels("std", self.std)
+        return result
+
+    def preprocessed(self, value: Any, described: str) -> list[Array]:
+        """Call the user's function on a PIL image, or on an array as a float32 tensor."""
+        assert self.preprocess
+        if self.normalizes:
+            raise InputError(
+                "--scale, --mean and --std cannot apply, because `preprocess` takes their place."
+            )
+        if isinstance(value, np.ndarray):
+            import torch
+
+            value = torch.tensor(value, dtype=torch.float32)
+        try:
+            result = self.preprocess(value)
+        except (ArmsdkError, MemoryError):
+            raise
+        except Exception as error:
+            summary = next(iter(str(error).strip().splitlines()), "")
+            raise InputError(
+                f"`preprocess` failed on {described}: {type(error).__name__}: {summary}"
+            ) from error
+        tensors = result if isinstance(result, tuple | list) else [result]
+        if not all(map(is_tensor, tensors)):
+            raise InputError(
+                f"`preprocess` gave a {type(result).__name__}. "
+                "It must give a tensor for each of the model's inputs."
+            )
+        return list(map(as_array, tensors))
+
+    def steps(self, scale: float = 1.0) -> list[str]:
+        """What is done to the values, in words."""
+        if self.preprocess:
+            return ["passed through `preprocess`"]
+        scale = self.scale or scale
+        steps = [] if scale == 1 else [f"scaled by {_as_ratio(scale)}"]
+        for words, numbers in (("less mean", self.mean), ("divided by std", self.std)):
+            if numbers:
+                listed = ", ".join(f"{number:g}" for number in numbers[:4])
+                steps.append(f"{words} ({listed}{'...' * (len(numbers) > 4)})")
+        return steps
+
+
+def _as_ratio(scale: float) -> str:
+    return f"1/{1 / scale:g}" if 0 < scale < 0.1 else f"{scale:g}"
+
+
+def _number(value: Any) -> float:
+    """Text may be a ratio, such as 1/127.5."""
+    if isinstance(value, str):
+        numerator, _, denominator = value.partition("/")
+        value = Fraction(numerator) / Fraction(denominator or "1")
+    if not math.isfinite(value):
+        raise ValueError
+    return float(value)
+
+
+def _numbers(value: Any) -> tuple[float, ...]:
+    if isinstance(value, str):
+        parts = value.strip("[]() ").replace(",", " ").split()
+    else:
+        parts = np.ravel(as_array(value) if is_tensor(value) else value).tolist()
+    if not parts:
+        raise ValueError
+    return tuple(map(_number, parts))
+
+
+def _scale(value: Any) -> float:
+    (scale,) = _nonzero_numbers(value)
+    return scale
+
+
+def _nonzero_numbers(value: Any) -> tuple[float, ...]:
+    if not all(numbers := _numbers(value)):
+        raise ValueError
+    return numbers
+
+
+def _rate(value: Any) -> int:
+    if isinstance(value, bool) or not 0 < value < 1e9 or value != int(value):
+        raise ValueError
+    return int(value)
+
+
+def _classes(value: Any) -> tuple[str, ...]:
+    names = [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+        raise TypeError
+    if len(set(names)) != len(names) or len(names) < 2:
+        raise ValueError
+    return tuple(names)
+
+
+def _such_that(is_valid: Callable[[Any], bool]) -> Callable[[Any], Any]:
+    def parse(value: Any) -> Any:
+        if not is_valid(value):
+            raise TypeError
+        return value
+
+    return parse
+
+
+_PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "scale": (_scale, "a number other than 0, such as 1 or 1/255"),
+    "mean": (_numbers, "a number, or one for each channel, such as 0.485,0.456,0.406"),
+    "std": (_nonzero_numbers, "a number other than 0, or one for each channel"),
+    "preprocess": (_such_that(callable), "a function"),
+    "sample_rate": (_rate, "a whole number of hertz"),
+    "fit_length": (_such_that(lambda value: isinstance(value, bool)), "true or false"),
+    "label_column": (str, "a column's name or number"),
+    "classes": (_classes, "the name of each class once, in the model's order, such as no,yes"),
+}

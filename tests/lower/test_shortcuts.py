@@ -1,7 +1,6 @@
 """The faster conversion and retracing must give what ExecuTorch's own give."""
 
 import copy
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +8,15 @@ import pytest
 from executorch.backends.arm.ethosu import EthosUCompileSpec
 from executorch.exir import to_edge_transform_and_lower
 from executorch.exir.lowered_backend_module import get_lowered_submodules
+from executorch.exir.pass_base import _ExportPassBase
 from torch import nn
 
 from armsdk.lower import pipeline
 from armsdk.lower.emit.backend import LocatedTosaBackend
 from armsdk.lower.graph.capture import blank_inputs, export
-from armsdk.lower.partition import delegate_model, edge
-from armsdk.lower.partition.edge import UNCHECKED
+from armsdk.lower.graph.internals import UNCHECKED
+from armsdk.lower.graph.retrace import _FastArmPass, _FastPass
+from armsdk.lower.partition import delegate_model
 from armsdk.lower.partition.partitioner import Partitioner
 from armsdk.lower.prepare import prepare_model
 from armsdk.reference.tosa import run_tosa
@@ -83,8 +84,9 @@ def our_graph(module):
 @pytest.mark.parametrize("make_case", CASES)
 def test_fast_retracing_changes_no_operator(make_case, monkeypatch):
     fast = unlabelled(our_graph(quantized(make_case())))
-    for user in (pipeline, edge):
-        monkeypatch.setattr(user, "fast_retracing", nullcontext)
+    for method in ("__init__", "_fx", "placeholder", "call_submodule"):
+        monkeypatch.setattr(_FastPass, method, getattr(_ExportPassBase, method), raising=False)
+    monkeypatch.delattr(_FastArmPass, "call_operator")
     assert unlabelled(our_graph(quantized(make_case()))) == fast
 
 

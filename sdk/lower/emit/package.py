@@ -1,21 +1,23 @@
 """Serializes a lowered program as a standard .pte with Ethos-U delegates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
+import torch
 from executorch.backends.arm.ethosu import EthosUBackend, EthosUCompileSpec
 from executorch.exir import EdgeProgramManager, ExecutorchBackendConfig, schema
-from executorch.exir._serialize._program import PTEFile, serialize_pte_binary
 from executorch.exir.backend.compile_spec_schema import CompileSpec
 from executorch.exir.lowered_backend_module import get_lowered_submodules
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from torch.export import ExportedProgram
 
+from armsdk.lower.graph import internals
+from armsdk.lower.graph.editing import results_of
 from armsdk.lower.graph.failures import explained
-from armsdk.lower.graph.retrace import fast_retracing
 from armsdk.lower.graph.state import state_names
-from armsdk.lower.partition.edge import UNCHECKED
 from armsdk.program.delegate_blob import pack_stream
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
 from armsdk.program.stream import Stream
@@ -44,13 +46,11 @@ class Package:
             passes=[InitializedMutableBufferPass(state)] if state else [],
             extract_delegate_segments=False,
         )
-        reads = [
-            lowered.meta["_delegate_info_meta"]
-            for _, lowered, _ in get_lowered_submodules(program.graph_module)
-        ]
-        with explained("ExecuTorch cannot write the model as a .pte"), fast_retracing():
-            edge = EdgeProgramManager(program, dict(constant_methods), UNCHECKED)
-            emitted = edge.to_executorch(config)._emitter_output
+        delegates = [lowered for _, lowered, _ in get_lowered_submodules(program.graph_module)]
+        reads = list(map(internals.annotation_of, delegates))
+        with explained("ExecuTorch cannot write the model as a .pte"), _not_running(delegates):
+            edge = EdgeProgramManager(program, dict(constant_methods), internals.UNCHECKED)
+            emitted = internals.emitter_output(edge.to_executorch(config))
         self._npu = npu
         self._program = emitted.program
         self._initial_state = emitted.mutable_data
@@ -87,13 +87,32 @@ class Package:
         ]
         data = [schema.BackendDelegateInlineData(blob) for blob in distinct]
         program = replace(self._program, backend_delegate_data=data)
-        return bytes(serialize_pte_binary(PTEFile(program, self._initial_state)))
+        file = internals.PTEFile(program, self._initial_state)
+        return bytes(internals.serialize_pte_binary(file))
 
     def _compile_specs(self, graph: CompiledGraph) -> list[CompileSpec]:
         spec = EthosUCompileSpec(str(self._npu))
         spec.compiler_flags = list(graph.flags)
         return [
-            *spec._to_list(),
+            *internals.spec_as_list(spec),
             CompileSpec(CYCLES_SPEC, str(graph.cycles_estimate).encode()),
             CompileSpec(FAST_SCRATCH_SPEC, str(graph.stream.fast_scratch_size).encode()),
         ]
+
+
+@contextmanager
+def _not_running(delegates: Sequence[Any]) -> Iterator[None]:
+    """Each of ExecuTorch's passes would run a delegate's whole graph to learn its shapes."""
+
+    def blank_results(graph: torch.fx.Graph, *_: Any) -> list[torch.Tensor]:
+        values = [node.meta["val"] for node in results_of(graph)]
+        return [torch.empty_strided(x.shape, x.stride(), dtype=x.dtype) for x in values]
+
+    originals = [lowered.original_module for lowered in delegates]
+    for original in originals:
+        original.module = partial(partial, blank_results, original.graph)
+    try:
+        yield
+    finally:
+        for original in originals:
+            del original.module

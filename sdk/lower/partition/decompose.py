@@ -10,7 +10,6 @@ from functools import cache
 from typing import Any
 
 import torch
-from executorch.exir.tracer import _default_decomposition_table
 from torch import Tensor
 from torch._dispatch.python import enable_python_dispatcher
 from torch._export.passes.replace_view_ops_with_view_copy_ops_pass import get_view_copy_of_view_op
@@ -27,12 +26,14 @@ from torch.export.graph_signature import (
     TensorArgument,
 )
 from torch.fx import Graph, GraphModule, Node, map_arg
+from torch.fx._lazy_graph_module import _LazyGraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.nn import Parameter
 
 from armsdk.lower.graph.editing import results_of
-from armsdk.lower.graph.retrace import infer
+from armsdk.lower.graph.inference import infer
+from armsdk.lower.graph.internals import decomposition_table
 
 aten = torch.ops.aten
 
@@ -64,7 +65,7 @@ class Decomposition:
         self._first_input = next(iter(values.values()))
         results = self._copy(source, values, whole)
         self._graph.output((*self._writes.values(), *results))
-        self.module = GraphModule({}, self._graph)
+        self.module = _LazyGraphModule({}, self._graph)
 
     def signature(self, graph: Graph) -> ExportGraphSignature:
         """For `graph`, which passes may have made out of this one."""
@@ -168,4 +169,4 @@ def _decomposes(target: Any) -> bool:
 
 @cache
 def _table() -> dict[OpOverload, Callable[..., Any]]:
-    return dict(_default_decomposition_table().items())
+    return dict(decomposition_table().items())

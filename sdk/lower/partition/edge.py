@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
+from executorch.exir import to_edge_transform_and_lower
 from executorch.exir.backend.backend_api import to_backend
 from executorch.exir.passes.memory_format_ops_pass import MemoryFormatOpsPass
 from executorch.exir.passes.prune_empty_tensors_pass import PruneEmptyTensorsPass
@@ -10,7 +10,6 @@ from executorch.exir.passes.remove_mixed_type_operators import RemoveMixedTypeOp
 from executorch.exir.passes.remove_noop_pass import RemoveNoopPass, RemoveToCopyPass, eliminate_dq_q
 from executorch.exir.passes.replace_aten_with_edge_pass import OpReplacePass
 from executorch.exir.passes.scalar_to_tensor_pass import ScalarToTensorPass
-from executorch.exir.program._program import lift_constant_tensor_pass
 from executorch.exir.verification.verifier import EXIREdgeDialectVerifier
 from torch._ops import HigherOrderOperator
 from torch.export import ExportedProgram, ModuleCallEntry, ModuleCallSignature
@@ -20,12 +19,11 @@ from torch.utils import _pytree as pytree
 from armsdk.errors import InputError
 from armsdk.lower.graph.capture import blank_inputs, export
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE, is_call
+from armsdk.lower.graph.internals import UNCHECKED, lift_constant_tensor_pass
 from armsdk.lower.graph.origin import describe, settle_origins
-from armsdk.lower.graph.retrace import fast_retracing
+from armsdk.lower.graph.retrace import fast
 from armsdk.lower.partition.decompose import SOURCE_NODE, Decomposition
 from armsdk.lower.partition.partitioner import Partitioner
-
-UNCHECKED = EdgeCompileConfig(_check_ir_validity=False)
 
 
 class _ToEdgeOperators(
@@ -50,8 +48,7 @@ def delegate(module: GraphModule, partitioner: Partitioner) -> ExportedProgram:
     operators, wanted = partitioner.ops_to_not_decompose(None)
     whole = {node for node in module.graph.nodes if node.target in operators and wanted(node)}
     while True:
-        with fast_retracing():
-            lowered: ExportedProgram = to_backend(_to_edge(module, whole), partitioner)
+        lowered: ExportedProgram = to_backend(_to_edge(module, whole), partitioner)
         on_cpu = {node.meta.get(SOURCE_NODE) for node in partitioner.left_on_cpu}
         # Arm asks for some operators whole and then refuses them. The CPU needs their parts.
         refused = {node for node in whole if node.name in on_cpu}
@@ -88,8 +85,8 @@ def _to_edge(source: GraphModule, whole: Collection[Node]) -> ExportedProgram:
     parts = Decomposition(source, whole)
     module = parts.module
     _skip_round_trips(module)
-    for edit in (RemoveNoopPass(), PruneEmptyTensorsPass(), RemoveToCopyPass(), _ToEdgeOperators()):
-        module = edit(module).graph_module
+    for edit in (RemoveNoopPass, PruneEmptyTensorsPass, RemoveToCopyPass, _ToEdgeOperators):
+        module = fast(edit)()(module).graph_module
     signature = parts.signature(module.graph)
     call = ModuleCallSignature(
         inputs=[],

@@ -2,27 +2,28 @@
 
 import operator
 import re
-from itertools import count
 from typing import Any
 
 import torch
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
 from executorch.backends.arm.constants import DQ_OPS, Q_OPS
 from executorch.backends.arm.tosa.backend import TOSABackend
-from executorch.backends.arm.tosa.partitioner import TOSAPartitioner, is_partitioned
+from executorch.backends.arm.tosa.partitioner import is_partitioned
 from executorch.exir.backend.partitioner import DelegationSpec, PartitionResult
 from executorch.exir.backend.utils import WhyNoPartitionReporter
-from executorch.exir.dialects._ops import ops
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.passes.operator_support import OperatorSupportBase, chain, create_op_support
 
+from armsdk.lower.graph import internals
 from armsdk.lower.graph.origin import module_path, operator_name, source_line
 from armsdk.lower.graph.state import state_names
 from armsdk.lower.norm.operator import NORMALIZE
 from armsdk.program.lowered import CpuOperator
 
-_CONVERSIONS = (*Q_OPS, *DQ_OPS, operator.getitem, ops.edge.aten.view_copy.default)
+_aten = internals.dialects.edge.aten
+
+_CONVERSIONS = (*Q_OPS, *DQ_OPS, operator.getitem, _aten.view_copy.default)
 _SCHEMA = re.compile(r"<EdgeOpOverload: ([\w.]+)>: schema = .*? -> \S+")
 _PLAINER_REASONS = {
     "Not included in BaseTOSASupportList": "The Arm backend has no lowering for this operator.",
@@ -35,14 +36,13 @@ def _is_wide(node: Node) -> bool:
     return isinstance(value, torch.Tensor) and value.dtype in (torch.float32, torch.int64)
 
 
-class Partitioner(TOSAPartitioner):  # type: ignore[misc]
+class Partitioner(internals.Partitioner):
     """Partitions as EthosUPartitioner does, but its delegates hold TOSA graphs."""
 
     def __init__(self, spec: ArmCompileSpec, backend: type) -> None:
         tosa_spec: Any = TOSABackend.filter_tosa_compile_specs(spec)
         super().__init__(tosa_spec)
-        self.delegation_spec = DelegationSpec(backend.__name__, tosa_spec._to_list())
-        self._requires_resolved_tensor_shapes = True
+        self.delegation_spec = DelegationSpec(backend.__name__, internals.spec_as_list(tosa_spec))
         self._reasons: dict[Node, str] = {}
         self.left_on_cpu: list[Node] = []
         self.register_custom_partition_op(NORMALIZE)
@@ -60,38 +60,20 @@ class Partitioner(TOSAPartitioner):  # type: ignore[misc]
         result.partition_tags = {tag: self.delegation_spec for tag in tags if tag is not None}
         return result
 
-    def _tag_module(
-        self,
-        module: GraphModule,
-        containing_program: ExportedProgram,
-        reporter: WhyNoPartitionReporter,
-        tag_iterator: "count[int] | None" = None,
-    ) -> set[str]:
-        self._reasons = reporter._rejected_nodes
-        return set(super()._tag_module(module, containing_program, reporter, tag_iterator))
-
-    def _detag_boundary_nodes(
-        self,
-        module: GraphModule,
-        tag: str,
-        reporter: WhyNoPartitionReporter,
-        detag_first_fp_node: bool = True,
-    ) -> None:
+    def trim_region(self, module: GraphModule, tag: str) -> bool:
         """Arm's check misses floats and int64 that leave a delegate, which no stream gives."""
-        while True:
-            super()._detag_boundary_nodes(module, tag, reporter, detag_first_fp_node)
-            inside = {node for node in module.graph.nodes if is_partitioned(node, tag)}
-            leaking = [node for node in inside if _is_wide(node) and set(node.users) - inside]
-            if not leaking:
-                return
-            for node in leaking:
-                reporter.report_reject(node, f"The CPU needs it as {node.meta['val'].dtype}.")
-                del node.meta["delegation_tag"]
+        inside = {node for node in module.graph.nodes if is_partitioned(node, tag)}
+        leaking = [node for node in inside if _is_wide(node) and set(node.users) - inside]
+        for node in leaking:
+            self._reasons.setdefault(node, f"The CPU needs it as {node.meta['val'].dtype}.")
+            del node.meta["delegation_tag"]
+        return bool(leaking)
 
-    def _create_operator_support(
-        self, containing_program: ExportedProgram, reporter: WhyNoPartitionReporter
+    def narrow_support(
+        self, stock: OperatorSupportBase, program: ExportedProgram, reporter: WhyNoPartitionReporter
     ) -> OperatorSupportBase:
-        state = state_names(containing_program)
+        self._reasons = internals.rejections(reporter)
+        state = state_names(program)
 
         # Arm's check takes every buffer for a constant, which it could narrow to 32 bits.
         def reads_no_wide_state(_: object, node: Node) -> bool:
@@ -100,7 +82,7 @@ class Partitioner(TOSAPartitioner):  # type: ignore[misc]
 
         # Arm's x - floor(x / y) * y rounds the quotient, and the difference is then mostly noise.
         def is_no_integer_remainder(_: object, node: Node) -> bool:
-            is_remainder = node.target == ops.edge.aten.remainder.Tensor
+            is_remainder = node.target == _aten.remainder.Tensor
             return not is_remainder or bool(self.tosa_spec.support_float())
 
         checks = {
@@ -108,7 +90,7 @@ class Partitioner(TOSAPartitioner):  # type: ignore[misc]
             "A quantized quotient would leave it mostly noise.": is_no_integer_remainder,
         }
         return chain(
-            super()._create_operator_support(containing_program, reporter),
+            stock,
             *(reporter.wrap_check(create_op_support(check), why) for why, check in checks.items()),
         )
 

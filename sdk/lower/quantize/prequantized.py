@@ -3,9 +3,6 @@
 import operator
 
 import torch
-from executorch.backends.arm._passes.quant_args import QuantArgs
-from executorch.backends.arm.common.annotation_meta import ArmAnnotationInfo
-from executorch.backends.arm.quantizer.arm_quantizer_utils import PatternQuantizer
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
@@ -17,6 +14,7 @@ from armsdk.lower.graph.editing import (
     calls,
     constant_value,
 )
+from armsdk.lower.graph.internals import QuantArgs
 from armsdk.lower.norm.replace import (
     FoundNorm,
     constant_terms,
@@ -24,6 +22,8 @@ from armsdk.lower.norm.replace import (
     use_norm_operator,
 )
 from armsdk.lower.quantize.calibration import RECTIFIERS
+from armsdk.lower.quantize.operator_kinds import LAYERS, is_float
+from armsdk.lower.quantize.quantizer import mark_quantized
 
 _QUANTIZERS = (QUANTIZE, torch.ops.quantized_decomposed.quantize_per_channel.default)
 _DEQUANTIZERS = (DEQUANTIZE, DEQUANTIZE_CHANNELS)
@@ -36,13 +36,11 @@ def is_quantized(graph: GraphModule) -> bool:
 def adopt(graph: GraphModule) -> None:
     """Make the graph ready for the Arm backend, and change none of its parameters."""
     use_norm_operator(graph, [norm for norm in find_norms(graph) if _fits_recipe(graph, norm)])
-    for layer in calls(graph, *PatternQuantizer.PARAMETER_TARGETS):
+    for layer in calls(graph, *LAYERS):
         _quantize_bias(graph, layer)
-    # The backend delegates only what its own quantizer has marked.
     for node in graph.graph.nodes:
         if node.op == "call_function" and _is_quantized_operator(node):
-            mark = {ArmAnnotationInfo.CUSTOM_META_KEY: ArmAnnotationInfo(quantized=True)}
-            node.meta["custom"] = mark | node.meta.get("custom", {})
+            mark_quantized(node)
     graph.recompile()
 
 
@@ -111,14 +109,9 @@ def _is_quantized_operator(node: Node) -> bool:
     first = node if first.target in _DEQUANTIZERS else first
     last = next(iter(node.users), node)
     last = last if last.target in RECTIFIERS and len(node.users) == 1 else node
-    floats = [source for source in first.all_input_nodes if _is_float(source)]
+    floats = [source for source in first.all_input_nodes if is_float(source)]
     return (
         bool(floats)
         and all(source.target in _DEQUANTIZERS for source in floats)
         and all(reader.target in _QUANTIZERS for reader in _readers(last))
     )
-
-
-def _is_float(node: Node) -> bool:
-    value = node.meta.get("val")
-    return isinstance(value, torch.Tensor) and value.is_floating_point()

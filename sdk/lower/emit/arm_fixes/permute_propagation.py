@@ -2,14 +2,19 @@
 
 from typing import Any
 
-from executorch.backends.arm import _passes
-from executorch.backends.arm._passes.remove_permutes_around_elementwise_tosa_ops import (
-    RemovePermutesAroundElementwiseTosaOps,
-)
 from executorch.backends.transforms.fuse_identical_input_transforms_pass import (
     FuseIdenticalInputTransformsPass,
 )
 from torch.fx import Node
+
+from armsdk.lower.graph.internals import (
+    PermuteUpPass,
+    RemovePermutesAroundElementwiseTosaOps,
+    arm_passes,
+)
+from armsdk.lower.graph.retrace import building, fast
+
+_PermuteDownPass = arm_passes.PropagateViewCopyPermuteDownPass
 
 
 class _RemovePermutes(RemovePermutesAroundElementwiseTosaOps):  # type: ignore[misc]
@@ -24,21 +29,24 @@ class _RemovePermutes(RemovePermutesAroundElementwiseTosaOps):  # type: ignore[m
         return entering.isdisjoint(leaving | sources) and super().permute_subgraph(subgraph)
 
 
-class PropagateViewCopyPermuteDownPass(_passes.PropagateViewCopyPermuteDownPass):  # type: ignore[misc]
-    def make_fusion_pass(self) -> _RemovePermutes:
-        return _RemovePermutes(self.exported_program)
+class _Fusing:
+    exported_program: Any
+
+    fuse_vertical = building(_PermuteDownPass.fuse_vertical)
+
+    def make_fusion_pass(self) -> Any:
+        return fast(_RemovePermutes)(self.exported_program)
 
 
-class PropagateViewCopyPermuteUpPass(_passes.PropagateViewCopyPermuteUpPass):  # type: ignore[misc]
-    def make_fusion_pass(self) -> _RemovePermutes:
-        return _RemovePermutes(self.exported_program)
+class PropagateViewCopyPermuteDownPass(_Fusing, _PermuteDownPass):  # type: ignore[misc,valid-type]
+    fuse_horizontal = building(_PermuteDownPass.fuse_horizontal)
 
-    def _can_move_through_elementwise(
-        self, moving_node: Node, frontier: Node, next_node: Node
-    ) -> bool:
+
+class PropagateViewCopyPermuteUpPass(_Fusing, PermuteUpPass):
+    fuse_horizontal = building(PermuteUpPass.fuse_horizontal)
+
+    def may_cross(self, elementwise: Node) -> bool:
         """Arm puts the transpose on the first operand, so in `1 - x` it would be lost."""
-        if not super()._can_move_through_elementwise(moving_node, frontier, next_node):
-            return False
-        first, *others = next_node.all_input_nodes
-        rank = next_node.meta["val"].dim()
+        first, *others = elementwise.all_input_nodes
+        rank = elementwise.meta["val"].dim()
         return not (others and FuseIdenticalInputTransformsPass.is_layout_invariant(first, rank))

@@ -4,13 +4,11 @@ Arm lets an addition read the 48-bit accumulator directly. If the result has ano
 the accumulator is rescaled twice, which Vela refuses on Ethos-U55: residual networks fail so.
 """
 
-from typing import Any
+from torch.fx import Node
 
-from executorch.backends.arm import _passes
-from torch.fx import GraphModule, Node
+from armsdk.lower.graph.internals import ConvolutionPass
 
 
-class RewriteConvPass(_passes.RewriteConvPass):  # type: ignore[misc]
-    def _insert_a16w8_output_branches(self, module: GraphModule, node: Node, *rest: Any) -> None:
-        if len(node.users) == 1:
-            super()._insert_a16w8_output_branches(module, node, *rest)
+class RewriteConvPass(ConvolutionPass):
+    def may_expose_accumulator(self, convolution: Node) -> bool:
+        return len(convolution.users) == 1

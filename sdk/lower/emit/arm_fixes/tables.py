@@ -9,13 +9,14 @@ from functools import partial
 from typing import Any
 
 import torch
-from executorch.backends.arm import _passes
 from torch import Tensor
+
+from armsdk.lower.graph.internals import arm_passes
 
 _DOMAIN_ENDS = (-1, 0, 1)
 
 
-class InsertTableOpsPass(_passes.InsertTableOpsPass):  # type: ignore[misc]
+class InsertTableOpsPass(arm_passes.InsertTableOpsPass):  # type: ignore[misc]
     def generate_table_values(
         self, torch_op: Callable[[Tensor], Tensor], in_quantargs: Any, out_quantargs: Any
     ) -> Any:

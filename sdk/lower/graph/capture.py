@@ -10,6 +10,7 @@ from torch.fx import GraphModule, Node
 from torch.fx.graph import CodeGen
 from torch.utils import _pytree as pytree
 
+from armsdk.data.sample_set import as_set
 from armsdk.errors import InputError
 from armsdk.lower.graph.origin import track_origins
 from armsdk.program.plan import Sample
@@ -37,8 +38,9 @@ def flat_module(program: ExportedProgram) -> GraphModule:
     return flat
 
 
-def as_tensors(samples: Sequence[Sample]) -> list[tuple[Tensor, ...]]:
-    return [tuple(torch.tensor(array).contiguous() for array in sample) for sample in samples]
+def as_tensors(samples: Sequence[Sample]) -> Sequence[tuple[Tensor, ...]]:
+    """Each is made when it is read, since a data set may not fit in memory."""
+    return as_set(samples).map(lambda sample: tuple(torch.tensor(x).contiguous() for x in sample))
 
 
 def blank_inputs(module: GraphModule) -> tuple[Tensor, ...]:

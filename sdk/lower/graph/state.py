@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
+from armsdk.data.sample_set import as_set
 from armsdk.lower.graph.editing import (
     DEQUANTIZE,
     QUANTIZE,
@@ -34,16 +35,18 @@ class State:
 
     initial: Tensors
 
-    def added_to(self, module: GraphModule, samples: Sequence[Tensors]) -> list[Tensors]:
-        """Run the samples in order, and give each with the state that it met."""
+    def added_to(self, module: GraphModule, samples: Sequence[Tensors]) -> Sequence[Tensors]:
+        """Run each recording from the first state, and give each sample with the state it met."""
         if not self.initial:
-            return list(samples)
-        extended, state = [], self.initial
-        # One more step, so that the state's range includes what the last sample leaves.
-        for sample in (*samples, *samples[:1]):
-            extended.append((*sample, *state))
-            with torch.no_grad():
-                state = tuple(module(*sample, *state)[-len(state) :])
+            return samples
+        extended = []
+        for recording in as_set(samples).sequences:
+            state = self.initial
+            # One more step, so that the state's range includes what the last sample leaves.
+            for sample in (*recording, recording[0]):
+                extended.append((*sample, *state))
+                with torch.no_grad():
+                    state = tuple(module(*sample, *state)[-len(state) :])
         return extended
 
 

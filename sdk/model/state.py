@@ -40,9 +40,13 @@ def export_with_state(probe: Probe) -> Exported:
 
     program = export_module(module, probe.example)
     written = [name for name in probe.changed if name in buffers or name in state]
-    for name in _lost_writes(program, written, probe):
-        if probe.matters(name):
-            raise _refusal(module, name, probe)
+    if lost := list(filter(probe.matters, _lost_writes(program, written, probe))):
+        if all(_fits_a_buffer(probe.first[name], probe.last[name]) for name in lost):
+            _write_back(module, lost)
+            program = export_module(module, probe.example)
+            lost = _lost_writes(program, lost, probe)
+        if lost:
+            raise _refusal(module, lost[0], probe)
     notes = (f"`{name}` keeps its value between inferences, as a buffer does." for name in state)
     warnings = (
         f"Each call of the model changes `{name}`, which the firmware does not keep. The outputs "
@@ -53,6 +57,25 @@ def export_with_state(probe: Probe) -> Exported:
         and not isinstance(probe.last[name], Tensor)
     )
     return Exported(program, tuple(notes), tuple(warnings))
+
+
+def _write_back(module: nn.Module, names: list[str]) -> None:
+    """Export sees an assignment to a buffer of the model itself, but not to one of a child."""
+    places = [locate(module, name) for name in names]
+    buffers: list[Tensor] = []
+
+    def lend_copies(*_: object) -> None:
+        buffers[:] = [getattr(*place) for place in places]
+        for (owner, name), buffer in zip(places, buffers, strict=True):
+            owner._buffers[name] = buffer.clone()
+
+    def collect(*_: object) -> None:
+        for (owner, name), buffer in zip(places, buffers, strict=True):
+            buffer.copy_(getattr(owner, name))
+            owner._buffers[name] = buffer
+
+    module.register_forward_pre_hook(lend_copies)
+    module.register_forward_hook(collect)
 
 
 def _fits_a_buffer(first: object, last: object) -> bool:

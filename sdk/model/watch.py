@@ -37,7 +37,7 @@ _WATCHABLE_MODULES = frozenset(
 _LEAVING_CALLS = frozenset(
     "connect execv execve fork fork_exec posix_spawn posix_spawnp start_new_thread system".split()  # noqa: SIM905
 )
-_OPENING_CALLS = frozenset({"open", "open_code", "fromfile"})
+_OPENING_CALLS = frozenset({"open", "open_code"})
 _LISTING_CALLS = frozenset({"listdir", "scandir"})
 # The profiler hides the arguments of these, and misses them altogether if native code calls them.
 _NATIVE_READERS = frozenset(

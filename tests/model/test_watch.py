@@ -44,6 +44,14 @@ SOURCES = {
         "import glob\nweight = len(glob.glob('*.sample'))",
         lambda folder, v: (folder / f"{v}.sample").touch(),
     ),
+    "pathlib": (
+        "import pathlib\nweight = pathlib.Path('w' + '.txt').read_text()",
+        write("w.txt", "{}"),
+    ),
+    "folder": (
+        "import pathlib\nweight = len([x for x in pathlib.Path().iterdir() if x.suffix == '.s'])",
+        lambda folder, v: (folder / f"{v}.s").touch(),
+    ),
     "presence": (
         "import pathlib\nweight = 1 + pathlib.Path('2.flag').exists()",
         lambda folder, v: (folder / f"{v}.flag").touch(),
@@ -76,6 +84,18 @@ def test_a_change_to_what_the_file_read_is_seen(source, folder):
     assert load(folder)[1] == 2
 
 
+@pytest.mark.parametrize("source", ["import", "text", "numpy", "torch"])
+def test_a_file_that_is_replaced_during_loading_is_not_taken_as_loaded(source, folder, monkeypatch):
+    reading, store = SOURCES[source]
+    (folder / "model.py").write_text(reading + MODEL)
+    store(folder, 1)
+    export = torch.export.export
+    monkeypatch.setattr(torch.export, "export", lambda *a: (store(folder, 22), export(*a))[1])
+    dependencies, weight = load(folder)
+    assert weight == 1
+    assert not dependencies.still_hold()
+
+
 def test_a_change_to_a_variable_is_seen_and_its_value_is_not_stored(folder, monkeypatch):
     (folder / "model.py").write_text("import os\nweight = os.getenv('WEIGHT', 1)" + MODEL)
     monkeypatch.setenv("WEIGHT", "12345.5")
@@ -100,6 +120,9 @@ def test_unrelated_files_do_not_matter(folder):
     [
         "import sqlite3\nweight = 1",
         "import os\nweight = os.system('true')",
+        "import io\nweight = len(io.FileIO('outer.py').read())",
+        "import numpy\nweight = len(numpy.fromfile('outer.py', 'B'))",
+        "from os import listdir\nweight = len(*map(listdir, '.'))",
         "import torch\nweight = torch.from_file('outer.py', size=1, dtype=torch.uint8)",
     ],
 )

@@ -26,6 +26,12 @@ def test_a_result_is_found_by_the_content_of_its_key():
     assert stored([np.zeros((3, 1))], 4) == 4
 
 
+def test_a_result_whose_key_changed_meanwhile_is_not_stored():
+    keys = iter(["before", "after"])
+    assert cache.cached(lambda: next(keys), int, lambda: 1) == 1
+    assert not list(cache.cache_dir().glob("*.entry"))
+
+
 def test_a_damaged_entry_is_computed_again():
     stored("key", 1)
     (entry,) = cache.cache_dir().glob("*.entry")

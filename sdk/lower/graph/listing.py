@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from types import UnionType
 from typing import Any, Self
 
 import torch
@@ -22,6 +23,13 @@ _TENSOR = torch.empty(0)
 @dataclass(frozen=True)
 class Ref:
     """Stands for the value of an input, a constant or an earlier call."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class MemoryFormat:
+    """Stands for one of torch's own, which cannot be stored."""
 
     name: str
 
@@ -87,6 +95,7 @@ class Listing:
         names: dict[Node, str] = {}
 
         def frozen(value: Any) -> Any:
+            value = _map(value, torch.memory_format, lambda x: MemoryFormat(str(x).split(".")[1]))
             return _map(value, Node, lambda node: Ref(names[node]))
 
         for node in module.graph.nodes:
@@ -167,10 +176,13 @@ class Run:
 
 
 def substitute(arguments: Any, value_of: Callable[[str], Any]) -> Any:
-    return _map(arguments, Ref, lambda ref: value_of(ref.name))
+    def resolved(mark: Ref | MemoryFormat) -> Any:
+        return value_of(mark.name) if isinstance(mark, Ref) else getattr(torch, mark.name)
+
+    return _map(arguments, Ref | MemoryFormat, resolved)
 
 
-def _map(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+def _map(value: Any, kind: type | UnionType, change: Callable[[Any], Any]) -> Any:
     """Also turns fx's immutable containers into plain ones."""
     if isinstance(value, kind):
         return change(value)

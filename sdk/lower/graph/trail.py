@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from armsdk.lower.graph.listing import Call, Listing, Ref, Tensors
+from armsdk.lower.graph.listing import Call, Listing, MemoryFormat, Ref, Tensors
 
 Relation = Literal[
     "exact",  # The same function, up to float rounding.
@@ -19,8 +19,6 @@ Relation = Literal[
     "tuned",  # The same calls, with weights that were moved on purpose.
     "rounded",  # The same calls, with quantize and dequantize between them.
 ]
-
-_MEMORY_FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
 
 
 @dataclass(frozen=True)
@@ -65,9 +63,9 @@ class Trail:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        allowed: list[Any] = [Snapshot, Listing, Call, Ref, slice, frozenset]
-        allowed += [(getattr(torch, name), f"torch.{name}") for name in _MEMORY_FORMATS]
-        with torch.serialization.safe_globals(allowed):
+        with torch.serialization.safe_globals(
+            [Snapshot, Listing, Call, Ref, MemoryFormat, frozenset]
+        ):
             return cls(torch.load(io.BytesIO(data), weights_only=True))
 
 

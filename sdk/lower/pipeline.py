@@ -23,7 +23,6 @@ from armsdk.lower.emit.backend import LocatedTosaBackend
 from armsdk.lower.emit.package import Package
 from armsdk.lower.graph.capture import as_tensors
 from armsdk.lower.graph.failures import explained
-from armsdk.lower.graph.retrace import fast_retracing
 from armsdk.lower.graph.state import attach_state, detach_state
 from armsdk.lower.graph.trail import Trail
 from armsdk.lower.partition import delegate_model
@@ -115,7 +114,7 @@ def quantize_model(
     """Rewrite and quantize a prepared module, which is used up."""
     trail = trail or Trail()
     calibrates = not is_quantized(module)
-    with explained("The model cannot be quantized"), fast_retracing():
+    with explained("The model cannot be quantized"):
         state = detach_state(module)  # First, or the rewrites would take state for a constant.
         trail.state = state.initial
         samples = state.added_to(module, as_tensors(calibration))

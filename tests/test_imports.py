@@ -15,7 +15,7 @@ ROWS = {
         {"deploy"},
         {"lower", "model", "report", "sim"},
         {"data", "generate", "npu", "reference"},
-        {"memory", "tosa"},
+        {"memory", "tflite", "tosa"},
         {"program", "boards"},
         {"spec"},
         {"support"},
@@ -24,7 +24,7 @@ ROWS = {
     # The stages, from the last to the first.
     "armsdk.lower": [
         {"__init__", "analysis"},
-        {"pipeline"},
+        {"pipeline", "tflite"},
         {"check"},
         {"compile"},
         {"emit"},

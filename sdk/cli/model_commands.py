@@ -44,8 +44,8 @@ def deploy(
 ) -> int:
     """Lower, build, run and compare, ending in a verdict.
 
-    MODEL is a .py, .pt2, .pte or .bpte file. Without it: the one in [tool.armsdk] of
-    pyproject.toml, or else the built-in example.
+    MODEL is a .py, .pt2, .onnx, .tflite, .pte or .bpte file. Without it: the one in
+    [tool.armsdk] of pyproject.toml, or else the built-in example.
     """
 
     def write_stopped(error: ArmsdkError | None) -> None:

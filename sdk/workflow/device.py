@@ -1,5 +1,6 @@
 """A deployed model: runs inputs on the target and compares what comes back."""
 
+import dataclasses
 from types import TracebackType
 from typing import Any, Self
 
@@ -7,7 +8,9 @@ from msgspec.structs import replace
 
 from armsdk.errors import InputError
 from armsdk.npu import NotModelledError
-from armsdk.program.plan import Array, Sample
+from armsdk.program.lowered import Lowered
+from armsdk.program.plan import Array, Program, Sample
+from armsdk.reference.litert import LitertReference
 from armsdk.reference.program import ModelReference
 from armsdk.report.model import Report
 from armsdk.report.text import describe_failure
@@ -29,11 +32,10 @@ class Device:
     def __init__(self, request: Request, prepared: Prepared, target: Target) -> None:
         self._program = prepared.program
         self._target = target
-        self._judge = Judge(prepared.program, request.max_steps, prepared.limits(request))
         self._checks = prepared.evidence.checks
-        self._reference = prepared.lowered and ModelReference(
-            prepared.program, [delegate.tosa for delegate in prepared.lowered.delegates]
-        )
+        self._reference = prepared.lowered and _reference_for(prepared.program, prepared.lowered)
+        self._judge = Judge(prepared.program, request.max_steps, prepared.limits(request))
+        self._takes_leeway = not request.max_steps_given
         # For a model with state: the inputs since the last reset, and how many the reference saw.
         self._history: list[Sample] = []
         self._referenced = 0
@@ -104,10 +106,21 @@ class Device:
 
     def _compare(self, outputs: list[Sample], evidence: Evidence) -> Judgement:
         replay = self._history or evidence.inputs
-        return self._judge.judge(
+        judge = self._judge
+        if isinstance(self._reference, LitertReference):
+            leeway = max(evidence.leeway, self._reference.leeway) if self._takes_leeway else 0
+            steps, name = max(judge.max_steps, leeway), self._reference.name
+            judge = dataclasses.replace(judge, max_steps=steps, reference_name=name)
+        return judge.judge(
             outputs,
             evidence,
             lambda is_right: find_culprit(
                 self._target, replay, lambda replayed: is_right(replayed[-len(outputs) :])
             ),
         )
+
+
+def _reference_for(program: Program, lowered: Lowered) -> ModelReference | LitertReference:
+    if lowered.tflite:
+        return LitertReference(lowered.tflite, program)
+    return ModelReference(program, [delegate.tosa for delegate in lowered.delegates])

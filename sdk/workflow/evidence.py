@@ -14,6 +14,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
 
     inputs: list[Sample] = []
     reference: list[Sample] | None = None  # The integer reference.
+    leeway: int = 0  # The steps by which the NPU's documented arithmetic moves the reference.
     exact: list[Sample] | None = None  # The float model.
     expected: list[Sample] | None = None  # The user's, or a .bpte's.
     checks: tuple[Check, ...] = ()  # The links that need no device.

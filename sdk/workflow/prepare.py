@@ -4,13 +4,11 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 from msgspec.structs import replace
 
 from armsdk.data.samples import Data, Role, read_samples
 from armsdk.errors import InputError
 from armsdk.model.dependencies import Dependencies, path_state, variable_state
-from armsdk.program.bundled import Bundle, is_bundle, read_bundle
 from armsdk.program.interface import TensorSpec, from_device, model_spec
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Array, Port, Program, Sample
@@ -20,13 +18,14 @@ from armsdk.report.model import Analysis
 from armsdk.workflow.accuracy_limits import AccuracyLimits
 from armsdk.workflow.cache import board_key, cached
 from armsdk.workflow.evidence import Evidence, Outcome
+from armsdk.workflow.model_files import SEEDED_NOTE, is_tflite, read_compiled, seeded_samples
 from armsdk.workflow.request import Request
 from armsdk.workflow.task_accuracy import read_labels
 from armsdk.workflow.workspace import Workspace
 
 _BEFORE_THE_DEVICE: tuple[Stage, ...] = ("export", "rewrite", "quantizer", "tosa", "compiler")
 _OF_A_PTE = tuple(
-    Check(stage, "unchecked", "A .pte holds neither the model nor the graphs that it came from.")
+    Check(stage, "unchecked", "A compiled file holds neither the model nor its graphs.")
     for stage in _BEFORE_THE_DEVICE
 )
 
@@ -123,6 +122,10 @@ def _lower(request: Request, workspace: Workspace, with_evidence: bool) -> Outco
 
 def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: bool) -> Outcome:
     """Imports are late because each of them costs seconds."""
+    if is_tflite(request.model):
+        from armsdk.workflow.tflite import lower_and_evaluate
+
+        return lower_and_evaluate(request, workspace)
     from armsdk.workflow.checking import gather_evidence
     from armsdk.workflow.job import Job
 
@@ -160,20 +163,8 @@ def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: b
     )
 
 
-def read_pte_file(path: Path) -> tuple[bytes, Program, Bundle | None]:
-    try:
-        data = path.read_bytes()
-        bundle = read_bundle(data) if is_bundle(data) else None
-        pte = bundle.pte if bundle else data
-        return pte, read_program(pte), bundle
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
-
 def _from_pte(request: Request, with_evidence: bool) -> Prepared:
-    pte, program, bundle = read_pte_file(request.model)
+    pte, program, bundle = read_compiled(request.model, request.board.memory_modes)
     if not with_evidence:
         return Prepared(pte, program, Evidence(checks=_OF_A_PTE))
 
@@ -188,9 +179,8 @@ def _from_pte(request: Request, with_evidence: bool) -> Prepared:
     elif request.expected is not None:
         raise InputError("--expected needs the --inputs that it belongs to.")
     else:
-        random = np.random.default_rng(0)
-        inputs = [tuple(_random_input(model_spec(port), random) for port in program.inputs)]
-        notes.append("No --inputs were given, so the model ran on seeded random data.")
+        inputs = seeded_samples([model_spec(port) for port in program.inputs])
+        notes.append(SEEDED_NOTE)
     evidence = Evidence(inputs=inputs, expected=expected, checks=_OF_A_PTE)
     return Prepared(pte, program, evidence, notes=tuple(notes))
 
@@ -198,9 +188,3 @@ def _from_pte(request: Request, with_evidence: bool) -> Prepared:
 def _bundled(samples: list[Sample], ports: tuple[Port, ...], role: Role) -> list[Sample]:
     specs = [TensorSpec(port.tensor.shape, port.tensor.dtype) for port in ports]
     return [tuple(map(from_device, ports, sample)) for sample in read_samples(samples, specs, role)]
-
-
-def _random_input(spec: TensorSpec, random: np.random.Generator) -> Array:
-    """Integers may be indices, so they are left at zero."""
-    values = random.standard_normal(spec.shape) if spec.dtype.kind == "f" else np.zeros(spec.shape)
-    return np.asarray(values, spec.dtype)

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
@@ -16,6 +17,7 @@ from armsdk.spec.options import Io, Layout, LowerOptions, Objective, Precision, 
 from armsdk.support.sizes import parse_size
 from armsdk.support.spelling import unknown_name
 from armsdk.support.toml_files import convert_table
+from armsdk.workflow.model_files import is_compiled, is_tflite
 
 DEFAULT_BOARD = "corstone-320"
 MAX_MODEL_FILE_BYTES = 1 << 30
@@ -74,17 +76,9 @@ class Options(TypedDict, total=False):
     verbose: bool
 
 
-_LOWERING_ONLY = (
-    "calibration",
-    "io",
-    "layout",
-    "module_precision",
-    "optimize",
-    "passes",
-    "precision",
-    "sigmoid",
-    "tune",
-)
+_MODEL_SUFFIXES = (".py", ".pt2", ".tflite", ".pte", ".bpte")
+_QUANTIZING_ONLY = ("module_precision", "passes", "precision", "sigmoid", "tune")
+_LOWERING_ONLY = ("calibration", "io", "layout", "optimize", *_QUANTIZING_ONLY)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +95,7 @@ class Request:
     passes: tuple[Callable[[Any], Any], ...]
     kernels: tuple[Path, ...]
     max_steps: int
+    max_steps_given: bool
     min_sqnr: float | None
     min_channel_sqnr: float | None
     analyze: bool
@@ -112,10 +107,9 @@ class Request:
     def model_name(self) -> str:
         return self.model.name if isinstance(self.model, Path) else type(self.model).__name__
 
-    @property
+    @cached_property
     def is_lowered(self) -> bool:
-        """Whether the model is a .pte already."""
-        return isinstance(self.model, Path) and self.model.suffix.lower() in (".pte", ".bpte")
+        return is_compiled(self.model)
 
 
 def make_request(model: ModelSource, options: Options) -> Request:
@@ -141,6 +135,7 @@ def make_request(model: ModelSource, options: Options) -> Request:
         passes=tuple(given.get("passes", ())),
         kernels=tuple(map(_kernel_file, given.get("kernels", ()))),
         max_steps=_checked(given, "max_steps", 1, lambda v: isinstance(v, int) and 0 <= v < 65536),
+        max_steps_given="max_steps" in given,
         min_sqnr=_checked(given, "min_sqnr", None, math.isfinite),
         min_channel_sqnr=_checked(given, "min_channel_sqnr", None, math.isfinite),
         build_dir=Path(
@@ -177,8 +172,8 @@ def check_model_file(path: Path) -> Path:
             "Write a .py file that builds the module as `model`, calls "
             "model.load_state_dict(...) and defines `inputs`; or use torch.export.save."
         )
-    if suffix not in (".py", ".pt2", ".pte", ".bpte"):
-        raise InputError(f"{path} is not a model file. armsdk takes .py, .pt2, .pte and .bpte.")
+    if suffix not in _MODEL_SUFFIXES:
+        raise InputError(f"{path} is not a model file. armsdk takes {', '.join(_MODEL_SUFFIXES)}.")
     if path.stat().st_size > MAX_MODEL_FILE_BYTES:
         raise InputError(f"{path} is larger than 1 GiB, the limit for a model file.")
     return path
@@ -221,15 +216,16 @@ def _check_combination(request: Request, given: dict[str, Any]) -> None:
     request.board.for_runner(request.runner.runner)  # Refuses a runner that the board lacks.
     if request.auto_precision and request.min_sqnr is None and not request.lowering.tune:
         raise InputError("--precision auto needs a target: give --min-sqnr or --tune too.")
-    if not request.is_lowered:
+    if not request.is_lowered and not is_tflite(request.model):
         return
     defaults = LowerOptions()
-    for key in _LOWERING_ONLY:
+    state = "lowered" if request.is_lowered else "quantized"
+    for key in _LOWERING_ONLY if request.is_lowered else _QUANTIZING_ONLY:
         if key in given and not (
             isinstance(given[key], str | bool) and given[key] == getattr(defaults, key, None)
         ):
             raise InputError(
-                f"{flag(key)} cannot apply: {request.model_name} is lowered already. "
+                f"{flag(key)} cannot apply: {request.model_name} is {state} already. "
                 "Leave it out, or start from the .py or .pt2 model."
             )
     for key in sorted(given.keys() & {"min_sqnr", "min_channel_sqnr"}):

@@ -7,6 +7,7 @@ from armsdk.errors import InputError
 from armsdk.report.model import Analysis, Report
 from armsdk.workflow.build import build, open_workspace
 from armsdk.workflow.device import Device
+from armsdk.workflow.model_files import is_tflite
 from armsdk.workflow.pool import DevicePool
 from armsdk.workflow.prepare import Prepared, prepare
 from armsdk.workflow.request import ModelSource, Options, Request, make_request
@@ -25,6 +26,8 @@ def lower_to_tosa(
 ) -> bytes:
     """Give a model as one TOSA graph, quantized ("int") or in float ("fp")."""
     request = unlowered_request(model, options)
+    if is_tflite(request.model):
+        raise InputError("A .tflite is compiled without TOSA. Leave out --tosa to get a .pte.")
     workspace = open_workspace(request)
     with workspace.quiet():
         from armsdk.workflow.job import Job
@@ -71,6 +74,9 @@ def _sound(request: Request, workspace: Workspace) -> Prepared:
 
 def unlowered_request(model: ModelSource, options: Options) -> Request:
     request = make_request(model, options)
-    if request.is_lowered:
-        raise InputError(f"{request.model_name} is lowered already. Give the .py or .pt2 model.")
+    # A .tflite that Vela has compiled can still be repacked as a .pte.
+    if request.is_lowered and (request.analyze or not is_tflite(request.model)):
+        raise InputError(
+            f"{request.model_name} is lowered already. Give the model that it came from."
+        )
     return request

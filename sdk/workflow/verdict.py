@@ -43,6 +43,7 @@ class Judge:
     program: Program
     max_steps: int
     limits: AccuracyLimits
+    reference_name: str = "the integer reference"
 
     def judge(self, actual: list[Sample], evidence: Evidence, culprit: Culprit) -> Judgement:
         oracle = evidence.reference or evidence.expected
@@ -50,7 +51,7 @@ class Judge:
             reason = "There was nothing to compare the outputs with. Give --inputs and --expected."
             return self.judge_without_device(evidence, reason, actual)
 
-        name = "the integer reference" if evidence.reference else "the expected outputs"
+        name = self.reference_name if evidence.reference else "the expected outputs"
         if differences := self._differences(actual, oracle, name):
             blame, why = culprit(lambda other: not self._differences(other, oracle, name))
             device = Check("device", "broken", " ".join(differences))
@@ -62,7 +63,7 @@ class Judge:
             differences := self._differences(actual, evidence.expected, "the expected outputs")
         ):
             why = (
-                "The device agrees with the integer reference, so the expected outputs are wrong, "
+                f"The device agrees with {name}, so the expected outputs are wrong, "
                 "or quantization moves the model further from them than --max-steps allows."
             )
             return self._conclude(actual, evidence, device, ("quantization", *differences, why))

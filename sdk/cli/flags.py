@@ -13,6 +13,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
+DATA = click.Path(path_type=Path)
 
 
 def _choice(*names: str) -> click.Choice[str]:
@@ -45,10 +46,24 @@ board = _group(
     click.option("--board", help="A name from `armsdk boards` or a TOML file.  [corstone-320]"),
     click.option("--npu", help="Another NPU than the board's, such as ethos-u65-256."),
 )
+_preparation = _group(
+    click.option("--scale", metavar="NUMBER", help="Multiplies decoded values.  [images: 1/255]"),
+    click.option("--mean", metavar="A,B,...", help="Then subtracted: one, or one a channel."),
+    click.option("--std", metavar="A,B,...", help="Then divided by, likewise."),
+    click.option("--sample-rate", type=int, metavar="HZ", help="Refuse WAV files at any other."),
+    _switch("--fit-length", "Pad or cut WAV files to the model's length."),
+    click.option("--label-column", metavar="NAME", help="A CSV file's labels; or its number."),
+    click.option("--classes", metavar="A,B,...", help="The labels' names, in the model's order."),
+)
 lowering = _group(
     board,
     click.option("--memory-mode", help="Shared_Sram, Sram_Only or Dedicated_Sram.  [the best]"),
-    click.option("--calibration", type=FILE, help="Samples to calibrate on: .npy, .npz or .pt."),
+    click.option(
+        "--calibration",
+        type=DATA,
+        help="Samples to calibrate on: .npy, .npz, .pt, CSV, or a folder of images or WAV files.",
+    ),
+    _preparation,
     click.option(
         "--precision",
         type=_choice(*get_args(Precision), "auto"),
@@ -83,13 +98,13 @@ firmware = _group(
     click.option("--kernel", "kernels", type=FILE, multiple=True, help="C file with your kernels."),
     click.option("--runner", type=_choice(*get_args(Runner)), help="[the board's first]"),
 )
-inputs = click.option("--inputs", type=FILE, help="Samples to run.  [the model's example]")
+inputs = click.option("--inputs", type=DATA, help="Samples to run.  [the model's example]")
 debug_port = click.option(
     "--debug-port", type=click.IntRange(1, 65535), help="sim: wait for a debugger on this port."
 )
 running = _group(
     inputs,
-    click.option("--expected", type=FILE, help="Outputs that the device must match."),
+    click.option("--expected", type=DATA, help="Outputs that the device must match."),
     click.option("--labels", type=FILE, help="Class indices, to report top-1 accuracy."),
     click.option("--max-steps", type=int, help="Allowed distance in quantization steps.  [1]"),
     click.option("--port", metavar="URL", help="The board's UART: a device or any pyserial URL."),

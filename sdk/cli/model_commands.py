@@ -9,6 +9,7 @@ from armsdk.boards import board_files
 from armsdk.cli import flags
 from armsdk.cli.project import choose, refuse_to_overwrite
 from armsdk.data.files import save_outputs
+from armsdk.data.folders import data_paths
 from armsdk.errors import ArmsdkError, InputError
 from armsdk.generate import write_board_support
 from armsdk.report.model import as_json, stopped_run_json
@@ -146,9 +147,9 @@ def build(
     build_library(request, workspace, prepared, library)
     if depfile:
         sources = [model, *prepared.dependencies.files, *board_files(board_name), *request.kernels]
-        sources += map(
-            Path, filter(None, [request.calibration, request.inputs, request.board.npu.vela_config])
-        )
+        sources += map(Path, prepared.dependencies.listings)
+        for data in (request.calibration, request.inputs, request.board.npu.vela_config):
+            sources += data_paths(data)
         write_depfile(depfile, request.build_dir / f"{library}.stamp", sources)
 
 

@@ -2,9 +2,11 @@
 
 import os
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from armsdk.support.digest import digest, file_digest
 
@@ -19,6 +21,13 @@ class Dependencies(Struct, frozen=True, kw_only=True):
     @property
     def files(self) -> list[Path]:
         return [Path(p) for p, state in self.paths.items() if state not in ("folder", "absent")]
+
+    def including(self, paths: Sequence[Path]) -> "Dependencies":
+        """Also depend on these files, and on the names in these folders, as they are now."""
+        names = [str(path.absolute()) for path in paths]
+        folders = {name: listing_state(name) for name in names if Path(name).is_dir()}
+        states = {name: path_state(name) for name in names}
+        return replace(self, paths=self.paths | states, listings=self.listings | folders)
 
     def still_hold(self) -> bool:
         return (

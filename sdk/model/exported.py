@@ -1,7 +1,9 @@
 """An exported model with its data: what lowering starts from."""
 
 import copy
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +13,10 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, TensorArgument
 from torch.utils import _pytree as pytree
 
-from armsdk.data.samples import as_array
+from armsdk.data.preparation import Preparation
+from armsdk.data.sample_set import as_set
+from armsdk.data.samples import DataSet, Intake
+from armsdk.data.tensors import as_array
 from armsdk.errors import InputError
 from armsdk.model.dependencies import Dependencies
 from armsdk.model.original import Original
@@ -24,17 +29,24 @@ from armsdk.support.digest import digest
 class Model:
     program: ExportedProgram
     example: Sample | None
-    calibration: list[Sample] | None = None
+    calibration: DataSet | None = None
     passes: tuple[Any, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     # What was exported, or why that cannot be run.
     original: Original | str = "An exported program does not hold the module that it came from."
     dependencies: Dependencies = field(default_factory=Dependencies)
+    preparation: Preparation = field(default_factory=Preparation)
+    # In which the model file's functions find their imports.
+    surroundings: Callable[[], AbstractContextManager[Any]] = nullcontext
 
     @property
     def input_specs(self) -> list[TensorSpec]:
         return input_specs(self.program)
+
+    @property
+    def intake(self) -> Intake:
+        return Intake(self.input_specs, _has_state(self.program), self.preparation)
 
     @property
     def is_quantized(self) -> bool:
@@ -63,11 +75,14 @@ class Model:
         return digest(self.program.graph_module.code, graphs, signature, tensors, inputs)
 
     def run_float(self, samples: Sequence[Sample]) -> list[Sample]:
-        """Run the exported program on the samples in order, from the model's first state."""
-        module = copy.deepcopy(self.program.module(check_guards=False))
+        """Run the exported program on each recording in order, from the model's first state."""
+        first, outputs = self.program.module(check_guards=False), []
         try:
-            with torch.no_grad():
-                return [self._run(module, sample) for sample in samples]
+            for recording in as_set(samples).sequences:
+                module = copy.deepcopy(first)
+                with torch.no_grad():
+                    outputs += [self._run(module, sample) for sample in recording]
+            return outputs
         except (IndexError, RuntimeError) as error:
             raise InputError(f"PyTorch cannot run the model on these inputs: {error}") from error
 
@@ -99,6 +114,28 @@ def input_specs(program: ExportedProgram) -> list[TensorSpec]:
     if not specs:
         raise InputError("The model has no inputs. It needs at least one tensor.")
     return specs
+
+
+def _has_state(program: ExportedProgram) -> bool:
+    """Whether an operator writes to a buffer, or to a view of one."""
+    buffers = set(program.graph_signature.inputs_to_buffers)
+    for node in program.graph.nodes:
+        operands = [operand.name for operand in node.all_input_nodes]
+        # A block such as torch.no_grad() is exported as a graph of its own.
+        blocks = [getattr(program.graph_module, name, None) for name in operands]
+        inner = [n for x in blocks if isinstance(x, torch.fx.GraphModule) for n in x.graph.nodes]
+        if buffers.intersection(operands) and any(map(_writes, inner)):
+            return True
+        if buffers.intersection(operands[:1]):
+            if _writes(node):
+                return True
+            if node.target is operator.getitem or getattr(node.target, "is_view", False):
+                buffers.add(node.name)
+    return bool(program.graph_signature.buffers_to_mutate)
+
+
+def _writes(node: torch.fx.Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 
 
 def _user_arguments(program: ExportedProgram) -> list[Any]:

@@ -17,7 +17,12 @@ import torch.ao.quantization.fx._decomposed  # A quantized .pt2 names these oper
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from armsdk.data.samples import Data, as_array, is_tensor, load_if_file, read_samples
+from armsdk.data.example import possible_examples
+from armsdk.data.folders import data_paths
+from armsdk.data.items import Data, is_path
+from armsdk.data.preparation import Preparation
+from armsdk.data.samples import Intake
+from armsdk.data.tensors import as_array, is_tensor
 from armsdk.errors import InputError
 from armsdk.model.attributes import Probe
 from armsdk.model.dependencies import Dependencies
@@ -33,7 +38,6 @@ from armsdk.model.original import CalledModule
 from armsdk.model.state import export_with_state
 from armsdk.model.watch import Watch
 from armsdk.program.interface import TensorSpec
-from armsdk.program.plan import Sample
 
 _STILL_TRAINING = (
     "The module applies dropout or batch statistics even in evaluation mode, and armsdk turned "
@@ -41,15 +45,22 @@ _STILL_TRAINING = (
 )
 
 
-def load_model(source: object, inputs: Data = None) -> Model:
+def load_model(
+    source: object, inputs: Data = None, preparation: Preparation | None = None
+) -> Model:
     """Load a .py or .pt2 file, an ExportedProgram, or a module whose example is in `inputs`."""
+    preparation = preparation or Preparation()
+    if isinstance(source, Path) and source.suffix.lower() == ".py":
+        return _load_script(source, preparation)
     if isinstance(source, Path):
-        return _load_script(source) if source.suffix.lower() == ".py" else _load_archive(source)
-    if isinstance(source, ExportedProgram):
-        return _from_program(_copy_of(source))
-    module, was_training = inference_copy(source)
-    example = _first_sample(inputs)
-    return _from_module(Probe(module, example), CalledModule(module), was_training)
+        model = _load_archive(source)
+    elif isinstance(source, ExportedProgram):
+        model = _from_program(_copy_of(source))
+    else:
+        module, was_training = inference_copy(source)
+        probe = _probe_on_first(module, inputs, preparation)
+        model = _from_module(probe, CalledModule(module), was_training)
+    return replace(model, preparation=preparation)
 
 
 def _copy_of(program: ExportedProgram) -> ExportedProgram:
@@ -60,12 +71,21 @@ def _copy_of(program: ExportedProgram) -> ExportedProgram:
         return torch.export.load(io.BytesIO(archive.getvalue()))
 
 
-def _first_sample(inputs: Data) -> Sample:
+def _probe_on_first(module: torch.nn.Module, inputs: Data, preparation: Preparation) -> Probe:
     if inputs is None:
         raise InputError("A module needs `inputs`: one sample, such as (x,), or a list of them.")
-    _, inputs = load_if_file(inputs, "inputs")
-    inputs = tuple(inputs.values()) if isinstance(inputs, dict) else inputs
-    return example_sample(inputs[0] if isinstance(inputs, list) and inputs else inputs)
+    failure = None
+    for tensors in possible_examples(inputs, preparation):
+        try:
+            return Probe(module, example_sample(tensors))
+        except InputError as error:
+            failure = failure or error
+    if failure and is_path(inputs):
+        raise InputError(
+            f"{failure}\nThat shape is the first file's. To have the data fitted to another, give "
+            "torch.export.export(module, (example,)) or a model file in the module's place."
+        ) from failure
+    raise failure or InputError("`inputs` must be one sample: a tuple of tensors, such as (x,).")
 
 
 def _from_module(probe: Probe, original: CalledModule, was_training: bool) -> Model:
@@ -105,7 +125,7 @@ def _load_archive(path: Path) -> Model:
     return replace(_from_program(program), dependencies=read)
 
 
-def _load_script(path: Path) -> Model:
+def _load_script(path: Path, preparation: Preparation) -> Model:
     watch = Watch(path.absolute())
     with watch.importing(), _seeded():
         with watch.recording():
@@ -114,14 +134,23 @@ def _load_script(path: Path) -> Model:
             module, was_training = inference_copy(_defined(names, path, "model", "ModelUnderTest"))
             example = example_sample(_defined(names, path, "inputs", "ModelInputs"))
             probe = Probe(module, example)
-            calibration = _calibration(names.get("calibration"), example, path)
+            preparation = preparation.with_defaults(names)
+            specs = [TensorSpec(array.shape, array.dtype) for array in example]
+            calibration, data = None, names.get("calibration")
+            with users_code(f"`calibration` in {path} failed"):
+                data = data() if callable(data) else data
+                if data is not None and not is_path(data):
+                    intake = Intake(specs, bool(probe.changed), preparation)
+                    calibration = intake.read(data, "calibration")
         model = _from_module(probe, CalledModule(module, watch.importing), was_training)
+        model = replace(model, preparation=preparation, surroundings=watch.importing)
+        dependencies = watch.dependencies().including(data_paths(data))
+        if is_path(data):
+            calibration = model.intake.read(data, "calibration")
     passes = names.get("passes", ())
     if not isinstance(passes, list | tuple) or not all(map(callable, passes)):
         raise InputError(f"{path}: `passes` must be a list of functions of a GraphModule.")
-    return replace(
-        model, calibration=calibration, passes=tuple(passes), dependencies=watch.dependencies()
-    )
+    return replace(model, calibration=calibration, passes=tuple(passes), dependencies=dependencies)
 
 
 def _defined(names: dict[str, Any], path: Path, name: str, executorch_name: str) -> Any:
@@ -133,14 +162,6 @@ def _defined(names: dict[str, Any], path: Path, name: str, executorch_name: str)
         f"{path} does not define `{name}`. A model file sets `model` to a torch.nn.Module and "
         "`inputs` to a tuple of tensors, outside any `if __name__` block."
     )
-
-
-def _calibration(data: Data, example: Sample, path: Path) -> list[Sample] | None:
-    if data is None:
-        return None
-    specs = [TensorSpec(array.shape, array.dtype) for array in example]
-    with users_code(f"`calibration` in {path} failed"):
-        return read_samples(data() if callable(data) else data, specs, "calibration")
 
 
 @contextmanager

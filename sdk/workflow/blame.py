@@ -1,6 +1,6 @@
 """Finds out whether the compiler or the device is behind wrong outputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from armsdk.deploy import RunnerSettings
@@ -11,9 +11,9 @@ from armsdk.workflow.running import Target
 
 
 def find_culprit(
-    target: Target, inputs: list[Sample], is_right: Callable[[list[Sample]], bool]
+    target: Target, recordings: Sequence[Sequence[Sample]], is_right: Callable[[list[Sample]], bool]
 ) -> tuple[Blame, str]:
-    """`inputs` are all that the device was given since its state was last reset."""
+    """`recordings` are all that the device was given, each after a reset of its state."""
     firmware = target.firmware
     image = firmware.elf.read_bytes()
     if any(call.stream.constants not in image for call in firmware.program.delegates):
@@ -26,7 +26,11 @@ def find_culprit(
     try:
         log = target.log.with_name("simulator.log")
         with closing(Target(firmware, RunnerSettings(runner="sim"), log)) as simulator:
-            outputs = [simulator.run(sample) for sample in inputs]
+            outputs: list[Sample] = []
+            for recording in recordings:
+                if firmware.program.has_state:
+                    simulator.reset()
+                outputs += map(simulator.run, recording)
     except ArmsdkError as error:
         return "device", f"The compiler is not ruled out: the simulator could not run this. {error}"
     if is_right(outputs):

@@ -15,6 +15,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from armsdk.boards import Board
+from armsdk.data.sample_set import SampleSet
 from armsdk.errors import InputError
 from armsdk.support.digest import digest, file_digest
 from armsdk.support.output_files import write_whole
@@ -36,6 +37,7 @@ def cached(
     kind: type[T],
     compute: Callable[[], T],
     is_fresh: Callable[[T], bool] = bool,
+    is_worth_keeping: Callable[[T], bool] = bool,
 ) -> T:
     """Give the stored result for `key`, or compute and store it. Others wait meanwhile.
 
@@ -58,7 +60,7 @@ def cached(
         result = _read(entry, kind)
         if result is None or not is_fresh(result):
             result = compute()
-            if place() == entry:
+            if is_worth_keeping(result) and place() == entry:
                 body = msgspec.msgpack.encode(result, enc_hook=_pack_array)
                 write_whole(entry, hashlib.sha256(body).digest() + body)
                 _prune()
@@ -100,7 +102,9 @@ def _prune() -> None:
                 path.unlink()
 
 
-def _pack_array(array: Any) -> tuple[str, tuple[int, ...], bytes]:
+def _pack_array(array: Any) -> Any:
+    if isinstance(array, SampleSet):
+        return list(array)
     return array.dtype.str, array.shape, array.tobytes()
 
 

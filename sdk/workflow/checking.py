@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import cycle, islice
 
+from armsdk.data.sample_set import SampleSet, as_set
 from armsdk.errors import InputError, ToolError
 from armsdk.lower.check import Chain, Lowering, outputs_of
 from armsdk.model.exported import Model
@@ -27,7 +28,8 @@ def gather_evidence(
 ) -> tuple[Evidence, list[str]]:
     """Also gives notes."""
     program = read_program(lowered.pte)
-    inputs = [sample for recording in recordings for sample in recording]
+    inputs, lengths = SampleSet.of(recordings), tuple(map(len, recordings))
+    calibration = as_set(calibration).sequences[0]
     if program.has_state or len(lowered.pte) <= _CHEAP_TO_RUN_BYTES:
         recordings = _with_more_calls(recordings, calibration, program)
     chain, export, exact = check_export(model, recordings)
@@ -44,6 +46,7 @@ def gather_evidence(
     checks = (export, *chain.check_lowering(lowered.trail, calibration, tosa), _compiler(lowered))
     evidence = Evidence(
         inputs=inputs,
+        lengths=lengths,
         reference=results and results[: len(inputs)],
         exact=exact[: len(inputs)] if _fits(program, exact) else None,
         checks=checks,

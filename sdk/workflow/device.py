@@ -1,13 +1,16 @@
 """A deployed model: runs inputs on the target and compares what comes back."""
 
 import dataclasses
+from collections.abc import Sequence
 from types import TracebackType
 from typing import Any, Self
 
 from msgspec.structs import replace
 
+from armsdk.data.tensors import Fitter
 from armsdk.errors import InputError
 from armsdk.npu import NotModelledError
+from armsdk.program.interface import model_spec
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Array, Program, Sample
 from armsdk.reference.litert import LitertReference
@@ -16,7 +19,7 @@ from armsdk.report.model import Report
 from armsdk.report.text import describe_failure
 from armsdk.workflow.blame import find_culprit
 from armsdk.workflow.evidence import Evidence
-from armsdk.workflow.prepare import Prepared, read_expected, read_inputs
+from armsdk.workflow.prepare import Prepared, read_expected
 from armsdk.workflow.reporting import make_report
 from armsdk.workflow.request import Request
 from armsdk.workflow.running import Target
@@ -39,7 +42,6 @@ class Device:
         # For a model with state: the inputs since the last reset, and how many the reference saw.
         self._history: list[Sample] = []
         self._referenced = 0
-        self.reset()
         outputs, judgement = self._check_deployment(prepared.evidence)
         self.report: Report = make_report(request, prepared, target, outputs, judgement)
         self.reset()
@@ -60,7 +62,7 @@ class Device:
             unseen = self._history[self._referenced :] or [sample]
             evidence = replace(evidence, reference=list(map(self._reference.run, unseen))[-1:])
             self._referenced = len(self._history)
-        found = self._compare([outputs], evidence)
+        found = self._compare([outputs], evidence, [self._history or [sample]])
         if found.verdict != "pass":
             raise AssertionError(describe_failure(found.reasons, found.blame, found.outputs))
 
@@ -85,10 +87,10 @@ class Device:
         self.close()
 
     def _one_sample(self, inputs: tuple[Any, ...]) -> Sample:
-        samples = read_inputs([inputs], self._program)
+        samples, _ = Fitter(list(map(model_spec, self._program.inputs)), "inputs").fit(inputs)
         if len(samples) != 1:
             raise InputError(f"Give one sample at a time; these inputs hold {len(samples)}.")
-        return samples[0]
+        return tuple(array.copy() for array in samples[0])
 
     def _run(self, sample: Sample) -> Sample:
         outputs = self._target.run(sample)
@@ -97,15 +99,19 @@ class Device:
         return outputs
 
     def _check_deployment(self, evidence: Evidence) -> tuple[list[Sample], Judgement]:
+        outputs: list[Sample] = []
         try:
-            outputs = [self._run(sample) for sample in evidence.inputs]
+            for recording in evidence.recordings:
+                self.reset()
+                outputs += map(self._target.run, recording)
         except NotModelledError as error:
             reason = f"The simulator cannot run this model, though an FVP or a board may: {error}"
             return [], self._judge.judge_without_device(evidence, reason)
-        return outputs, self._compare(outputs, evidence)
+        return outputs, self._compare(outputs, evidence, evidence.recordings)
 
-    def _compare(self, outputs: list[Sample], evidence: Evidence) -> Judgement:
-        replay = self._history or evidence.inputs
+    def _compare(
+        self, outputs: list[Sample], evidence: Evidence, replay: Sequence[Sequence[Sample]]
+    ) -> Judgement:
         judge = self._judge
         if isinstance(self._reference, LitertReference):
             leeway = max(evidence.leeway, self._reference.leeway) if self._takes_leeway else 0

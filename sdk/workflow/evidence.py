@@ -1,24 +1,45 @@
 """What the device's outputs are compared with."""
 
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
 from msgspec import Struct
 
+from armsdk.data.labels import Labels
+from armsdk.data.samples import DataSet
 from armsdk.model.dependencies import Dependencies
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Sample
 from armsdk.reference.checks import Check
 from armsdk.report.model import Analysis
 
+_MOST_CACHED_BYTES = 64 << 20
+
 
 class Evidence(Struct, frozen=True, kw_only=True):
     """Inputs, and what is known of their outputs. All are in the model's own form."""
 
-    inputs: list[Sample] = []
+    inputs: Sequence[Sample] = ()
+    lengths: tuple[int, ...] = ()  # Of the recordings in them. Without any, they are one.
+    labels: Labels | None = None  # Those that came with them.
     reference: list[Sample] | None = None  # The integer reference.
     leeway: int = 0  # The steps by which the NPU's documented arithmetic moves the reference.
     exact: list[Sample] | None = None  # The float model.
     expected: list[Sample] | None = None  # The user's, or a .bpte's.
     checks: tuple[Check, ...] = ()  # The links that need no device.
     no_reference: str | None = None  # Why a model that was lowered here has none.
+
+    @classmethod
+    def on(cls, data: DataSet, **known: Any) -> "Evidence":
+        lengths = tuple(map(len, data.samples.sequences))
+        return cls(inputs=data.samples, lengths=lengths, labels=data.labels, **known)
+
+    @property
+    def recordings(self) -> list[Sequence[Sample]]:
+        """Each is run from the model's first state."""
+        ends = accumulate(self.lengths or [len(self.inputs)], initial=0)
+        return [self.inputs[start:end] for start, end in pairwise(ends)]
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
@@ -28,3 +49,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     evidence: Evidence
     analysis: Analysis | None
     dependencies: Dependencies
+
+    def is_small(self) -> bool:
+        """The cache holds a result whole in memory, which a large set of inputs must never be."""
+        inputs = self.evidence.inputs
+        return not inputs or len(inputs) * sum(x.nbytes for x in inputs[0]) <= _MOST_CACHED_BYTES

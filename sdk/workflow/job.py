@@ -1,11 +1,13 @@
 """A loaded model with its data. This and the modules that build on it need torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from armsdk.data.samples import read_samples
+from armsdk.data.sample_set import SampleSet, as_set
+from armsdk.data.samples import DataSet
 from armsdk.errors import InputError
 from armsdk.model.exported import Model
 from armsdk.model.load import load_model
@@ -26,25 +28,36 @@ class Job:
     """A loaded model with the data that the request chose for it."""
 
     model: Model
-    calibration: list[Sample]
-    inputs: list[Sample]
+    calibration_data: DataSet
+    input_data: DataSet
     request: Request
     workspace: Workspace
 
     @classmethod
     def load(cls, request: Request, workspace: Workspace) -> "Job":
-        model = load_model(request.model, request.inputs)
-        example = [model.example] if model.example else None
-        calibration, inputs = model.calibration or example, example
-        if request.calibration is not None:
-            calibration = read_samples(request.calibration, model.input_specs, "calibration")
-        if request.inputs is not None:
-            inputs = read_samples(request.inputs, model.input_specs, "inputs")
-        if calibration is None:
-            raise InputError(f"{request.model_name} holds no example inputs. Give --calibration.")
-        if calibration is example:
-            read_samples(example, model.input_specs, "calibration")  # Refuses NaN and infinity.
-        return cls(model, calibration, inputs or calibration[:1], request, workspace)
+        model = load_model(request.model, request.inputs, request.preparation)
+        intake, calibration = model.intake, model.calibration
+        with model.surroundings():
+            if request.calibration is not None:
+                calibration = intake.read(request.calibration, "calibration")
+            elif calibration is None and model.example:
+                calibration = DataSet(intake.read([model.example], "calibration").samples)
+            if calibration is None:
+                name = request.model_name
+                raise InputError(f"{name} holds no example inputs. Give --calibration.")
+            if request.inputs is not None:
+                inputs = intake.read(request.inputs, "inputs", like=calibration)
+            else:
+                inputs = DataSet(as_set([model.example or calibration.samples[0]]))
+        return cls(model, calibration, inputs, request, workspace)
+
+    @property
+    def calibration(self) -> SampleSet[Sample]:
+        return self.calibration_data.samples
+
+    @property
+    def inputs(self) -> SampleSet[Sample]:
+        return self.input_data.samples
 
     @property
     def passes(self) -> tuple[Any, ...]:
@@ -68,7 +81,7 @@ class Job:
 
         if self.passes:  # What a function does cannot be hashed.
             return compute()
-        model = digest(self.model.fingerprint(), self.calibration, options)
+        model = digest(self.model.fingerprint(), self.calibration.digest, options)
         return cached(lambda: (model, board_key(self.request.board)), Lowered, compute)
 
     def lower_to_tosa(self, profile: Literal["int", "fp"]) -> bytes:
@@ -78,10 +91,14 @@ class Job:
         program, options = self.model.program, self.request.lowering
         return lower_to_tosa(program, self.calibration, profile, options, passes=self.passes)
 
-    def worst_sqnr(self, lowered: Lowered, inputs: list[Sample]) -> float | None:
+    def worst_sqnr(self, lowered: Lowered, inputs: Sequence[Sample]) -> float | None:
         """The accuracy of the integer reference against float, for its worst output."""
         program = read_program(lowered.pte)
         reference = ModelReference(program, [delegate.tosa for delegate in lowered.delegates])
-        integer = zip(*map(reference.run, inputs), strict=True)
+        outputs: list[Sample] = []
+        for recording in as_set(inputs).sequences:
+            reference.reset()
+            outputs += map(reference.run, recording)
+        integer = zip(*outputs, strict=True)
         ratios = list(map(sqnr_db, integer, zip(*self.model.run_float(inputs), strict=True)))
         return None if None in ratios else min(ratio for ratio in ratios if ratio is not None)

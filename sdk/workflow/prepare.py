@@ -6,9 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from armsdk.data.samples import Data, Role, read_samples
+from armsdk.data.folders import data_state
+from armsdk.data.items import Data
+from armsdk.data.samples import DataSet, Intake, read_samples
+from armsdk.data.tensors import Role
 from armsdk.errors import InputError
-from armsdk.model.dependencies import Dependencies, path_state, variable_state
+from armsdk.model.dependencies import Dependencies, variable_state
 from armsdk.program.interface import TensorSpec, from_device, model_spec
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Array, Port, Program, Sample
@@ -20,7 +23,7 @@ from armsdk.workflow.cache import board_key, cached
 from armsdk.workflow.evidence import Evidence, Outcome
 from armsdk.workflow.model_files import SEEDED_NOTE, is_tflite, read_compiled, seeded_samples
 from armsdk.workflow.request import Request
-from armsdk.workflow.task_accuracy import read_labels
+from armsdk.workflow.task_accuracy import labels_of_data, read_labels
 from armsdk.workflow.workspace import Workspace
 
 _BEFORE_THE_DEVICE: tuple[Stage, ...] = ("export", "rewrite", "quantizer", "tosa", "compiler")
@@ -69,16 +72,21 @@ def prepare(request: Request, workspace: Workspace, *, with_evidence: bool) -> P
         expected = read_expected(request.expected, program, count)
         prepared.evidence = replace(prepared.evidence, expected=expected)
     if with_evidence and request.labels is not None:
-        prepared.labels = read_labels(request.labels, program, count)
+        prepared.labels = read_labels(request.labels, program, prepared.evidence.recordings)
+    elif prepared.evidence.labels:
+        prepared.labels, note = labels_of_data(prepared.evidence.labels, program, count)
+        prepared.notes += (note,)
     return prepared
 
 
-def read_inputs(data: Data, program: Program) -> list[Sample]:
-    return read_samples(data, [model_spec(port) for port in program.inputs], "inputs")
+def read_inputs(request: Request, program: Program) -> DataSet:
+    specs = [model_spec(port) for port in program.inputs]
+    return Intake(specs, program.has_state, request.preparation).read(request.inputs, "inputs")
 
 
 def read_expected(data: Data, program: Program, count: int) -> list[Sample]:
-    expected = read_samples(data, [model_spec(port) for port in program.outputs], "expected")
+    specs = [model_spec(port) for port in program.outputs]
+    expected = list(Intake(specs, program.has_state).read(data, "expected").samples)
     if len(expected) != count:
         raise InputError(
             f"There are {len(expected)} samples of expected outputs, but {count} of inputs. "
@@ -100,7 +108,8 @@ def _lower(request: Request, workspace: Workspace, with_evidence: bool) -> Outco
 
     data = (request.calibration, request.inputs)
     all_files = all(item is None or isinstance(item, str | os.PathLike) for item in data)
-    if not isinstance(request.model, Path) or not all_files or request.passes:
+    has_functions = request.passes or request.preparation.preprocess
+    if not isinstance(request.model, Path) or not all_files or has_functions:
         return compute()
 
     def key() -> object:
@@ -109,7 +118,8 @@ def _lower(request: Request, workspace: Workspace, with_evidence: bool) -> Outco
             os.fsencode(request.model.absolute()),
             os.fsencode(Path.cwd()),
             variable_state("PYTHONPATH"),
-            [item and (Path(item).suffix, path_state(os.fspath(item))) for item in data],
+            [item and data_state(item) for item in data],
+            request.preparation,
             board_key(request.board),
             request.lowering,
             request.auto_precision and (request.min_sqnr,),
@@ -117,7 +127,7 @@ def _lower(request: Request, workspace: Workspace, with_evidence: bool) -> Outco
             request.analyze,
         )
 
-    return cached(key, Outcome, compute, is_fresh)
+    return cached(key, Outcome, compute, is_fresh, Outcome.is_small)
 
 
 def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: bool) -> Outcome:
@@ -136,10 +146,15 @@ def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: b
         lowered = lower_to_target(job, request.min_sqnr)
     else:
         lowered = job.lower(request.lowering)
-    evidence, analysis, notes = Evidence(), None, [*job.model.notes, *lowered.notes]
+    data = job.calibration_data, job.input_data
+    notes = [*job.model.notes, *data[0].notes, *data[1].notes, *lowered.notes]
+    evidence, analysis, dependencies = Evidence(), None, job.model.dependencies
+    if any(part.ran_preprocess for part in data):  # Nothing watched what it read.
+        dependencies = replace(dependencies, complete=False)
     if with_evidence:
         workspace.progress("Checking each stage against the one before it")
-        evidence, more = gather_evidence(job.model, lowered, [job.inputs], job.calibration)
+        evidence, more = gather_evidence(job.model, lowered, job.inputs.sequences, job.calibration)
+        evidence = replace(evidence, labels=job.input_data.labels)
         notes += more
     if request.analyze:
         from armsdk.workflow.analysis import analyze
@@ -159,7 +174,7 @@ def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: b
         ),
         evidence=evidence,
         analysis=analysis,
-        dependencies=job.model.dependencies,
+        dependencies=dependencies,
     )
 
 
@@ -168,10 +183,11 @@ def _from_pte(request: Request, with_evidence: bool) -> Prepared:
     if not with_evidence:
         return Prepared(pte, program, Evidence(checks=_OF_A_PTE))
 
-    expected, notes = None, []
     if request.inputs is not None:
-        inputs = read_inputs(request.inputs, program)
-    elif bundle and bundle.inputs:
+        data = read_inputs(request, program)
+        return Prepared(pte, program, Evidence.on(data, checks=_OF_A_PTE), notes=data.notes)
+    expected, notes = None, []
+    if bundle and bundle.inputs:
         inputs = _bundled(bundle.inputs, program.inputs, "inputs")
         expected = (
             _bundled(bundle.expected, program.outputs, "expected") if bundle.expected else None

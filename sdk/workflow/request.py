@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
 from armsdk.boards import Board, Runner, load_board
-from armsdk.data.samples import Data
+from armsdk.data.items import Data, rewindable
+from armsdk.data.preparation import Preparation
 from armsdk.deploy import RunnerSettings
 from armsdk.errors import InputError
 from armsdk.spec.npu import MemoryMode, Npu
@@ -39,6 +40,14 @@ class Options(TypedDict, total=False):
     inputs: Data
     expected: Data
     labels: Data
+    scale: float | str
+    mean: float | Sequence[float] | str
+    std: float | Sequence[float] | str
+    preprocess: Callable[[Any], Any]
+    sample_rate: int
+    fit_length: bool
+    label_column: str | int
+    classes: Sequence[str] | str
 
     precision: Precision | Literal["auto"]
     module_precision: Mapping[str, Precision]
@@ -92,6 +101,7 @@ class Request:
     inputs: Data
     expected: Data
     labels: Data
+    preparation: Preparation
     passes: tuple[Callable[[Any], Any], ...]
     kernels: tuple[Path, ...]
     max_steps: int
@@ -129,9 +139,10 @@ def make_request(model: ModelSource, options: Options) -> Request:
         auto_precision=given.get("precision") == "auto",
         runner=_runner_settings(given, board),
         calibration=given.get("calibration"),
-        inputs=given.get("inputs"),
+        inputs=rewindable(given.get("inputs")),
         expected=given.get("expected"),
         labels=given.get("labels"),
+        preparation=Preparation.from_options(given),
         passes=tuple(given.get("passes", ())),
         kernels=tuple(map(_kernel_file, given.get("kernels", ()))),
         max_steps=_checked(given, "max_steps", 1, lambda v: isinstance(v, int) and 0 <= v < 65536),

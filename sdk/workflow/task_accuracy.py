@@ -1,49 +1,81 @@
 """Top-1 accuracy of a classifier, for float and for the device."""
 
 import math
+from collections.abc import Sequence, Sized
+from pathlib import Path
 
 import numpy as np
 
-from armsdk.data.samples import Data, as_array, is_tensor, load_if_file
+from armsdk.data.csv_file import read_table
+from armsdk.data.folders import kind_of
+from armsdk.data.items import Data, is_path
+from armsdk.data.labels import UNLABELLED, Labels
+from armsdk.data.samples import blaming, load_if_file
+from armsdk.data.tensors import as_array, is_tensor
 from armsdk.errors import InputError
 from armsdk.program.interface import model_spec
 from armsdk.program.plan import Array, Program, Sample
 from armsdk.report.model import TaskAccuracy
 
 
-def read_labels(data: Data, program: Program, samples: int) -> Array:
-    """One class index for each row of scores in the first output."""
-    origin, data = load_if_file(data, "labels")
+def read_labels(data: Data, program: Program, recordings: Sequence[Sized]) -> Array:
+    """One class index for each row of scores in the first output, or for each recording."""
+    origin, labels = _given_labels(data)
     shape = model_spec(program.outputs[0]).shape
     if not shape or shape[-1] < 2:
         raise InputError(f"--labels needs class scores in the last axis, but output_0 is {shape}.")
+    ends = np.cumsum([len(recording) for recording in recordings]) * math.prod(shape[:-1])
+    is_by_recording = labels.size == len(recordings) > 1
+    if labels.size != ends[-1] and not is_by_recording:
+        raise InputError(
+            f"{origin} holds {labels.size} values, but the inputs need {ends[-1]} labels: "
+            "one class index for each, not one-hot rows."
+        )
+    if labels.dtype.kind not in "iuf" or not np.isin(labels, np.arange(shape[-1])).all():
+        raise InputError(f"{origin} must hold class indices from 0 to {shape[-1] - 1}.")
+    spread = np.full(ends[-1], UNLABELLED)
+    spread[ends - 1 if is_by_recording else ...] = labels.reshape(-1)
+    return spread
+
+
+def labels_of_data(labels: Labels, program: Program, samples: int) -> tuple[Array | None, str]:
+    """The class indices of labels that came with the inputs, if they suit the model, and a note."""
+    shape = model_spec(program.outputs[0]).shape
+    unused = "The labels of the inputs are not used"
+    if not shape or shape[-1] < 2 or len(labels.values) != samples * math.prod(shape[:-1]):
+        return None, f"{unused}: output_0 is {shape}, not one row of class scores for each."
+    try:
+        return labels.indices(shape[-1])
+    except InputError as error:
+        return None, f"{unused}: {error}"
+
+
+def task_accuracy(labels: Array, actual: list[Sample], exact: list[Sample] | None) -> TaskAccuracy:
+    labelled = labels != UNLABELLED
+    labels, device = labels[labelled], _classes(actual)[labelled]
+    floats = _classes(exact)[labelled] if exact else None
+    return TaskAccuracy(
+        count=labels.size,
+        device_top1=float(np.mean(device == labels)),
+        float_top1=None if floats is None else float(np.mean(floats == labels)),
+        agreement=None if floats is None else float(np.mean(floats == device)),
+    )
+
+
+def _given_labels(data: Data) -> tuple[str, Array]:
+    if is_path(data) and kind_of(Path(data)) == "CSV file":
+        with blaming(data):
+            table = read_table(Path(data), lambda columns: columns == 1, None, only_labels=True)
+        return str(data), table.values
+    origin, data = load_if_file(data, "labels")
     if isinstance(data, dict):
         if len(data) != 1 and "labels" not in data:
             raise InputError(f"{origin} holds several arrays. Name the right one `labels`.")
         data = data.get("labels", next(iter(data.values())))
     try:
-        labels = as_array(data) if is_tensor(data) else np.array([int(item) for item in data])
+        return origin, as_array(data) if is_tensor(data) else np.array([int(x) for x in data])
     except (TypeError, ValueError):
         raise InputError(f"{origin} must hold one integer class for each sample.") from None
-    count = samples * math.prod(shape[:-1])
-    if labels.size != count:
-        raise InputError(
-            f"{origin} holds {labels.size} values, but the inputs need {count} labels: "
-            "one class index for each, not one-hot rows."
-        )
-    if labels.dtype.kind not in "iuf" or not np.isin(labels, np.arange(shape[-1])).all():
-        raise InputError(f"{origin} must hold class indices from 0 to {shape[-1] - 1}.")
-    return labels.reshape(-1)
-
-
-def task_accuracy(labels: Array, actual: list[Sample], exact: list[Sample] | None) -> TaskAccuracy:
-    device = _classes(actual)
-    return TaskAccuracy(
-        count=labels.size,
-        device_top1=float(np.mean(device == labels)),
-        float_top1=float(np.mean(_classes(exact) == labels)) if exact else None,
-        agreement=float(np.mean(_classes(exact) == device)) if exact else None,
-    )
 
 
 def _classes(samples: list[Sample]) -> Array:

@@ -1,12 +1,13 @@
 """Pairs the tensors of a quantized graph with the float tensors that they stand for."""
 
+import operator
 from dataclasses import dataclass
 
 import torch
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.origin import operator_name
-from armsdk.lower.rewrite.masks import masked_scores
+from armsdk.lower.rewrite.batch_norm import NORMS
 
 _TAG = "armsdk_float_node:"
 _QUANTIZE = "quantized_decomposed::quantize_per_tensor"
@@ -45,18 +46,22 @@ def find_taps(float_module: GraphModule, quantized: GraphModule) -> list[Tap]:
         low, high = ((code - zero_point) * scale for code in (lowest, highest))
         tapped = _past_folded(original)
         taps[tapped] = Tap(tapped, next(iter(node.users)), low, high, 8 * dtype.itemsize)
-    masked = masked_scores(float_module)  # Their masks are shallower in the quantized graph.
     return [
         taps[node]
         for node in float_module.graph.nodes
         # Ahead of a clamp the range is already the clamp's, and what it cuts off is no error.
-        if node in taps and not all(user in taps and _is_clamp(user) for user in node.users)
-        if node not in masked
+        if node in taps and not all(user in taps and is_clamp(user) for user in node.users)
+        if is_float(node)
     ]
 
 
-def _is_clamp(node: Node) -> bool:
+def is_clamp(node: Node) -> bool:
     return operator_name(node) in ("aten::relu", "aten::relu6", "aten::hardtanh", "aten::clamp")
+
+
+def is_float(node: Node) -> bool:
+    value = node.meta.get("val")
+    return isinstance(value, torch.Tensor) and value.is_floating_point()
 
 
 def _origin(node: Node) -> str | None:
@@ -71,8 +76,12 @@ def _origin(node: Node) -> str | None:
 
 def _past_folded(node: Node) -> Node:
     """Batch norm is folded into the weights of the layer before it."""
-    users = list(node.users)
     has_weights = "conv" in operator_name(node) or operator_name(node) == "aten::linear"
-    if has_weights and len(users) == 1 and users[0].target is torch.ops.aten.batch_norm.default:
-        return users[0]
+    while has_weights and len(node.users) == 1 and is_folded(user := next(iter(node.users))):
+        node = user
     return node
+
+
+def is_folded(node: Node) -> bool:
+    """Whether it is a batch norm, or picks the result of one."""
+    return (node.all_input_nodes[0] if node.target is operator.getitem else node).target in NORMS

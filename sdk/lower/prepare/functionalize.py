@@ -23,6 +23,7 @@ _OUT_OF_PLACE = {
     aten.leaky_relu_.default: aten.leaky_relu.default,
     aten.mul_.Tensor: aten.mul.Tensor,
     aten.relu_.default: aten.relu.default,
+    aten.rrelu_.default: aten.rrelu.default,
     aten.silu_.default: aten.silu.default,
 }
 _MAY_RETURN_A_VIEW = ("atleast_", "dropout", "einsum", "type_as")  # Against their declarations.

@@ -25,6 +25,9 @@ from armsdk.lower.rewrite.batch_norm import (
 from armsdk.lower.rewrite.constants import fold_constants
 from armsdk.lower.rewrite.engine import apply_rules
 from armsdk.lower.rewrite.masks import soften_masks
+from armsdk.lower.rewrite.moves import move_to_npu
+from armsdk.lower.rewrite.spectra import use_real_arithmetic
+from armsdk.lower.rewrite.spectra.front_end import pin_front_ends
 from armsdk.spec.options import LowerOptions
 
 _RULES = (activations, convolution, data_movement, pooling, resize, transposed_convolution)
@@ -36,13 +39,17 @@ def rewrite_model(
     u55: bool,
     options: LowerOptions,
     trail: Trail,
-) -> None:
-    """Edit a float module that has no state. `u55` also stands for the Ethos-U65."""
+) -> list[str]:
+    """Edit a float module that has no state, and give notes. `u55` also stands for the U65."""
     check_module_names(module, options)  # While the modules that fold away are still there.
     fold_constants(module)
     with trail.fitting_to_calibration(module):
         soften_masks(module, samples, partial(precision_of, options=options))
+    use_real_arithmetic(module)
+    notes = pin_front_ends(module, options.require_npu)
+    notes += move_to_npu(module, u55, options)
     rewrite_for_npu(module, u55, options)
+    return notes
 
 
 def rewrite_for_npu(module: GraphModule, u55: bool, options: LowerOptions | None = None) -> None:

@@ -1,6 +1,7 @@
 """Functions and products that the Arm quantizer does not know, in terms of those that it does."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -36,6 +37,9 @@ def rules(u55: bool) -> Rules:
         aten.mv.default: _product_with_vector,
         aten.negative.default: aten.neg.default,
         aten.relu6.default: lambda x: F.hardtanh(x, 0, 6),
+        aten.rrelu.default: _randomized_relu,
+        aten.rrelu_with_noise.default: lambda x, noise, *rest: _randomized_relu(x, *rest),
+        aten.rrelu_with_noise_functional.default: _randomized_relu_and_noise,
         aten.rsub.Scalar: _subtract_scaled,
         aten.softplus.default: _scaled_softplus,
         aten.square.default: lambda x: x.pow(2),
@@ -82,6 +86,17 @@ def _product_with_vector(x: Tensor, y: Tensor) -> object:
     if y.dim() == 1:
         return (x.reshape(-1, len(y)) @ y.unsqueeze(1)).reshape(x.shape[:-1])
     return (x.unsqueeze(0) @ y).squeeze(-2)
+
+
+def _randomized_relu(
+    x: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
+) -> object:
+    return NotImplemented if training else F.leaky_relu(x, (lower + upper) / 2)
+
+
+def _randomized_relu_and_noise(x: Tensor, noise: Tensor, *rest: Any) -> object:
+    result = _randomized_relu(x, *rest)
+    return result if result is NotImplemented else (result, noise)
 
 
 def _subtract_scaled(x: Tensor, other: float, alpha: float = 1) -> object:

@@ -12,6 +12,8 @@ from armsdk.lower.rewrite.engine import Rules
 
 aten = torch.ops.aten
 
+_MOST_OVERLAPS = 16
+
 
 def rules(u55: bool) -> Rules:
     common: Rules = {
@@ -35,6 +37,29 @@ def rules(u55: bool) -> Rules:
         aten.vstack.default: lambda parts: _join(parts, 2, 0),
     }
     return {**common, aten.flip.default: _flip} if u55 else common
+
+
+def frames(x: Tensor, size: int, step: int) -> Tensor:
+    """x.unfold(-1, size, step), as rows of `step` samples side by side with their successors."""
+    count, overlaps = (x.shape[-1] - size) // step + 1, math.ceil(size / step)
+    if overlaps > _MOST_OVERLAPS:
+        return x.unfold(-1, size, step)
+    rows = resized(x, (count + overlaps - 1) * step).unflatten(-1, (-1, step))
+    shifted = [rows.narrow(-2, first, count) for first in range(overlaps)]
+    return resized(torch.cat(shifted, -1) if overlaps > 1 else rows, size)
+
+
+def resized(x: Tensor, length: int) -> Tensor:
+    return x if x.shape[-1] == length else F.pad(x, (0, length - x.shape[-1]))
+
+
+def unfold(x: Tensor, dim: int, size: int, step: int) -> object:
+    if not x.dim() or size > step * _MOST_OVERLAPS:
+        return NotImplemented
+    dim %= x.dim()
+    if dim == x.dim() - 1:
+        return frames(x, size, step)
+    return frames(x.transpose(dim, -1), size, step).transpose(dim, -2)
 
 
 def _channel_shuffle(x: Tensor, groups: int) -> Tensor:

@@ -34,6 +34,17 @@ def apply_rules(module: GraphModule, rules: Rules) -> None:
     module.recompile()
 
 
+def copy_origin(source: Node, node: Node) -> None:
+    """Reports then attribute `node` to the layer of `source`."""
+    fields = ("nn_module_stack", "stack_trace")
+    node.meta.update({key: source.meta[key] for key in fields if key in source.meta})
+
+
+def is_any(node: Node, operators: tuple[Any, ...]) -> bool:
+    """`operators` may hold single overloads, and whole families of them."""
+    return node.target in operators or getattr(node.target, "overloadpacket", None) in operators
+
+
 def named_arguments(node: Node) -> dict[str, Any]:
     """All arguments of an ATen call by the names of its schema, with the defaults."""
     target: Any = node.target

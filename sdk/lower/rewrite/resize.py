@@ -3,6 +3,7 @@
 The matrices come from interpolating an identity, so they follow PyTorch in every mode.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -24,6 +25,8 @@ Size = Sequence[int] | None
 def rules(u55: bool) -> Rules:
     operators = [
         aten.upsample_bicubic2d.vec,
+        aten._upsample_bicubic2d_aa.vec,
+        aten._upsample_bilinear2d_aa.vec,
         aten.upsample_linear1d.vec,
         aten.upsample_nearest1d.vec,
         aten._upsample_nearest_exact1d.vec,
@@ -31,7 +34,18 @@ def rules(u55: bool) -> Rules:
     ]
     if u55:
         operators += [aten.upsample_bilinear2d.vec, aten.upsample_nearest2d.vec]
-    return {operator: partial(_by_matrices, operator) for operator in operators}
+    found: Rules = {operator: partial(_by_matrices, operator) for operator in operators}
+    return {aten.upsample_bilinear2d.vec: _by_fraction, **found}
+
+
+def _by_fraction(
+    x: Tensor, size: Size, align_corners: bool, factors: Sequence[float] | None
+) -> object:
+    """Arm samples at the ratio of the sizes, which is not the factor if a size is rounded."""
+    exact = zip(x.shape[2:], factors, strict=True) if factors and not align_corners else ()
+    if all(math.isclose(length * factor, int(length * factor)) for length, factor in exact):
+        return NotImplemented
+    return _by_matrices(aten.upsample_bilinear2d.vec, x, size, align_corners, factors)
 
 
 def _by_matrices(resize: Callable[..., Tensor], x: Tensor, size: Size, *rest: Any) -> object:

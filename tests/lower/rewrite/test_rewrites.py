@@ -1,5 +1,7 @@
 """Each rewrite computes the same floats, and takes its operator off the CPU."""
 
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -49,6 +51,11 @@ EVERY_NPU = {
     "adaptive_max": (lambda: nn.AdaptiveMaxPool2d((4, 2)), IMAGE),
     "global_max": (lambda: nn.AdaptiveMaxPool2d(1), IMAGE),
     "mish": (nn.Mish, IMAGE),
+    "rrelu": (lambda: nn.Sequential(nn.RReLU(), nn.RReLU(0.1, 0.7, True)), IMAGE),
+    "antialiased": (
+        function(lambda x: F.interpolate(x, 3, mode="bilinear", antialias=True)),
+        IMAGE,
+    ),
     "softplus": (lambda: nn.Softplus(beta=2), IMAGE),
     "log_sigmoid": (nn.LogSigmoid, IMAGE),
     "log2_square": (function(lambda x: (x.square() + 1).log2()), IMAGE),
@@ -143,6 +150,12 @@ def test_on_the_simulator(name, board, precision, tmp_path):
             "quantized_decomposed::quantize_per_tensor",
         )
     assert (report.verdict, report.cpu_ops) == ("pass", on_cpu)
+
+
+def test_bilinear_resize_by_a_fraction_on_a_u85(tmp_path):
+    make = partial(nn.Upsample, scale_factor=1.5, mode="bilinear")
+    model, samples, _ = build_case(make, normal(1, 3, 7, 9))
+    assert lower_and_run(model, samples, tmp_path, U85, require_npu=True).sqnr_db > 30
 
 
 def pairs(low, high):

@@ -1,7 +1,4 @@
-"""Makes the masks in front of a softmax just deep enough to hide their positions.
-
-A mask of -inf or -1e9 would take nearly all codes of the scores' range.
-"""
+"""The common masks, which stand right before a softmax: a constant one, or a masked_fill."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -13,13 +10,11 @@ from torch import Tensor
 from torch.fx import GraphModule, Interpreter, Node
 
 from armsdk.lower.graph.editing import add_weight, calls, constant_value, replacing
+from armsdk.lower.rewrite.engine import named_arguments
+from armsdk.lower.rewrite.masks.attention import ATTENTION
+from armsdk.lower.rewrite.masks.depth import HIDDEN, softmax_margin
 
 aten = torch.ops.aten
-
-_HIDDEN = -1e4  # The shallowest mask in common use.
-_ATTENTION = aten.scaled_dot_product_attention.default
-# All hidden positions of a row together get less than this share.
-_LEAK = {"int8": 2**-10, "a16w8": 2**-18}
 
 
 @dataclass
@@ -32,7 +27,7 @@ class _Mask:
 
 
 @torch.no_grad()
-def soften_masks(
+def soften_direct_masks(
     module: GraphModule, samples: Sequence[tuple[Tensor, ...]], precision_of: Callable[[Node], str]
 ) -> None:
     masks = list(filter(_is_deep, _find_masks(module)))
@@ -47,25 +42,20 @@ def soften_masks(
             mask.high = max(mask.high, float(scores.max()))
     for mask in masks:
         if math.isfinite(mask.high - mask.low):
-            _soften(module, mask, _LEAK[precision_of(mask.node)])
+            _soften(module, mask, precision_of(mask.node))
     module.graph.eliminate_dead_code()
     module.recompile()
-
-
-def masked_scores(module: GraphModule) -> set[Node]:
-    """The nodes whose values `soften_masks` would change."""
-    return {mask.node for mask in filter(_is_deep, _find_masks(module)) if mask.scores is not None}
 
 
 def _is_deep(mask: _Mask) -> bool:
     """Not if it hides a whole row, whose result depends on the very depth."""
     bias = mask.bias
-    return bias is None or bool(bias.min() <= _HIDDEN < bias.amax(-1).min())
+    return bias is None or bool(bias.min() <= HIDDEN < bias.amax(-1).min())
 
 
 def _find_masks(module: GraphModule) -> Iterator[_Mask]:
-    for node in calls(module, _ATTENTION):
-        arguments = _arguments(node)
+    for node in calls(module, ATTENTION):
+        arguments = named_arguments(node)
         if arguments["is_causal"]:
             shape = [arguments[name].meta["val"].shape[-2] for name in ("query", "key")]
             yield _Mask(node, None, torch.full(shape, -math.inf).triu(1))
@@ -77,7 +67,7 @@ def _find_masks(module: GraphModule) -> Iterator[_Mask]:
         if len(node.users) > 1 or softmax.args[1] not in (-1, node.meta["val"].dim() - 1):
             continue
         operands: Any = node.args
-        if node.target == aten.masked_fill.Scalar and operands[2] <= _HIDDEN:
+        if node.target == aten.masked_fill.Scalar and operands[2] <= HIDDEN:
             hidden = _constant(module, operands[1])
             yield _Mask(node, operands[0], None if hidden is None else _as_bias(hidden))
         elif node.target == aten.add.Tensor and not node.kwargs:
@@ -95,35 +85,29 @@ def _as_bias(hidden: Tensor) -> Tensor:
     return torch.where(hidden, -math.inf, 0.0)
 
 
-def _arguments(attention: Node) -> dict[str, Any]:
-    schema = _ATTENTION._schema.arguments
-    given = dict(zip((argument.name for argument in schema), attention.args, strict=False))
-    return {argument.name: argument.default_value for argument in schema} | given | attention.kwargs
-
-
 def _scores(mask: _Mask, values: dict[Node, Any]) -> Tensor:
     if mask.scores is not None:
         scores: Tensor = values[mask.scores]
         return scores
-    arguments = _arguments(mask.node)
+    arguments = named_arguments(mask.node)
     query, key = values[arguments["query"]], values[arguments["key"]]
     if arguments["enable_gqa"]:
         key = key.repeat_interleave(query.shape[-3] // key.shape[-3], -3)
     return torch.matmul(query, key.mT).mul(arguments["scale"] or query.shape[-1] ** -0.5)
 
 
-def _soften(module: GraphModule, mask: _Mask, leak: float) -> None:
+def _soften(module: GraphModule, mask: _Mask, precision: str) -> None:
     node = mask.node
-    row = _arguments(node)["key"].meta["val"].mT if mask.scores is None else node.meta["val"]
-    margin = math.log(row.shape[-1] / leak)
+    row = named_arguments(node)["key"].meta["val"].mT if mask.scores is None else node.meta["val"]
+    margin = softmax_margin(row.shape[-1], precision)
     if mask.bias is None:
         node.update_arg(2, mask.low - margin)
         return
-    visible = mask.bias > _HIDDEN
+    visible = mask.bias > HIDDEN
     floor = float(mask.bias[visible].min()) - (mask.high - mask.low) - margin
     bias = add_weight(module, node, torch.where(visible, mask.bias, floor))
     if mask.scores is None:
-        arguments = _arguments(node)
+        arguments = named_arguments(node)
         node.args = (*node.args[:3], bias, arguments["dropout_p"], False)
         node.kwargs = {name: arguments[name] for name in ("scale", "enable_gqa")}
     else:

@@ -1,0 +1,111 @@
+"""The precision of an audio front end, from the waveform to the logarithm.
+
+A power spectrum spans 60 dB and more, of which 8 bits hold 24 and 16 bits 45. So the transform
+runs at 16 bits, and what lies between it and the logarithm or root that compresses it stays float.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+from armsdk.lower.graph.editing import calls, constant_value
+from armsdk.lower.graph.pins import is_pinned_to_16_bits, pin_to_16_bits, pin_to_float
+from armsdk.lower.rewrite import data_movement
+from armsdk.lower.rewrite.engine import is_any, rewrite_call
+from armsdk.lower.rewrite.moves import use_linear_layer
+
+aten = torch.ops.aten
+
+_LOGARITHMS = (aten.log, aten.log2, aten.log10, aten.log1p)
+_ROOTS = (aten.sqrt, aten.rsqrt, aten.linalg_vector_norm, aten.hypot, aten.atan2)
+_PRODUCTS = (aten.matmul, aten.mm, aten.bmm, aten.linear, aten.conv1d, aten.conv2d, aten.einsum)
+_LAYERS = (
+    *_PRODUCTS,
+    *(aten.addmm, aten.conv3d, aten.conv_transpose1d, aten.conv_transpose2d, aten.gru, aten.lstm),
+    *(aten.rnn_tanh, aten.rnn_relu, aten.gru_cell, aten.lstm_cell, aten.layer_norm, aten.softmax),
+    aten.scaled_dot_product_attention,
+)
+_REASON = "A spectrum spans more than 16 bits. --require-npu moves it, and loses quiet bands."
+_NOTE = (
+    "--require-npu keeps the spectrum in 16 bits and not in float, so bands more than about 40 dB "
+    "below the loudest of the calibration data are lost."
+)
+
+
+def pin_front_ends(module: GraphModule, require_npu: bool) -> list[str]:
+    """Gives notes for the report."""
+    _adopt_written_transforms(module)
+    transforms = [node for node in calls(module, aten.linear.default) if is_pinned_to_16_bits(node)]
+    is_plain = partial(_is_plain, module)
+    for node in _walk(transforms, _sources, is_plain):
+        pin_to_16_bits(node)
+    after = _walk(transforms, _readers, is_plain)
+    ends = list(filter(_compresses, after))
+    spectrum = {*ends, *_walk(ends, _sources, after.__contains__)}
+    for node in spectrum:
+        if require_npu:
+            pin_to_16_bits(node)
+        else:
+            pin_to_float(node, _REASON)
+    for node in filter(is_pinned_to_16_bits, calls(module, aten.matmul.default)):
+        use_linear_layer(module, node)
+    return [_NOTE] if spectrum and require_npu else []
+
+
+def _adopt_written_transforms(module: GraphModule) -> None:
+    """Frames from unfold, times a constant matrix, on the way to a logarithm."""
+    is_plain = partial(_is_plain, module)
+    for unfold in calls(module, aten.unfold.default):
+        readers = {x for node in (unfold, *_walk([unfold], _readers, is_plain)) for x in node.users}
+        products = [
+            x for x in sorted(readers) if x.target is aten.matmul.default and not is_plain(x)
+        ]
+        if any(is_any(node, _LOGARITHMS) for node in _walk(products, _readers, is_plain)):
+            for product in products:
+                pin_to_16_bits(product)
+                use_linear_layer(module, product)
+    transforms = filter(is_pinned_to_16_bits, calls(module, aten.linear.default))
+    for node in _walk(transforms, _sources, is_plain):
+        if node.target is aten.unfold.default:
+            rewrite_call(module, node, data_movement.unfold)
+
+
+def _is_plain(module: GraphModule, node: Node) -> bool:
+    """No layer of the network. A filter bank has no negative weights, and is none."""
+    if node.op != "call_function" or not is_any(node, _LAYERS):
+        return node.op == "call_function"
+    weights: list[Any] = [
+        constant_value(module, x) for x in node.all_input_nodes if x.op == "get_attr"
+    ]
+    return is_any(node, _PRODUCTS) and bool(weights) and all(x.min() >= 0 for x in weights)
+
+
+def _compresses(node: Node) -> bool:
+    exponent: Any = node.args[1] if node.target is aten.pow.Tensor_Scalar else 1
+    return is_any(node, (*_LOGARITHMS, *_ROOTS)) or bool(exponent < 1)
+
+
+def _walk(
+    starts: Iterable[Node],
+    following: Callable[[Node], Iterable[Node]],
+    passes: Callable[[Node], bool],
+) -> set[Node]:
+    found: set[Node] = set()
+    waiting = list(starts)
+    while waiting:
+        new = set(filter(passes, set(following(waiting.pop())) - found))
+        found |= new
+        waiting += new
+    return found
+
+
+def _sources(node: Node) -> list[Node]:
+    return node.all_input_nodes
+
+
+def _readers(node: Node) -> list[Node]:
+    """After a logarithm the range is small."""
+    return [] if is_any(node, _LOGARITHMS) else list(node.users)

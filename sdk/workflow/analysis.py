@@ -19,6 +19,7 @@ MAX_SAMPLES = 8  # Each layer costs one float run of every sample.
 _CLIPPING_WORTH_ADVICE = 0.001
 _SHARE_WORTH_ADVICE = 0.2
 _FEW_SAMPLES = 8
+_PRECISIONS = {0: "-", 8: "int8", 16: "a16w8"}
 
 
 def measure(job: Job, lowered: Lowered, samples: Sequence[Sample]) -> list[Measurement]:
@@ -41,7 +42,7 @@ def analyze(job: Job, lowered: Lowered) -> Analysis:
         samples=len(samples),
         layers=layers,
         sqnr_db=job.worst_sqnr(lowered, samples),
-        advice=tuple(_advice(layers, measurements, len(job.calibration))),
+        advice=tuple(_advice(layers, measurements, len(job.calibration), lowered)),
     )
 
 
@@ -63,12 +64,14 @@ def _layers(measurements: Sequence[Measurement], lowered: Lowered) -> tuple[Laye
     on_cpu = {operator.module for operator in lowered.cpu_operators}
     total_noise = sum(measurement.output_noise for measurement in measurements) or 1.0
     by_name: dict[str, list[Measurement]] = {}
-    for measurement in measurements:
+    for measurement in sorted(measurements, key=lambda measurement: measurement.position):
         by_name[measurement.name] = [*by_name.pop(measurement.name, []), measurement]
 
     layers = []
     for name, parts in by_name.items():
-        modules = {module for part in parts for module in part.modules}
+        modules = {module for part in parts for module in part.fused}
+        measured = [part for part in parts if part.bits] or parts
+        bits = min(part.bits or 0 for part in measured)
         operators = dict.fromkeys(operator for part in parts for operator in part.operators)
         # A module that only finishes this layer, such as a shared ReLU, may have a row of its own.
         counted = {name} | (modules - by_name.keys())
@@ -76,10 +79,10 @@ def _layers(measurements: Sequence[Measurement], lowered: Lowered) -> tuple[Laye
             Layer(
                 module=name,
                 kind=" + ".join(operators) or "quantize",
-                runs_on="cpu" if not modules or modules & on_cpu else "npu",
-                precision="int8" if min(part.bits for part in parts) == 8 else "a16w8",
-                sqnr_db=parts[-1].sqnr_db,
-                own_sqnr_db=_combined([part.own_sqnr_db for part in parts]),
+                runs_on="cpu" if not modules or counted & on_cpu else "npu",
+                precision=_PRECISIONS[bits],
+                sqnr_db=measured[-1].sqnr_db,
+                own_sqnr_db=_combined([part.own_sqnr_db for part in measured]),
                 error_share=sum(part.output_noise for part in parts) / total_noise,
                 clipped=max(part.clipped for part in parts),
                 cycles_estimate=sum(cycles.pop(module, 0) for module in counted),
@@ -98,7 +101,10 @@ def _combined(ratios: Sequence[float | None]) -> float | None:
 
 
 def _advice(
-    layers: Sequence[Layer], measurements: Sequence[Measurement], calibration_count: int
+    layers: Sequence[Layer],
+    measurements: Sequence[Measurement],
+    calibration_count: int,
+    lowered: Lowered,
 ) -> Iterator[str]:
     if not layers:
         yield "Nothing in the model is quantized."
@@ -117,7 +123,8 @@ def _advice(
     if worst.precision != "int8":
         yield (
             f"{cause}, and has 16-bit activations already. What is left comes from 8-bit weights "
-            "or from clipping: try quantization-aware training, or wider calibration data."
+            f"or from clipping: try {'' if lowered.options.tune else '--tune, '}"
+            "quantization-aware training, or wider calibration data."
         )
     elif worst.error_share >= _SHARE_WORTH_ADVICE:
         indices = [i for i, part in enumerate(measurements) if part.name == worst.module]
@@ -127,6 +134,8 @@ def _advice(
         yield f"{cause}. Give it and its readers 16 bits: {flags}"
     else:
         yield f"The error is spread out: at most, {cause}. For more accuracy use --precision a16w8."
+    if not lowered.options.tune:
+        yield "--tune fits ranges and weights to the calibration data, at no cost in cycles."
     if any(layer.precision == "int8" for layer in layers):
         yield "--precision auto --min-sqnr DB finds a cheap mix of precisions for a target."
     if on_cpu := [

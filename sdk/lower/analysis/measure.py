@@ -10,8 +10,9 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.analysis.float_run import FloatRun
+from armsdk.lower.analysis.groups import group_of, layer_of, varying_calls
 from armsdk.lower.analysis.integer_run import IntegerRun
-from armsdk.lower.analysis.taps import Tap, find_taps, tag_nodes
+from armsdk.lower.analysis.taps import Tap, find_taps, is_float, tag_nodes
 from armsdk.lower.emit.backend import LocatedTosaBackend
 from armsdk.lower.graph.capture import as_tensors
 from armsdk.lower.graph.origin import module_path, operator_name
@@ -19,10 +20,13 @@ from armsdk.lower.partition import delegate_model
 from armsdk.lower.pipeline import quantize_model
 from armsdk.lower.prepare import prepare_model
 from armsdk.lower.prepare.user_passes import UserPass
+from armsdk.lower.rewrite.masks.depth import HIDDEN
 from armsdk.program.plan import Sample
 from armsdk.reference.compare import sqnr_db
 from armsdk.spec.npu import Npu
 from armsdk.spec.options import LowerOptions
+
+_MASK_RATIO = 16  # Also what a mask may have been scaled down by.
 
 Values = dict[Node, list[Tensor]]  # For each tapped node, its value in each sample.
 
@@ -31,11 +35,13 @@ Values = dict[Node, list[Tensor]]  # For each tapped node, its value in each sam
 class Measurement:
     """The operators between one quantized tensor and those before it."""
 
-    name: str  # The module of its first operator, or the input's name.
-    operators: tuple[str, ...]
-    modules: tuple[str, ...]  # Those of all its operators. Empty for an input.
+    name: str  # The module that computes it, or the input's name.
+    position: int  # In the graph.
+    operators: tuple[str, ...]  # That module's, and those fused into them.
+    fused: tuple[str, ...]  # The modules of those operators.
+    modules: tuple[str, ...]  # Those that decide its precision. Empty for an input.
     feeds: tuple[int, ...]  # The measurements that read its result.
-    bits: int
+    bits: int | None  # None for an operator that has no quantized result of its own.
     sqnr_db: float | None
     own_sqnr_db: float | None
     output_noise: float  # Relative noise power at the outputs, with its own error alone.
@@ -62,7 +68,7 @@ def measure_layers(
         copies = [quantized.graph.node_copy(tap.dequantized) for tap in taps]
     output.args = ((*copies, *output.all_input_nodes),)
     edge = delegate_model(quantized, spec, LowerOptions(), LocatedTosaBackend).program
-    tensors = as_tensors(samples)
+    tensors = list(as_tensors(samples))
     with torch.no_grad():
         integer_run = IntegerRun(edge.module(check_guards=False))
         runs = [integer_run.run(*sample) for sample in tensors]
@@ -86,7 +92,11 @@ def _compare(
         return integer[node][sample].clone() if node in comparable else value
 
     exact_outputs = run.outputs(record)
-    comparable = {n for n in integer if exact[n] and exact[n][0].shape == integer[n][0].shape}
+    alike = {n for n in integer if exact[n] and exact[n][0].shape == integer[n][0].shape}
+    masked = {
+        x.float_node for x in taps if x.float_node in alike and _is_masked(x, exact[x.float_node])
+    }
+    comparable = alike - masked
     run.outputs(substitute)
 
     def output_noise(alone: Node) -> float:
@@ -98,20 +108,29 @@ def _compare(
         return sum(10 ** (-ratio / 10) for ratio in ratios if ratio is not None)
 
     taps = [tap for tap in taps if tap.float_node in comparable]
-    groups = {tap.float_node: _group(tap.float_node, comparable) for tap in taps}
+    groups = {tap.float_node: group_of(tap.float_node, comparable) for tap in taps}
     inputs = list(module.graph.find_nodes(op="placeholder"))
+    positions = {node: index for index, node in enumerate(module.graph.nodes)}
+    varying = varying_calls(module)
+    left = set(varying)
     measurements = []
     for tap in taps:
         node, group = tap.float_node, groups[tap.float_node]
+        layer = layer_of([part for part in group if part in varying or part is node])
+        left -= set(layer)
         values = torch.stack(exact[node])
         slack = (tap.high - tap.low) / 2**tap.bits
         outside = (values < tap.low - slack) | (values > tap.high + slack)
         readers = (set(node.users) & set(other) for other in groups.values())
         measurements.append(
             Measurement(
-                name=module_path(group[0]) if group else f"input_{inputs.index(node)}",
-                operators=tuple(operator_name(part).rpartition("::")[2] for part in group),
-                modules=tuple(dict.fromkeys(map(module_path, group))),
+                name=module_path(layer[0]) if layer else f"input_{inputs.index(node)}",
+                position=positions[node],
+                operators=_names(layer),
+                fused=tuple(map(module_path, layer)),
+                modules=tuple(
+                    dict.fromkeys(module_path(x) for x in group if is_float(x) or x is node)
+                ),
                 feeds=tuple(index for index, shared in enumerate(readers) if shared),
                 bits=tap.bits,
                 sqnr_db=_sqnr(integer[node], exact[node]),
@@ -120,19 +139,33 @@ def _compare(
                 clipped=outside.float().mean().item(),
             )
         )
-    return measurements
+    return measurements + [_unmeasured(node, positions[node]) for node in sorted(left) if taps]
 
 
-def _group(last: Node, tapped: set[Node]) -> list[Node]:
-    """The operators that `last` depends on, back to the nearest taps, in the graph's order."""
-    found: set[Node] = set()
-    waiting = [last]
-    while waiting:
-        node = waiting.pop()
-        if node.op == "call_function" and node not in found:
-            found.add(node)
-            waiting += [source for source in node.all_input_nodes if source not in tapped]
-    return sorted(found)
+def _is_masked(tap: Tap, values: list[Tensor]) -> bool:
+    """Its mask is far shallower in the quantized graph, which is no error."""
+    peak = max(float(value.abs().max()) for value in values)
+    return peak >= -HIDDEN / _MASK_RATIO and peak > _MASK_RATIO * max(-tap.low, tap.high)
+
+
+def _unmeasured(node: Node, position: int) -> Measurement:
+    return Measurement(
+        name=module_path(node),
+        position=position,
+        operators=_names([node]),
+        fused=(module_path(node),),
+        modules=(),
+        feeds=(),
+        bits=None,
+        sqnr_db=None,
+        own_sqnr_db=None,
+        output_noise=0,
+        clipped=0,
+    )
+
+
+def _names(nodes: Sequence[Node]) -> tuple[str, ...]:
+    return tuple(operator_name(node).rpartition("::")[2] for node in nodes)
 
 
 def _sqnr(actual: Sequence[Tensor], exact: Sequence[Tensor]) -> float | None:

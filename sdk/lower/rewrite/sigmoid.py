@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterable
 
 import torch
-from executorch.backends.arm._passes.insert_table_ops import InsertTableOpsPass
-from executorch.backends.arm._passes.quant_args import QuantArgs
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.editing import Replacement, calls, replacing
+from armsdk.lower.graph.internals import InsertTableOpsPass, QuantArgs
 
 aten = torch.ops.aten
 

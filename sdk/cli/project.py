@@ -34,6 +34,12 @@ def choose(model: Path | None, flags: dict[str, Any]) -> tuple[Path, Options]:
     return model, cast(Options, options)
 
 
+def named_paths(model: Path, options: Options) -> list[object]:
+    """The model, and whatever else among the options may be a file that the run reads."""
+    read = (value for key, value in options.items() if key != "build_dir")
+    return [model, *options.get("kernels", ()), Path(options.get("board", model)), *read]
+
+
 def refuse_to_overwrite(model: Path, options: Options, *outputs: Path | None) -> None:
     given = [model, *options.get("kernels", ()), *options.values()]
     taken = {Path(path).resolve() for path in given if isinstance(path, Path)}

@@ -1,0 +1,95 @@
+"""Keeps a command from writing over a file that it reads, or over one of another kind."""
+
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from armsdk.data.folders import data_paths
+from armsdk.errors import InputError
+from armsdk.support.output_files import write_whole
+from armsdk.support.planned_outputs import OverwriteError, planning_to_write, refuse_if_planned
+
+Kind: TypeAlias = Literal["JSON report", "HTML report", "file of outputs", ".pte file", ".tosa file"]
+
+_HEAD_BYTES = 1 << 16
+_JSON_REPORT = re.compile(rb'\s*\{\s*(\}\s*$|"schema"\s*:\s*\d|.*"verdict"\s*:)', re.DOTALL)
+_HTML_REPORT = re.compile(rb"\s*<!doctype html>.*<title>[^<]*armsdk", re.DOTALL | re.IGNORECASE)
+
+
+@contextmanager
+def guarding(outputs: Mapping[Kind, Path | None], named: Iterable[object] = ()) -> Iterator[None]:
+    """Enter it before anything is written. Among `named` are the paths that the run was given."""
+    files = {kind: path for kind, path in outputs.items() if path and _is_a_file_name(path)}
+    with planning_to_write(files.values()):
+        refuse_if_planned(_files_of(named) if files else ())
+    _check(files)
+    # `deploy` marks its reports as unfinished before it learns what the model file reads.
+    earlier = {
+        path.resolve(): path.read_bytes() if kind.endswith("report") else None
+        for kind, path in files.items()
+        if path.exists()
+    }
+    try:
+        with planning_to_write(earlier):
+            yield
+    except OverwriteError as error:
+        if (content := earlier[error.path.resolve()]) is not None:
+            write_whole(error.path, content)
+        raise
+
+
+def _is_a_file_name(path: Path) -> bool:
+    """Not standard output, a pipe or a device."""
+    is_stream = path == Path("-") or path.parent in (Path("/dev"), Path("/dev/fd"))
+    try:
+        return not is_stream and (path.is_file() or not path.exists())
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _files_of(named: Iterable[object]) -> Iterator[Path]:
+    for path in named:
+        if isinstance(path, Path):
+            with suppress(InputError):  # The run itself says what is wrong with a folder.
+                yield from data_paths(path)
+
+
+def _check(files: Mapping[Kind, Path]) -> None:
+    places = [path.resolve() for path in files.values()]
+    for kind, path in files.items():
+        if places.count(path.resolve()) > 1:
+            raise InputError(f"{path} is named twice, and would be overwritten. Give another name.")
+        if path.exists() and not _may_be_replaced(path, kind):
+            raise InputError(
+                f"{path} would be overwritten, and it is no {kind} of armsdk's. "
+                "Give another name, or remove the file."
+            )
+
+
+def _may_be_replaced(path: Path, kind: Kind) -> bool:
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+        return not head.strip() or _RECOGNIZERS[kind](path, head)
+    except zipfile.BadZipFile:
+        return False
+    except OSError as error:
+        raise InputError(f"Cannot tell what {path} holds: {error.strerror}.") from None
+
+
+def _holds_outputs(path: Path, _: bytes) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return all(re.fullmatch(r"output_\d+\.npy", name) for name in archive.namelist())
+
+
+_RECOGNIZERS: dict[Kind, Callable[[Path, bytes], bool]] = {
+    "JSON report": lambda _, head: bool(_JSON_REPORT.match(head)),
+    "HTML report": lambda _, head: bool(_HTML_REPORT.match(head)),
+    "file of outputs": _holds_outputs,
+    # Nothing else has these suffixes, so such a file may be replaced even if it is damaged.
+    ".pte file": lambda path, head: head[4:6] == b"ET" or path.suffix.lower() == ".pte",
+    ".tosa file": lambda path, head: head[4:8] == b"TOSA" or path.suffix.lower() == ".tosa",
+}

@@ -12,20 +12,29 @@ from armsdk.errors import InputError
 from armsdk.support.output_files import write_whole
 from armsdk.support.planned_outputs import OverwriteError, planning_to_write, refuse_if_planned
 
-Kind: TypeAlias = Literal["JSON report", "HTML report", "file of outputs", ".pte file", ".tosa file"]
+Kind: TypeAlias = Literal[
+    "JSON report", "HTML report", "file of outputs", ".pte file", ".tosa file"
+]
+Outputs: TypeAlias = Mapping[Kind, Path | None]
 
 _HEAD_BYTES = 1 << 16
 _JSON_REPORT = re.compile(rb'\s*\{\s*(\}\s*$|"schema"\s*:\s*\d|.*"verdict"\s*:)', re.DOTALL)
 _HTML_REPORT = re.compile(rb"\s*<!doctype html>.*<title>[^<]*armsdk", re.DOTALL | re.IGNORECASE)
 
 
-@contextmanager
-def guarding(outputs: Mapping[Kind, Path | None], named: Iterable[object] = ()) -> Iterator[None]:
-    """Enter it before anything is written. Among `named` are the paths that the run was given."""
+def check_outputs(outputs: Outputs, named: Iterable[object] = ()) -> dict[Kind, Path]:
+    """Among `named` are the paths that the run was given. Gives the outputs that are files."""
     files = {kind: path for kind, path in outputs.items() if path and _is_a_file_name(path)}
     with planning_to_write(files.values()):
         refuse_if_planned(_files_of(named) if files else ())
     _check(files)
+    return files
+
+
+@contextmanager
+def guarding(outputs: Outputs, named: Iterable[object]) -> Iterator[None]:
+    """For a run that loads a model, which may read any file."""
+    files = check_outputs(outputs, named)
     # `deploy` marks its reports as unfinished before it learns what the model file reads.
     earlier = {
         path.resolve(): path.read_bytes() if kind.endswith("report") else None

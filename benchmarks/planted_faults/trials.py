@@ -51,7 +51,8 @@ def summary(subject, folder):
     """What `armsdk lower` finds, with the lowered model."""
     options = _options(subject, folder)
     request = make_request(subject.module, options)
-    return prepare_to_ship(request, build.open_workspace(request))
+    with build.open_workspace(request) as workspace:
+        return prepare_to_ship(request, workspace)
 
 
 def run_trial(stage, fault, subject, folder):

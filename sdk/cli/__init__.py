@@ -11,6 +11,7 @@ from armsdk.cli.facts import boards, cmake_dir, doctor, inspect
 from armsdk.cli.model_commands import analyze, build, deploy, lower
 from armsdk.cli.simulation import run, simulate
 from armsdk.errors import ArmsdkError
+from armsdk.support.host_memory import reporting_out_of_memory
 from armsdk.support.process import owning_process
 
 _INTERRUPTED = 130
@@ -39,7 +40,7 @@ def main() -> NoReturn:
 def run_command(arguments: list[str]) -> int:
     """Give the exit status. Whatever goes wrong is one message, and never status 0 or 1."""
     try:
-        with owning_process():
+        with owning_process(), reporting_out_of_memory():
             return int(armsdk.main(arguments, "armsdk", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()

@@ -7,7 +7,8 @@ import click
 
 from armsdk.boards import board_files
 from armsdk.cli import flags
-from armsdk.cli.project import choose, refuse_to_overwrite
+from armsdk.cli.outputs import Kind, guarding
+from armsdk.cli.project import choose, named_paths
 from armsdk.data.files import save_outputs
 from armsdk.data.folders import data_paths
 from armsdk.errors import ArmsdkError, InputError
@@ -56,15 +57,16 @@ def deploy(
             write_whole(html_file, stopped_run_page(error))
 
     model, options = choose(model, given)
-    refuse_to_overwrite(model, options, outputs_file, json_file, html_file)
-    write_stopped(None)
-    if html_file:
-        options["analyze"] = True
-    try:
-        report = steps.deploy_model(model, **options)
-    except ArmsdkError as error:
-        write_stopped(error)
-        raise
+    reports = _reports(json_file, html_file)
+    with guarding({**reports, "file of outputs": outputs_file}, named_paths(model, options)):
+        write_stopped(None)
+        if html_file:
+            options["analyze"] = True
+        try:
+            report = steps.deploy_model(model, **options)
+        except ArmsdkError as error:
+            write_stopped(error)
+            raise
     print_report(report, with_trade_offs=_asks_for_trade_offs(options))
     if outputs_file and report.device_outputs:
         save_outputs(outputs_file, report.device_outputs)
@@ -86,8 +88,8 @@ def analyze(
 ) -> None:
     """List each layer's accuracy, clipping and cycles, and say what to do about them."""
     model, options = choose(model, given)
-    refuse_to_overwrite(model, options, json_file, html_file)
-    analysis = steps.analyze_model(model, **options)
+    with guarding(_reports(json_file, html_file), named_paths(model, options)):
+        analysis = steps.analyze_model(model, **options)
     print_analysis(analysis)
     if json_file:
         write_whole(json_file, as_json(analysis))
@@ -106,14 +108,15 @@ def lower(
 ) -> None:
     """Lower MODEL to a .pte file, or to a .tosa file."""
     model, options = choose(model, given)
-    refuse_to_overwrite(model, options, output)
-    if tosa:
-        if given["board"] or given["npu"]:
-            raise InputError("--tosa takes the place of a board. Leave out --board and --npu.")
-        data = steps.lower_to_tosa(model, tosa, **options)
-    else:
-        request = steps.unlowered_request(model, options)
-        data = _sound(request, open_workspace(request), options).pte
+    with guarding({".tosa file" if tosa else ".pte file": output}, named_paths(model, options)):
+        if tosa:
+            if given["board"] or given["npu"]:
+                raise InputError("--tosa takes the place of a board. Leave out --board and --npu.")
+            data = steps.lower_to_tosa(model, tosa, **options)
+        else:
+            request = steps.unlowered_request(model, options)
+            with open_workspace(request) as workspace:
+                data = _sound(request, workspace, options).pte
     write_whole(output, data)
     click.echo(f"Wrote {output} ({format_size(len(data))})")
 
@@ -139,18 +142,22 @@ def build(
         return
     model, options = choose(model, given)
     request = make_request(model, options)
-    workspace = open_workspace(request, library or "model")
-    prepared = _sound(request, workspace, options)
-    if library is None:
-        click.echo(f"Built {build_firmware(request, workspace, prepared).elf}")
-        return
-    build_library(request, workspace, prepared, library)
+    with open_workspace(request, library or "model", to_keep=True) as workspace:
+        prepared = _sound(request, workspace, options)
+        if library is None:
+            click.echo(f"Built {build_firmware(request, workspace, prepared).elf}")
+            return
+        build_library(request, workspace, prepared, library)
     if depfile:
         sources = [model, *prepared.dependencies.files, *board_files(board_name), *request.kernels]
         sources += map(Path, prepared.dependencies.listings)
         for data in (request.calibration, request.inputs, request.board.npu.vela_config):
             sources += data_paths(data)
         write_depfile(depfile, request.build_dir / f"{library}.stamp", sources)
+
+
+def _reports(json_file: Path | None, html_file: Path | None) -> dict[Kind, Path | None]:
+    return {"JSON report": json_file, "HTML report": html_file}
 
 
 def _asks_for_trade_offs(options: Options) -> bool:

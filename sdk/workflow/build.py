@@ -1,12 +1,14 @@
 """Turns a prepared model into firmware, or into a library for the user's own CMake build."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from armsdk.errors import InputError
 from armsdk.generate import Firmware, build_firmware, generated_names, write_library
 from armsdk.memory import plan_memory
 from armsdk.program.conversions import cpu_operator_names
+from armsdk.support.host_memory import reporting_out_of_memory
 from armsdk.support.output_files import write_whole
 from armsdk.support.sizes import format_size
 from armsdk.workflow.prepare import Prepared
@@ -14,12 +16,19 @@ from armsdk.workflow.request import Request
 from armsdk.workflow.workspace import Workspace
 
 
-def open_workspace(request: Request, name: str = "model") -> Workspace:
-    return Workspace(request, generated_names(name))
+@contextmanager
+def open_workspace(
+    request: Request, name: str = "model", *, to_keep: bool = False
+) -> Iterator[Workspace]:
+    """Other runs wait meanwhile. With `to_keep`, what is built there is the run's result."""
+    workspace = Workspace(request, generated_names(name), to_keep)
+    with workspace.held(), reporting_out_of_memory():
+        yield workspace
 
 
 def build(request: Request, workspace: Workspace, prepared: Prepared) -> Firmware:
     _check_limits(request, prepared)
+    workspace.start_building(prepared.pte)
     if prepared.lowered:
         write_whole(workspace.pte, prepared.pte)
     workspace.progress("Building the firmware")
@@ -37,6 +46,7 @@ def build(request: Request, workspace: Workspace, prepared: Prepared) -> Firmwar
 def build_library(request: Request, workspace: Workspace, prepared: Prepared, name: str) -> None:
     """Write the sources of the model alone, without start-up code, UART or main."""
     _check_limits(request, prepared)
+    workspace.start_building(prepared.pte)
     write_library(
         prepared.program, request.board, workspace.folder, name, kernel_sources=request.kernels
     )

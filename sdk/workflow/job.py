@@ -11,6 +11,7 @@ from armsdk.data.samples import DataSet
 from armsdk.errors import InputError
 from armsdk.model.exported import Model
 from armsdk.model.load import load_model
+from armsdk.model.room import check_room
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Sample
 from armsdk.program.reader import read_program
@@ -18,6 +19,7 @@ from armsdk.reference.compare import sqnr_db
 from armsdk.reference.program import ModelReference
 from armsdk.spec.options import LowerOptions
 from armsdk.support.digest import digest
+from armsdk.support.planned_outputs import refuse_if_planned
 from armsdk.workflow.cache import board_key, cached
 from armsdk.workflow.request import Request
 from armsdk.workflow.workspace import Workspace
@@ -34,8 +36,11 @@ class Job:
     workspace: Workspace
 
     @classmethod
-    def load(cls, request: Request, workspace: Workspace) -> "Job":
+    def load(cls, request: Request, workspace: Workspace, *, for_board: bool = True) -> "Job":
         model = load_model(request.model, request.inputs, request.preparation)
+        refuse_if_planned(model.dependencies.files)
+        if for_board and not model.passes and not request.passes:  # A pass may shrink it.
+            check_room(model, request.board, request.lowering.io)
         intake, calibration = model.intake, model.calibration
         with model.surroundings():
             if request.calibration is not None:

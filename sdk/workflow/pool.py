@@ -12,6 +12,7 @@ from armsdk.workflow.device import Device
 from armsdk.workflow.prepare import prepare
 from armsdk.workflow.request import Request
 from armsdk.workflow.running import Target
+from armsdk.workflow.workspace import Workspace
 
 _KEPT_SIMULATORS = 4
 
@@ -26,7 +27,12 @@ class DevicePool:
         `on_log` is told where the serial log is, before anything can fail on the target.
         """
         check_settings(request.runner, request.board)
-        workspace = open_workspace(request)
+        with open_workspace(request) as workspace:
+            return self._open(request, workspace, on_log)
+
+    def _open(
+        self, request: Request, workspace: Workspace, on_log: Callable[[Path], None]
+    ) -> Device:
         prepared = prepare(request, workspace, with_evidence=True)
         if prepared.evidence.no_reference:
             raise InputError(prepared.evidence.no_reference)

@@ -18,6 +18,7 @@ from armsdk.program.plan import Array, Port, Program, Sample
 from armsdk.program.reader import read_program
 from armsdk.reference.checks import Check, Stage
 from armsdk.report.model import Analysis
+from armsdk.support.planned_outputs import refuse_if_planned
 from armsdk.workflow.accuracy_limits import AccuracyLimits
 from armsdk.workflow.cache import board_key, cached
 from armsdk.workflow.evidence import Evidence, Outcome
@@ -103,6 +104,7 @@ def _lower(request: Request, workspace: Workspace, with_evidence: bool) -> Outco
 
     def is_fresh(outcome: Outcome) -> bool:
         if fresh := outcome.dependencies.still_hold():
+            refuse_if_planned(outcome.dependencies.files)
             workspace.progress(f"Reusing the lowered {request.model_name}: nothing has changed")
         return fresh
 

@@ -18,7 +18,8 @@ from armsdk.workflow.workspace import Workspace
 def lower_model(model: ModelSource, **options: Unpack[Options]) -> bytes:
     """Quantize and compile a model, and give the bytes of its .pte if the checks hold."""
     request = unlowered_request(model, options)
-    return _sound(request, open_workspace(request)).pte
+    with open_workspace(request) as workspace:
+        return _sound(request, workspace).pte
 
 
 def lower_to_tosa(
@@ -28,25 +29,24 @@ def lower_to_tosa(
     request = unlowered_request(model, options)
     if is_tflite(request.model):
         raise InputError("A .tflite is compiled without TOSA. Leave out --tosa to get a .pte.")
-    workspace = open_workspace(request)
-    with workspace.quiet():
+    with open_workspace(request) as workspace, workspace.quiet():
         from armsdk.workflow.job import Job
 
-        return Job.load(request, workspace).lower_to_tosa(profile)
+        return Job.load(request, workspace, for_board=False).lower_to_tosa(profile)
 
 
 def analyze_model(model: ModelSource, **options: Unpack[Options]) -> Analysis:
     """Measure each layer's error and cost on the first few `inputs`. No firmware is built."""
     request = unlowered_request(model, {**options, "analyze": True})
-    prepared = prepare(request, open_workspace(request), with_evidence=False)
-    return cast(Analysis, prepared.analysis)
+    with open_workspace(request) as workspace:
+        return cast(Analysis, prepare(request, workspace, with_evidence=False).analysis)
 
 
 def build_model(model: ModelSource, **options: Unpack[Options]) -> Path:
     """Generate and build the firmware, and give the path of its ELF file."""
     request = make_request(model, options)
-    workspace = open_workspace(request)
-    return build(request, workspace, _sound(request, workspace)).elf
+    with open_workspace(request, to_keep=True) as workspace:
+        return build(request, workspace, _sound(request, workspace)).elf
 
 
 def open_device(model: ModelSource, **options: Unpack[Options]) -> Device:

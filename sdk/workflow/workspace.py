@@ -10,7 +10,9 @@ from typing import NamedTuple, TextIO
 import msgspec
 
 from armsdk.errors import InputError
+from armsdk.support.digest import digest
 from armsdk.support.output_files import write_whole
+from armsdk.workflow.build_lock import LOCK_FILE, locked
 from armsdk.workflow.request import Request
 
 BUILD_FORMAT = 1
@@ -35,10 +37,11 @@ class Manifest(msgspec.Struct, kw_only=True):
     board: str = ""
     npu: str = ""
     build_hash: str | None = None
+    kept: str | None = None  # A hash of what `build` was asked for, if it was the last to build.
 
 
 class Workspace:
-    def __init__(self, request: Request, generated_names: frozenset[str]) -> None:
+    def __init__(self, request: Request, generated_names: frozenset[str], to_keep: bool) -> None:
         self.folder = request.build_dir.absolute()
         self.log = self.folder / "armsdk.log"
         self.serial_log = self.folder / "serial.log"
@@ -46,9 +49,37 @@ class Workspace:
         self._request = request
         self._terminal: _Output | None = None
         self._log_shown = 0
-        self._claim(generated_names | {self.log.name, self.serial_log.name, self.pte.name})
+        self._names = generated_names | {self.log.name, self.serial_log.name, self.pte.name}
+        self._to_keep = to_keep
+        self._kept: str | None = None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        try:
+            self._claim()  # First, so that no lock is left in a folder of the user's.
+        except InputError:
+            if not (self.folder / LOCK_FILE).exists():
+                raise
+        with locked(self.folder, self._request.progress) as waited:
+            manifest = self._claim()
+            self._kept = manifest.kept if manifest and waited else None
+            self.record(build_hash=None)
+            write_whole(self.log, b"")
+            yield
+
+    def start_building(self, pte: bytes) -> None:
+        """A `build` that this run waited for has only just told its user where its result is."""
+        request = self._request
+        wanted = digest(
+            pte, request.board, request.runner.runner, list(map(bytes, request.kernels))
+        )
+        if self._kept not in (None, wanted):
+            raise InputError(
+                f"Another run was building other firmware in {self.folder} at the same time, "
+                "and this one would overwrite it. Give each its own --build-dir."
+            )
+        self._kept = wanted if self._to_keep else self._kept
         self.record(build_hash=None)
-        write_whole(self.log, b"")
 
     def record(self, build_hash: str | None) -> None:
         manifest = Manifest(
@@ -58,6 +89,7 @@ class Workspace:
             board=self._request.board.name,
             npu=self._request.board.npu.name,
             build_hash=build_hash,
+            kept=self._kept,
         )
         write_whole(self.folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
 
@@ -87,26 +119,27 @@ class Workspace:
             self._terminal = None
             self.show_log()
 
-    def _claim(self, names: frozenset[str]) -> None:
+    def _claim(self) -> Manifest | None:
         manifest = self.folder / MANIFEST
         if not manifest.is_file():
-            if clashes := sorted(name for name in names if (self.folder / name).exists()):
+            if clashes := sorted(name for name in self._names if (self.folder / name).exists()):
                 raise InputError(
                     f"{self.folder} holds {clashes[0]}, which armsdk did not make and would "
                     "overwrite. Give another --build-dir."
                 )
-            return
+            return None
         try:
-            found = msgspec.json.decode(manifest.read_bytes(), type=Manifest).format
+            found = msgspec.json.decode(manifest.read_bytes(), type=Manifest)
         except (OSError, msgspec.DecodeError) as error:
             raise InputError(
                 f"Cannot read {manifest}: {error}. Give another --build-dir."
             ) from None
-        if found > BUILD_FORMAT:
+        if found.format > BUILD_FORMAT:
             raise InputError(
-                f"{self.folder} was made by a newer armsdk (format {found}). "
+                f"{self.folder} was made by a newer armsdk (format {found.format}). "
                 "Upgrade, or give another --build-dir."
             )
+        return found
 
 
 @contextmanager

@@ -45,8 +45,8 @@ def test_an_fvp_that_runs_nothing_gives_status_3(script, cli, tmp_path):
 
 def test_pytest_workers_take_turns_on_one_attached_board(tmp_path):
     request = make_request(TINY, {"board": "mps3-an547", "build_dir": tmp_path / "flashed"})
-    workspace = open_workspace(request)
-    firmware = build(request, workspace, prepare(request, workspace, with_evidence=False))
+    with open_workspace(request) as workspace:
+        firmware = build(request, workspace, prepare(request, workspace, with_evidence=False))
     (tmp_path / "test_board.py").write_text(
         "import numpy, pytest\n"
         "@pytest.mark.parametrize('value', range(3))\n"

@@ -33,7 +33,7 @@ def mobilenet_v2() -> bytes:
     case = CASES["mobilenet_v2"]()
     program = torch.export.export(case.module, case.calibration[0])
     samples = [tuple(tensor.numpy() for tensor in sample) for sample in case.calibration[:2]]
-    return lower_to_tosa(program, samples, "int", LowerOptions())
+    return lower_to_tosa(program, samples, "int", LowerOptions()).graph
 
 
 def median_seconds(function: Callable[[], object]) -> float:

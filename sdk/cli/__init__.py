@@ -1,5 +1,6 @@
 """The `armsdk` command."""
 
+import gc
 import signal
 import sys
 import traceback
@@ -15,6 +16,8 @@ from armsdk.support.host_memory import reporting_out_of_memory
 from armsdk.support.process import owning_process
 
 _INTERRUPTED = 130
+# New graph nodes keep triggering collections, and each full one walks all of PyTorch's heap.
+_RARE_COLLECTIONS = 50_000, 20, 100
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -34,6 +37,7 @@ for _command in (deploy, analyze, lower, build, inspect, simulate, run, boards, 
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
+    gc.set_threshold(*_RARE_COLLECTIONS)
     sys.exit(run_command(sys.argv[1:]))
 
 

@@ -25,7 +25,7 @@ from armsdk.lower.graph.capture import as_tensors
 from armsdk.lower.graph.failures import explained
 from armsdk.lower.graph.state import attach_state, detach_state
 from armsdk.lower.graph.trail import Trail
-from armsdk.lower.partition import delegate_model
+from armsdk.lower.partition import Delegated, delegate_model
 from armsdk.lower.prepare import prepare_model
 from armsdk.lower.prepare.user_passes import UserPass
 from armsdk.lower.quantize import Quantized, is_quantized, prepare_float, quantize
@@ -45,6 +45,13 @@ ONE_SAMPLE_NOTE = (
 SIGMOID_NOTE = "Sigmoid was decomposed, because the stream with its table failed verification."
 
 _TOSA_PROFILES = {"int": "TOSA-1.0+INT+int16+int4", "fp": "TOSA-1.0+FP+cf"}
+
+
+@dataclasses.dataclass(frozen=True)
+class TosaFile:
+    graph: bytes
+    delegated: Delegated
+    trail: bytes
 
 
 def lower(
@@ -140,15 +147,17 @@ def lower_to_tosa(
     options: LowerOptions,
     *,
     passes: Sequence[UserPass] = (),
-) -> bytes:
+) -> TosaFile:
     """The whole model as one TOSA graph. In the integer profile it takes and gives codes."""
     spec = TosaCompileSpec(_TOSA_PROFILES[profile])
-    module = prepare_model(program, passes)
+    trail = Trail()
+    module = prepare_model(program, passes, trail)
     if profile == "int":
-        module = quantize_model(module, calibration, spec, options).graph
+        module = quantize_model(module, calibration, spec, options, trail).graph
     else:
         with explained("The model cannot be prepared for TOSA"):
             module = prepare_float(module, options)
+        trail.record(module, "exact")
     delegated = delegate_model(module, spec, options, LocatedTosaBackend)
     if delegated.cpu_operators:
         heading = f"TOSA's {profile} profile cannot express the whole model."
@@ -156,7 +165,7 @@ def lower_to_tosa(
     graphs = [lowered for _, lowered, _ in get_lowered_submodules(delegated.program.graph_module)]
     if len(graphs) != 1:
         raise InputError(f"The model lowers to {len(graphs)} TOSA graphs, and a file holds one.")
-    return bytes(graphs[0].processed_bytes)
+    return TosaFile(bytes(graphs[0].processed_bytes), delegated, trail.to_bytes())
 
 
 def _listed(heading: str, operators: Sequence[CpuOperator]) -> str:

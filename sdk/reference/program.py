@@ -58,7 +58,7 @@ class Reference:
     def _run_delegate(self, call: DelegateCall, inputs: Sample, seen: Watcher | None) -> Sample:
         graph = self._graphs[call.index]
         if seen and call.index not in self._opened:
-            self._opened[call.index] = _opened(graph)
+            self._opened[call.index] = with_inner_outputs(graph)
         results = run_tosa(
             self._opened[call.index] if seen else graph, as_stored(call.inputs, inputs)
         )
@@ -100,7 +100,7 @@ class ModelReference:
         return tuple(map(from_device, self._program.outputs, outputs))
 
 
-def _opened(data: bytes) -> bytes:
+def with_inner_outputs(data: bytes) -> bytes:
     """The same graph, with its inner tensors as further outputs."""
     graph = read_graph(data)
     inner = [x for x in graph.producers if x.dtype in _WATCHED_TYPES and x not in graph.outputs]

@@ -34,17 +34,17 @@ class Signal:
     """One output over all samples, in integers and in float."""
 
     def __init__(self, name: str, actual: Sequence[Array], exact: Sequence[Array]) -> None:
-        self._name = name
+        self.name = name
         self._actual, self._exact = np.stack(actual), np.stack(exact)
-        self._whole_db = sqnr_db(actual, exact)
+        self.sqnr_db = sqnr_db(actual, exact)
         self._slices = dict(self._measure_slices())
 
     def lost_part(self) -> Part | None:
         """The output if it has lost its signal or has few levels left, or else such slices."""
-        if self._whole_db is None:
+        if self.sqnr_db is None:
             return None
-        if self._whole_db < LOW_SQNR_DB or self._is_lost(self._actual, self._exact, self._whole_db):
-            return Part(self._name, self._whole_db, len(np.unique(self._actual)), is_whole=True)
+        if self.sqnr_db < LOW_SQNR_DB or self._is_lost(self._actual, self._exact, self.sqnr_db):
+            return Part(self.name, self.sqnr_db, len(np.unique(self._actual)), is_whole=True)
         parts = []
         for axis, ratios in self._slices.items():
             suspects = np.flatnonzero(ratios < _FEW_LEVELS_MATTER_BELOW_DB)
@@ -59,9 +59,9 @@ class Signal:
             for axis, ratios in self._slices.items()
             if ratios.min() < below_db
         ]
-        if self._whole_db is not None and self._whole_db < below_db:
+        if self.sqnr_db is not None and self.sqnr_db < below_db:
             levels = len(np.unique(self._actual))
-            parts.append(Part(self._name, self._whole_db, levels, is_whole=True))
+            parts.append(Part(self.name, self.sqnr_db, levels, is_whole=True))
         return min(parts, key=lambda part: part.sqnr_db, default=None)
 
     @property
@@ -71,7 +71,7 @@ class Signal:
 
     def _measure_slices(self) -> Iterator[tuple[int, Array]]:
         """For each axis, the ratio of each slice. Constant slices count as exact."""
-        if self._exact.dtype.kind != "f" or self._whole_db is None or not self._exact.size:
+        if self._exact.dtype.kind != "f" or self.sqnr_db is None or not self._exact.size:
             return
         wide = self._exact.astype(np.float64)
         signal, noise = np.square(wide), np.nan_to_num(np.square(wide - self._actual), nan=np.inf)
@@ -109,7 +109,7 @@ class Signal:
         worst = min(indices, key=ratios.__getitem__)
         runs = np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)
         spans = [f"{run[0]}:{run[-1] + 1}" if len(run) > 1 else f"{run[0]}" for run in runs]
-        names = [f"{self._name}[{':, ' * (axis - 1)}{span}]" for span in spans]
+        names = [f"{self.name}[{':, ' * (axis - 1)}{span}]" for span in spans]
         name = ", ".join(names[:_MOST_NAMED_RANGES])
         if unnamed := sum(map(len, runs[_MOST_NAMED_RANGES:])):
             name += f" and {unnamed} more"

@@ -54,7 +54,7 @@ def figures(report: Report) -> Iterator[tuple[str, str]]:
     if weights := [f"{format_size(size)} in {name}" for name, size in report.weight_bytes.items()]:
         yield "Weights", ", ".join(weights)
     if report.checks:
-        yield "Checks", _describe_checks(report.checks)
+        yield "Checks", describe_checks(report.checks)
 
 
 def remarks(report: Report) -> Iterator[tuple[str, str]]:
@@ -67,7 +67,7 @@ def remarks(report: Report) -> Iterator[tuple[str, str]]:
     yield from (("Warning", text) for text in report.warnings if text not in report.lost_signal)
 
 
-def _describe_checks(checks: Sequence[Check]) -> str:
+def describe_checks(checks: Sequence[Check]) -> str:
     names: dict[str, list[str]] = {"broken": [], "unchecked": [], "holds": []}
     for check in checks:
         names[check.result].append(check.name)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from armsdk.program.plan import Sample
 from armsdk.reference.signal import FEW_LEVELS, Part, Signal
-from armsdk.report.model import OutputReport
 from armsdk.report.text import count_of
 from armsdk.spec.options import LowerOptions
 
@@ -23,34 +22,40 @@ class AccuracyLimits:
     min_channel_sqnr: float | None = None
     lowering: LowerOptions = LowerOptions()  # noqa: RUF009  It is frozen.
 
-    def examine(
-        self, outputs: Sequence[OutputReport], actual: Sequence[Sample], exact: Sequence[Sample]
-    ) -> Findings:
-        shortfalls, lost, warnings = [], [], []
-        for index, output in enumerate(outputs):
-            signal = Signal(output.name, [x[index] for x in actual], [x[index] for x in exact])
-            shortfalls += self._shortfalls(output, signal)
+    def examine(self, actual: Sequence[Sample], exact: Sequence[Sample]) -> Findings:
+        shortfalls: list[str] = []
+        lost, warnings = [], []
+        for index in range(len(exact[0])):
+            signal = Signal(
+                f"output_{index}", [x[index] for x in actual], [x[index] for x in exact]
+            )
+            shortfalls += self._shortfalls(signal)
             if part := signal.lost_part():
                 lost.append(f"{_describe_loss(part)} {self._remedy(part)}")
             if self.min_channel_sqnr is not None and signal.has_lone_values:
                 warnings.append(
-                    f"One sample gives each channel of {output.name} one value, so "
+                    f"One sample gives each channel of {signal.name} one value, so "
                     "--min-channel-sqnr holds only for the whole. Give more with --inputs."
                 )
         return Findings(tuple(shortfalls), tuple(lost), tuple(warnings))
 
-    def _shortfalls(self, output: OutputReport, signal: Signal) -> Iterator[str]:
+    def unmeasured(self, reason: str) -> Findings:
+        """A limit that cannot be measured is not met."""
+        return Findings(tuple(f"{flag} cannot be met. {reason}" for flag in self._flags))
+
+    @property
+    def _flags(self) -> list[str]:
         limits = {"--min-sqnr": self.min_sqnr, "--min-channel-sqnr": self.min_channel_sqnr}
-        if output.sqnr_db is None:
-            yield from (
-                f"{output.name}: the float model gives NaN or infinity, so {flag} cannot be met."
-                for flag, limit in limits.items()
-                if limit is not None
-            )
+        return [flag for flag, limit in limits.items() if limit is not None]
+
+    def _shortfalls(self, signal: Signal) -> Iterator[str]:
+        if signal.sqnr_db is None:
+            reason = f"The float model gives NaN or infinity in {signal.name}."
+            yield from self.unmeasured(reason).shortfalls
             return
-        if self.min_sqnr is not None and output.sqnr_db < self.min_sqnr:
+        if self.min_sqnr is not None and signal.sqnr_db < self.min_sqnr:
             yield (
-                f"{output.name}: {output.sqnr_db:.2f} dB against float is below the "
+                f"{signal.name}: {signal.sqnr_db:.2f} dB against float is below the "
                 f"{self.min_sqnr:g} dB asked for. `armsdk analyze` shows which layer loses it."
             )
         if self.min_channel_sqnr is not None and (part := signal.worst_part(self.min_channel_sqnr)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -88,13 +88,6 @@ class Job:
             return compute()
         model = digest(self.model.fingerprint(), self.calibration.digest, options)
         return cached(lambda: (model, board_key(self.request.board)), Lowered, compute)
-
-    def lower_to_tosa(self, profile: Literal["int", "fp"]) -> bytes:
-        self.workspace.progress("Lowering to TOSA")
-        from armsdk.lower.pipeline import lower_to_tosa
-
-        program, options = self.model.program, self.request.lowering
-        return lower_to_tosa(program, self.calibration, profile, options, passes=self.passes)
 
     def worst_sqnr(self, lowered: Lowered, inputs: Sequence[Sample]) -> float | None:
         """The accuracy of the integer reference against float, for its worst output."""

@@ -31,8 +31,10 @@ def lower_to_tosa(
         raise InputError("A .tflite is compiled without TOSA. Leave out --tosa to get a .pte.")
     with open_workspace(request) as workspace, workspace.quiet():
         from armsdk.workflow.job import Job
+        from armsdk.workflow.tosa_file import checked_tosa
 
-        return Job.load(request, workspace, for_board=False).lower_to_tosa(profile)
+        workspace.progress("Lowering to TOSA")
+        return checked_tosa(Job.load(request, workspace, for_board=False), profile)
 
 
 def analyze_model(model: ModelSource, **options: Unpack[Options]) -> Analysis:

@@ -82,10 +82,10 @@ class Judge:
         """The integer reference stands in for the device, which must equal it."""
         unrun = msgspec.structs.replace(evidence, reference=None)
         found = self.judge_without_device(unrun, _NOT_RUN, evidence.reference)
-        has_limits = self.limits.min_sqnr is not None or self.limits.min_channel_sqnr is not None
-        if evidence.no_reference and has_limits and found.verdict != "fail":
-            reason = f"The accuracy that was asked for cannot be measured. {evidence.no_reference}"
-            return replace(found, verdict="fail", blame="quantization", reasons=(reason,))
+        if evidence.no_reference and found.verdict != "fail":
+            shortfalls = self.limits.unmeasured(evidence.no_reference).shortfalls
+            if shortfalls:
+                return replace(found, verdict="fail", blame="quantization", reasons=shortfalls)
         return found
 
     def _conclude(
@@ -103,8 +103,8 @@ class Judge:
             reasons = (check.detail for check in checks if check.result == "broken")
             return Judgement("fail", outputs, checks, broken.name, (*reasons, _advice(broken)))
         findings = Findings()
-        if evidence.exact and device.result != "broken":
-            findings = self.limits.examine(outputs, actual, evidence.exact)
+        if actual and evidence.exact and device.result != "broken":
+            findings = self.limits.examine(actual, evidence.exact)
         if failure:
             return Judgement("fail", outputs, checks, failure[0], failure[1:], findings)
         if findings.shortfalls:

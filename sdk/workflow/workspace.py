@@ -1,31 +1,22 @@
 """The build directory: its manifest, its log, and the progress that the user sees."""
 
-import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
-from typing import NamedTuple, TextIO
 
 import msgspec
 
 from armsdk.errors import InputError
 from armsdk.support.digest import digest
 from armsdk.support.output_files import write_whole
+from armsdk.support.process import owns_process
 from armsdk.workflow.build_lock import LOCK_FILE, locked
+from armsdk.workflow.quiet import Output, logging_to, printing_to, redirected
 from armsdk.workflow.request import Request
 
 BUILD_FORMAT = 1
 MANIFEST = "armsdk-build.json"
-
-
-class _Output(NamedTuple):
-    """Where native code prints, and where Python does: under pytest or Jupyter they differ."""
-
-    stdout_descriptor: int
-    stderr_descriptor: int
-    stdout: TextIO
-    stderr: TextIO
 
 
 class Manifest(msgspec.Struct, kw_only=True):
@@ -47,7 +38,7 @@ class Workspace:
         self.serial_log = self.folder / "serial.log"
         self.pte = self.folder / "lowered.pte"
         self._request = request
-        self._terminal: _Output | None = None
+        self._terminal: Output | None = None
         self._log_shown = 0
         self._names = generated_names | {self.log.name, self.serial_log.name, self.pte.name}
         self._to_keep = to_keep
@@ -95,7 +86,7 @@ class Workspace:
 
     def progress(self, message: str) -> None:
         """Tell the user what starts now, even while output is going to the log."""
-        with _redirected(self._terminal):
+        with redirected(self._terminal) if self._terminal else nullcontext():
             self.show_log()
             self._request.progress(message)
 
@@ -108,13 +99,11 @@ class Workspace:
 
     @contextmanager
     def quiet(self) -> Iterator[None]:
-        """Send what libraries print, from native code too, to the log."""
+        """Send what libraries say to the log. A caller's own output stays where it is."""
         try:
-            with self.log.open("ab") as log:
-                # Not the log itself: a library may keep the stream that it first finds.
-                streams = sys.__stdout__ or sys.stdout, sys.__stderr__ or sys.stderr
-                with _redirected(_Output(log.fileno(), log.fileno(), *streams)) as self._terminal:
-                    yield
+            divert = printing_to if owns_process() else logging_to
+            with divert(self.log) as self._terminal:
+                yield
         finally:
             self._terminal = None
             self.show_log()
@@ -140,24 +129,3 @@ class Workspace:
                 "Upgrade, or give another --build-dir."
             )
         return found
-
-
-@contextmanager
-def _redirected(output: _Output | None) -> Iterator[_Output]:
-    """Point standard output and error at `output`, if there is one. Yields where they pointed."""
-
-    def point_at(target: _Output) -> None:
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os.dup2(target.stdout_descriptor, 1)
-        os.dup2(target.stderr_descriptor, 2)
-        sys.stdout, sys.stderr = target.stdout, target.stderr
-
-    before = _Output(os.dup(1), os.dup(2), sys.stdout, sys.stderr)
-    try:
-        point_at(output or before)
-        yield before
-    finally:
-        point_at(before)
-        os.close(before.stdout_descriptor)
-        os.close(before.stderr_descriptor)

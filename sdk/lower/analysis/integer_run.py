@@ -1,14 +1,22 @@
 """Runs a lowered graph with the TOSA reference model in place of each delegate."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.fx import Interpreter
+from torch.fx import GraphModule, Interpreter
 
+from armsdk.program.plan import Array
 from armsdk.reference.tosa import run_tosa
 
 
 class IntegerRun(Interpreter):
+    def __init__(
+        self, module: GraphModule, run_graph: Callable[[bytes, list[Array]], list[Array]] = run_tosa
+    ) -> None:
+        super().__init__(module)
+        self._run_graph = run_graph
+
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         if target is not torch.ops.higher_order.executorch_call_delegate:
             return super().call_function(target, args, kwargs)
@@ -19,7 +27,7 @@ class IntegerRun(Interpreter):
             for tensor, read in zip(inputs, is_read, strict=True)
             if read
         ]
-        results = run_tosa(bytes(delegate.processed_bytes), arrays)
+        results = self._run_graph(bytes(delegate.processed_bytes), arrays)
         nodes = delegate.original_module.graph.output_node().args[0]
         return [
             _in_shape(torch.from_numpy(result), node.meta["val"])

@@ -97,7 +97,7 @@ def _check_quantizer(snapshots: Sequence[Snapshot]) -> Check:
 
     holds = "The quantized graph is the float graph, with rounding and nothing else."
     if len(snapshots) == 1:
-        holds = "The model came quantized, and is lowered as it came."
+        holds = "The model was not quantized here, and is lowered as it is."
     elif any(snapshot.relation == "tuned" for snapshot in snapshots):
         holds = "The quantized graph is the float graph, with tuned weights and rounding."
     return _check("quantizer", find_fault, holds, "Quantizing changed more than rounding")

@@ -36,7 +36,9 @@ def find_fault(unrounded: Listing, rounded: Listing, *, weights_may_move: bool) 
 
     def difference(old: Any, new: Any) -> str | None:
         if isinstance(old, Ref) and isinstance(new, Ref):
-            if old.name in before.varying or new.name in after.varying:
+            # Some constants are computed on the device, and are then like any other tensor.
+            is_computed = old.name in before.calls and old.name in after.calls
+            if is_computed or old.name in before.varying or new.name in after.varying:
                 return _wiring_difference(old.name, new.name, after)
             moved = _weight_difference(old.name, new.name, before, after)
             return None if weights_may_move else moved
@@ -47,7 +49,7 @@ def find_fault(unrounded: Listing, rounded: Listing, *, weights_may_move: bool) 
         return None if repr(old) == repr(new) else f"the argument {old!r} became {new!r}"
 
     for call in rounded.calls:
-        if call.name not in after.varying or call.operator in (*_QUANTIZERS, *_DEQUANTIZERS):
+        if call.operator in (*_QUANTIZERS, *_DEQUANTIZERS):
             continue
         twin = before.calls.get(call.name)
         if twin is None or twin.target != call.target:

@@ -42,7 +42,7 @@ class Lowering:
 
     reference: Computation
     outputs: Sequence[Sample]
-    scales: Sequence[float | None]  # Of each output, if it is quantized.
+    scales: Sequence[float | None] | None  # Of each output that is quantized, if they are known.
 
 
 def find_fault(
@@ -68,17 +68,22 @@ def find_fault(
 
 
 def _with_weights_computed(listing: Listing) -> Listing:
+    """Only up to the first rounding, since the device may compute what follows."""
     constants = dict(listing.constants)
     for call in listing.calls:
-        if call.name not in listing.varying:
+        if call.target == _QUANTIZE or call.name in listing.varying:
+            continue
+        if constants.keys() >= set(call.operands):
             constants[call.name] = call.evaluate(constants.__getitem__)
     return replace(listing, constants=constants)
 
 
-def _ends_agree(actual: Sample, expected: Sequence[Tensor], scales: Sequence[float | None]) -> bool:
-    return all(
+def _ends_agree(
+    actual: Sample, expected: Sequence[Tensor], scales: Sequence[float | None] | None
+) -> bool:
+    return bool(scales) and all(
         got.shape == wanted.shape and steps_apart(got, as_array(wanted), scale).max(initial=0) <= 1
-        for got, wanted, scale in zip(actual, expected, scales, strict=True)
+        for got, wanted, scale in zip(actual, expected, scales or (), strict=True)
     )
 
 

@@ -1,0 +1,47 @@
+"""Lowers a model to one TOSA graph, and holds it to the checks and limits that a .pte gets."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from armsdk.errors import AccuracyError, InputError, MiscompileError, ToolError
+from armsdk.lower.analysis.tosa_reference import TosaReference
+from armsdk.lower.check import Lowering, outputs_of
+from armsdk.lower.pipeline import lower_to_tosa
+from armsdk.reference.checks import first_broken
+from armsdk.report.text import describe_checks, describe_failure
+from armsdk.workflow.accuracy_limits import AccuracyLimits
+from armsdk.workflow.checking import check_export
+from armsdk.workflow.job import Job
+
+_APPROXIMATED = "In float, the Arm backend approximates some functions, with no stated tolerance."
+
+
+def checked_tosa(job: Job, profile: Literal["int", "fp"]) -> bytes:
+    request, recordings = job.request, job.inputs.sequences
+    # The graph is the same for both interfaces, and this one keeps its conversions.
+    options = replace(request.lowering, io="float")
+    file = lower_to_tosa(job.model.program, job.calibration, profile, options, passes=job.passes)
+    chain, export, exact = check_export(job.model, recordings)
+
+    reference, outputs = TosaReference(file), None
+    try:
+        outputs = outputs_of(reference, recordings)
+        tosa = _APPROXIMATED if profile == "fp" else Lowering(reference, outputs, None)
+    except (InputError, ToolError) as error:
+        tosa = str(error)
+    checks = [export, *chain.check_lowering(file.trail, job.calibration.sequences[0], tosa)]
+    job.workspace.progress(f"Checks: {describe_checks(checks)}")
+    if broken := first_broken(checks):
+        raise MiscompileError(describe_failure([broken.detail], broken.name, ()))
+    for check in checks:
+        if check.result == "unchecked":
+            job.workspace.progress(f"Unchecked: {check.detail}")
+
+    limits = AccuracyLimits(request.min_sqnr, request.min_channel_sqnr, options)
+    findings = limits.examine(outputs, exact) if outputs else limits.unmeasured(str(tosa))
+    if findings.shortfalls:
+        raise AccuracyError(describe_failure(findings.shortfalls, "quantization", ()))
+    for warning in (*findings.lost_signal, *findings.warnings):
+        job.workspace.progress(f"Warning: {warning}")
+    return file.graph

@@ -35,7 +35,7 @@ def measure(job: Job, lowered: Lowered, samples: Sequence[Sample]) -> list[Measu
 
 
 def analyze(job: Job, lowered: Lowered) -> Analysis:
-    samples = job.inputs[:MAX_SAMPLES]
+    samples = job.inputs.sequences[0][:MAX_SAMPLES]
     measurements = measure(job, lowered, samples)
     layers = _layers(measurements, lowered)
     return Analysis(

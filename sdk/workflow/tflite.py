@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, islice
 
 import msgspec
 
-from armsdk.data.samples import Data, Role, read_samples
+from armsdk.data.sample_set import as_set
+from armsdk.data.samples import Data, DataSet, Intake, Role
 from armsdk.lower.tflite import lower_tflite
 from armsdk.lower.tflite.prepare import input_codes, refuse_unsupported
 from armsdk.model.dependencies import Dependencies, path_state
@@ -37,22 +39,27 @@ def lower_and_evaluate(request: Request, workspace: Workspace) -> Outcome:
         refuse_unsupported(file.graph)
     specs = [TensorSpec(t.shape, t.dtype, t.grid) for t in file.graph.inputs]
 
-    def given(data: Data, role: Role) -> list[Sample]:
-        return [] if data is None else read_samples(data, specs, role)
+    def given(data: Data, role: Role) -> DataSet:
+        intake = Intake(specs, preparation=request.preparation)
+        return DataSet(as_set([])) if data is None else intake.read(data, role)
 
-    inputs, calibration = given(request.inputs, "inputs"), given(request.calibration, "calibration")
+    evaluation = given(request.inputs, "inputs")
+    inputs: Sequence[Sample] = evaluation.samples
+    calibration = given(request.calibration, "calibration").samples
     seeded = _seeded(file.graph, specs)
-    own = [*inputs, *calibration][:_OWN_SAMPLES_VERIFIED]
+    own = list(islice(chain(inputs, calibration), _OWN_SAMPLES_VERIFIED))
     workspace.progress("Compiling")
     lowered = lower_tflite(file, [*own, *seeded], request.board, request.lowering)
 
     workspace.progress("Running LiteRT's reference kernels")
     notes = [_CALIBRATION_NOTE] * bool(calibration) + [SEEDED_NOTE] * (not inputs)
+    notes += evaluation.notes
     inputs = inputs or seeded
     reference = LitertReference(lowered.tflite, read_program(lowered.pte))
     results = list(map(reference.run, inputs))
     evidence = Evidence(
         inputs=inputs,
+        labels=evaluation.labels,
         reference=results,
         leeway=reference.leeway,
         checks=(_CAME_QUANTIZED, _compiler(lowered)),

@@ -31,6 +31,17 @@ def model_spec(port: Port) -> TensorSpec:
     )
 
 
+def random_tensor(spec: TensorSpec, random: np.random.Generator, strength: float = 1) -> Array:
+    """Codes cover this share of their range. Plain integers may be indices, so they are zero."""
+    is_float = spec.dtype.kind == "f"
+    if grid := spec.quantization:
+        codes = random.integers(grid.minimum, grid.maximum, spec.shape, endpoint=True)
+        steps = np.rint((codes - grid.zero_point) * strength)
+        return np.asarray(steps * grid.scale if is_float else steps + grid.zero_point, spec.dtype)
+    values = random.standard_normal(spec.shape) if is_float else np.zeros(spec.shape)
+    return np.asarray(values, spec.dtype)
+
+
 def nearest_codes(reals: Array, grid: Quantization, *, saturate: bool) -> Array:
     """The codes of real values, as int32.
 

@@ -2,6 +2,7 @@
 
 from armsdk.errors import InputError
 from armsdk.program.buffers import BufferTracker
+from armsdk.program.conversions import DEQUANTIZE, QUANTIZE
 from armsdk.program.delegates import DelegateReader, check_tensors, common_target
 from armsdk.program.flatbuffer import DamagedFileError, Table
 from armsdk.program.plan import Argument, DelegateCall, KernelCall, Program, Step, Storage, Tensor
@@ -21,6 +22,11 @@ from armsdk.spec.npu import MemoryMode, Npu
 _OUT_VARIANTS = {
     "aten::copy_": ("aten::copy", "out"),
     "aten::index_put_": ("aten::index_put", "out"),
+}
+# ExecuTorch's Cortex-M backend has its own names for these, with the same arguments.
+_CORTEX_M_NAMES = {
+    "cortex_m::quantize_per_tensor": QUANTIZE,
+    "cortex_m::dequantize_per_tensor": DEQUANTIZE,
 }
 _PYTREE_LEAF = '"type": null'
 
@@ -148,6 +154,7 @@ class _MethodReader:
             )
         arguments = tuple(map(self._argument, values))
         outputs = tuple(map(self._result, results))
+        operator = _CORTEX_M_NAMES.get(operator, operator)
         self._steps.append(KernelCall(operator, overload, arguments, outputs))
 
     def _add_in_place(

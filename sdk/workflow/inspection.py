@@ -19,11 +19,11 @@ from armsdk.workflow.reporting import cycles_estimate
 
 class PortFacts(Struct, frozen=True, kw_only=True):
     name: str
-    shape: tuple[int, ...]
+    shape: tuple[int | str, ...]  # An open size of an ONNX model goes by its name.
     dtype: str
-    layout: str | None  # Of rank-4 tensors.
-    scale: float | None
-    zero_point: int | None
+    layout: str | None = None  # Of rank-4 tensors.
+    scale: float | None = None
+    zero_point: int | None = None
 
 
 class StreamFacts(Struct, frozen=True, kw_only=True):
@@ -66,6 +66,8 @@ def inspect_file(path: Path) -> ProgramFacts | GraphFacts:
         return _inspect_program(path)
     if is_tflite(path):
         return _inspect_tflite(path)
+    if path.suffix.lower() == ".onnx":
+        return _inspect_onnx(path)
     raise InputError(f"{path} is not lowered yet. Make a .pte of it with `armsdk lower`.")
 
 
@@ -85,6 +87,25 @@ def _inspect_tflite(path: Path) -> GraphFacts:
         outputs=_ports("output", outputs),
         operators=dict(Counter(operator.kind for operator in graph.operators)),
         weight_bytes=sum(tensor.size for tensor in graph.tensors if tensor.data is not None),
+    )
+
+
+def _inspect_onnx(path: Path) -> GraphFacts:
+    from armsdk.model.onnx.file import read_onnx
+
+    file = read_onnx(path)
+    inputs, outputs = (
+        [
+            PortFacts(name=f"{side}_{i}", shape=p.shape, dtype=str(p.dtype))
+            for i, p in enumerate(ports)
+        ]
+        for side, ports in (("input", file.inputs), ("output", file.outputs))
+    )
+    return GraphFacts(
+        inputs=inputs,
+        outputs=outputs,
+        operators=dict(Counter(node.op_type for node in file.model.graph.node)),
+        weight_bytes=file.weight_bytes,
     )
 
 

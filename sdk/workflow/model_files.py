@@ -9,8 +9,8 @@ import numpy as np
 from armsdk.errors import InputError
 from armsdk.program.bundled import Bundle, is_bundle, read_bundle
 from armsdk.program.flatbuffer import Flatbuffer
-from armsdk.program.interface import TensorSpec
-from armsdk.program.plan import Array, Program, Sample
+from armsdk.program.interface import TensorSpec, random_tensor
+from armsdk.program.plan import Program, Sample
 from armsdk.program.reader import read_program
 from armsdk.program.writer import write_program
 from armsdk.spec.npu import MemoryMode
@@ -67,15 +67,6 @@ def seeded_samples(specs: Sequence[TensorSpec]) -> list[Sample]:
     """One sample, or with quantized inputs one of each strength."""
     random = np.random.default_rng(0)
     strengths = _STRENGTHS if any(spec.quantization for spec in specs) else _STRENGTHS[:1]
-    return [tuple(_draw(spec, strength, random) for spec in specs) for strength in strengths]
-
-
-def _draw(spec: TensorSpec, strength: float, random: np.random.Generator) -> Array:
-    """Plain integers may be indices, so they are left at zero."""
-    is_float = spec.dtype.kind == "f"
-    if grid := spec.quantization:
-        codes = random.integers(grid.minimum, grid.maximum, spec.shape, endpoint=True)
-        steps = np.rint((codes - grid.zero_point) * strength)
-        return np.asarray(steps * grid.scale if is_float else steps + grid.zero_point, spec.dtype)
-    values = random.standard_normal(spec.shape) if is_float else np.zeros(spec.shape)
-    return np.asarray(values, spec.dtype)
+    return [
+        tuple(random_tensor(spec, random, strength) for spec in specs) for strength in strengths
+    ]

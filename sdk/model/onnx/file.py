@@ -1,0 +1,105 @@
+"""Reads a .onnx file, with the weights that it keeps beside it."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+
+from armsdk.errors import InputError
+from armsdk.model.dependencies import Dependencies, path_state
+
+OLDEST_OPSET = 9
+
+
+@dataclass(frozen=True)
+class OnnxPort:
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]  # An open size goes by its name.
+
+
+@dataclass(frozen=True)
+class OnnxFile:
+    model: Any  # A ModelProto, whole and without local functions.
+    opset: int
+    inputs: tuple[OnnxPort, ...]
+    outputs: tuple[OnnxPort, ...]
+    dependencies: Dependencies
+
+    @property
+    def weight_bytes(self) -> int:
+        stored = self.model.graph.initializer
+        return sum(math.prod(t.dims) * _dtype(t.data_type).itemsize for t in stored)
+
+
+def read_onnx(path: Path) -> OnnxFile:
+    states = {str(path.absolute()): path_state(str(path))}
+    model = _parse(path)
+    for beside in _weight_files(model, path):
+        if not beside.is_file():
+            raise InputError(f"{path} keeps its weights in {beside}, which is missing.")
+        states[str(beside.absolute())] = path_state(str(beside))
+    try:
+        onnx.load_external_data_for_model(model, str(path.absolute().parent))
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+        stored = {tensor.name for tensor in model.graph.initializer}
+        inputs = tuple(_port(value) for value in model.graph.input if value.name not in stored)
+        outputs = tuple(map(_port, model.graph.output))
+    except (KeyError, OSError, RuntimeError, ValueError, onnx.checker.ValidationError) as error:
+        raise InputError(f"{path} is damaged: {first_line(error)}") from None
+    opset = max(entry.version for entry in model.opset_import if is_standard(entry.domain))
+    if opset < OLDEST_OPSET:
+        raise InputError(f"{path} has opset {opset}. Export it with opset {OLDEST_OPSET} or later.")
+    if not inputs:
+        raise InputError(f"{path} has no inputs. A model needs at least one tensor.")
+    return OnnxFile(model, opset, inputs, outputs, Dependencies(paths=states))
+
+
+def is_standard(domain: str) -> bool:
+    return domain in ("", "ai.onnx")
+
+
+def first_line(error: Exception) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:300]
+
+
+def _parse(path: Path) -> Any:
+    foreign = InputError(f"{path} is cut short or not an ONNX model. Export or copy it again.")
+    try:
+        model = onnx.load_model_from_string(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except DecodeError:
+        raise foreign from None
+    # Any prefix of a message that ends between two fields is a message too.
+    if not model.graph.output or not any(is_standard(entry.domain) for entry in model.opset_import):
+        raise foreign
+    return model
+
+
+def _weight_files(model: Any, path: Path) -> set[Path]:
+    attributes = (attribute.t for node in model.graph.node for attribute in node.attribute)
+    entries = (
+        e for tensor in (*model.graph.initializer, *attributes) for e in tensor.external_data
+    )
+    return {path.parent / entry.value for entry in entries if entry.key == "location"}
+
+
+def _port(value: Any) -> OnnxPort:
+    if not value.type.HasField("tensor_type"):
+        raise InputError(f"{value.name!r} is not a tensor, and firmware takes and gives no other.")
+    tensor = value.type.tensor_type
+    shape = tuple(
+        size.dim_value if size.dim_value > 0 else size.dim_param or f"{value.name}[{axis}]"
+        for axis, size in enumerate(tensor.shape.dim)
+    )
+    return OnnxPort(value.name, _dtype(tensor.elem_type), shape)
+
+
+def _dtype(code: int) -> np.dtype[Any]:
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code))

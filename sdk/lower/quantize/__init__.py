@@ -2,5 +2,6 @@
 
 from armsdk.lower.quantize.flow import Quantized, prepare_float, quantize
 from armsdk.lower.quantize.prequantized import is_quantized
+from armsdk.lower.quantize.tune import Findings
 
-__all__ = ["Quantized", "is_quantized", "prepare_float", "quantize"]
+__all__ = ["Findings", "Quantized", "is_quantized", "prepare_float", "quantize"]

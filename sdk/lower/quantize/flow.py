@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 
 import torch
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
@@ -24,6 +24,7 @@ from armsdk.lower.norm.replace import (
 from armsdk.lower.quantize.calibration import Samples, calibrate
 from armsdk.lower.quantize.prequantized import adopt, is_quantized, parameters_around
 from armsdk.lower.quantize.quantizer import Quantizer
+from armsdk.lower.quantize.tune import Findings, tune
 from armsdk.lower.rewrite.abs import canonicalize_abs
 from armsdk.lower.rewrite.sigmoid import (
     canonicalize_sigmoid,
@@ -55,6 +56,9 @@ class Quantized:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     sigmoid_tables: bool = False  # Whether sigmoid="decompose" would give another graph.
+    # By how much tuning scaled each channel at a quantize node, which goes by its name.
+    gains: dict[str, Tensor] = field(default_factory=dict)
+    findings: Findings | None = None
 
 
 def quantize(
@@ -62,6 +66,7 @@ def quantize(
     calibration: Samples,
     spec: ArmCompileSpec,
     options: LowerOptions,
+    progress: Callable[[str], None] = lambda stage: None,
 ) -> Quantized:
     """Quantize a flat, functional graph. One that is quantized already keeps its parameters."""
     if is_quantized(graph):
@@ -86,7 +91,9 @@ def quantize(
     if small and len(calibration) >= _FEWEST_COMPARED_SAMPLES and _has_float_output(graph):
         quantized, note = _choose_small_norms(recipe, quantized, small)
         notes.append(note)
-    return replace(quantized, notes=tuple(notes), sigmoid_tables=bool(sigmoids(quantized.graph)))
+    tables = bool(sigmoids(quantized.graph))
+    quantized = replace(quantized, notes=tuple(notes), sigmoid_tables=tables)
+    return _tuned(quantized, calibration, options, progress) if options.tune else quantized
 
 
 def prepare_float(graph: GraphModule, options: LowerOptions) -> GraphModule:
@@ -125,10 +132,28 @@ class _Recipe:
         return self.options.sigmoid == "decompose" or sigmoid.name in self.decomposed_sigmoids
 
 
+def _tuned(
+    quantized: Quantized, samples: Samples, options: LowerOptions, progress: Callable[[str], None]
+) -> Quantized:
+    unrounded, may_join = quantized.unrounded[-1].listing, not options.require_npu
+    tuned = tune(quantized.graph, unrounded, samples, may_join_on_cpu=may_join, progress=progress)
+    return replace(
+        quantized,
+        graph=tuned.graph,
+        unrounded=quantized.unrounded + tuned.snapshots,
+        notes=quantized.notes + tuned.notes,
+        warnings=quantized.warnings + tuned.warnings,
+        gains=tuned.gains,
+        findings=tuned.findings,
+    )
+
+
 def _prequantized_notes(options: LowerOptions) -> tuple[str, ...]:
     note = "The model is quantized already, and keeps its own parameters."
     if options.precision != "int8" or options.module_precision or options.sigmoid == "decompose":
         note += " The precision and sigmoid options do not apply to it."
+    if options.tune:
+        note += " --tune does not apply to it."
     return (note,)
 
 

@@ -1,0 +1,163 @@
+"""Rounds each layer's weights for the least error of its result, from the first layer to the last.
+
+A layer sees the inputs that the quantized network gives it, and aims at the float network's
+result, so it also makes up for some of the error of the layers before it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from armsdk.lower.quantize.tune.network import Layer, Network
+from armsdk.lower.quantize.tune.operators import kind
+from armsdk.lower.quantize.tune.plan import (
+    LARGEST_WEIGHT_CODE,
+    Plan,
+    RoundedWeights,
+    Weights,
+    least_steps,
+)
+from armsdk.lower.quantize.tune.rows import Rows, sample_rows
+from armsdk.lower.quantize.tune.samples import Split
+from armsdk.lower.quantize.tune.simulation import Simulation, apply_layer
+
+_MOST_INPUTS = 5000  # Their covariance is factorized, which takes the cube of this.
+_DAMPINGS = (0.003, 0.1)
+_BLOCK = 64
+_LEAST_STEP = 2.0**-12
+
+
+def round_to_nearest(network: Network, plan: Plan) -> Plan:
+    rounded = {name: _nearest(layer, plan) for name, layer in network.layers.items()}
+    return replace(plan, rounded=rounded)
+
+
+def fit_weights(network: Network, plan: Plan, samples: Split) -> Plan:
+    """Each layer takes the candidate that does best on the held-out samples."""
+    plan = round_to_nearest(network, plan)
+    exact, actual = Simulation(network, plan, "nothing"), Simulation(network, plan, "everything")
+    for simulation in (exact, actual):
+        simulation.start(samples.both)
+    count = samples.fitted_count
+    for node in network.calls:
+        exact.step(node)
+        if layer := network.layers.get(node.name):
+            source, wanted = actual.values[node.all_input_nodes[0]], exact.values[node]
+            fit = _fit_bias if layer.is_transposed else _fit_layer
+            plan.rounded[node.name] = fit(layer, plan, source, wanted, count)
+        actual.step(node)
+    return plan
+
+
+def _nearest(layer: Layer, plan: Plan) -> RoundedWeights:
+    weights = plan.floats[layer.node.name]
+    steps = plan.rounded[layer.node.name].steps if layer.is_shared else _steps(layer, weights, plan)
+    return RoundedWeights.nearest(weights, steps, _input_scale(layer, plan))
+
+
+def _input_scale(layer: Layer, plan: Plan) -> float:
+    return plan.grids[layer.source.name].scale
+
+
+def _steps(layer: Layer, weights: Weights, plan: Plan) -> Tensor:
+    peaks = weights.weight.transpose(0, int(layer.is_transposed)).flatten(1).abs().amax(1)
+    steps = peaks.clamp(min=float(peaks.max()) * _LEAST_STEP or 1.0) / LARGEST_WEIGHT_CODE
+    return layer.per_output(steps.maximum(least_steps(weights.bias, _input_scale(layer, plan))))
+
+
+def _fit_bias(
+    layer: Layer, plan: Plan, source: Tensor, wanted: Tensor, count: int
+) -> RoundedWeights:
+    """For a layer whose positions do not all read their inputs alike."""
+    nearest = plan.rounded[layer.node.name]
+    errors = (wanted - apply_layer(layer, nearest, source)).movedim(layer.channel_axis, -1)
+    fitted, held_out = (x.flatten(0, -2).mean(0) for x in (errors[:count], errors[count:]))
+    if (held_out - fitted).norm() >= held_out.norm():
+        return nearest
+    corrected = Weights(nearest.weight, nearest.bias + fitted)
+    return RoundedWeights.nearest(corrected, nearest.steps, _input_scale(layer, plan))
+
+
+def _fit_layer(
+    layer: Layer, plan: Plan, source: Tensor, wanted: Tensor, count: int
+) -> RoundedWeights:
+    fitted = sample_rows(layer, source[:count], wanted[:count])
+    held_out = sample_rows(layer, source[count:], wanted[count:])
+    is_rectified = all(kind(user) in ("relu", "hardtanh") for user in layer.node.users)
+
+    def error(weights: Weights) -> float:
+        actual, exact = _results(held_out, weights), held_out.results
+        return float((actual.relu() - exact.relu() if is_rectified else actual - exact).norm())
+
+    nearest = plan.rounded[layer.node.name]
+    return min((nearest, *_candidates(layer, plan, fitted)), key=error)
+
+
+def _candidates(layer: Layer, plan: Plan, rows: Rows) -> Iterator[RoundedWeights]:
+    means = Rows(rows.inputs.mean(1, keepdim=True), rows.results.mean(1, keepdim=True))
+
+    def without_mean_error(weights: Weights) -> Weights:
+        mean_error = (means.results - _results(means, weights)).flatten()
+        return Weights(weights.weight, weights.bias + mean_error)
+
+    def corrected(weights: Weights, steps: Tensor) -> RoundedWeights:
+        return RoundedWeights.nearest(without_mean_error(weights), steps, _input_scale(layer, plan))
+
+    given, nearest = plan.floats[layer.node.name], plan.rounded[layer.node.name]
+    yield corrected(nearest, nearest.steps)
+    groups, count, width = rows.inputs.shape
+    matrix = given.weight.reshape(groups, -1, width)
+    is_average = bool((matrix == matrix[..., :1]).all())
+    if layer.is_shared or is_average or width > _MOST_INPUTS:
+        return
+
+    # The inputs that vary most come last, and are rounded first, while others can make up.
+    centred = rows.inputs - means.inputs
+    order = centred.square().sum((0, 1)).argsort(stable=True)
+    centred, matrix = centred[..., order], matrix[..., order]
+    covariance = centred.mT @ centred
+    pull = centred.mT @ (rows.results - means.results - centred @ matrix.mT)
+    variances = covariance.diagonal(dim1=1, dim2=2)
+    ridge = variances + variances.mean(1, keepdim=True) / 8 + _input_scale(layer, plan) ** 2
+    for damping in _DAMPINGS:
+        damped = covariance + torch.diag_embed(ridge * damping * (1 + 8 * width / count))
+        factor, failed = torch.linalg.cholesky_ex(damped)
+        if failed.any():
+            continue
+        refitted = matrix + torch.cholesky_solve(pull, factor).mT
+        options = [Weights(x.reshape(given.weight.shape), given.bias) for x in (matrix, refitted)]
+        steps = [_steps(layer, option, plan) for option in options]
+        both = torch.cat([x.view(groups, -1, 1) for x in steps], 1)
+        codes = _compensated_codes(torch.cat([matrix, refitted], 1) / both, factor)
+        for values, step in zip(
+            (codes * both)[..., order.argsort()].chunk(2, 1), steps, strict=True
+        ):
+            yield corrected(Weights(values.reshape(given.weight.shape), given.bias), step)
+
+
+def _results(rows: Rows, weights: Weights) -> Tensor:
+    groups, _, width = rows.inputs.shape
+    matrix = weights.weight.reshape(groups, -1, width)
+    return torch.baddbmm(weights.bias.view(groups, 1, -1), rows.inputs, matrix.mT)
+
+
+def _compensated_codes(matrix: Tensor, factor: Tensor) -> Tensor:
+    """Round one input's weights at a time, and let those not yet rounded make up for the error.
+
+    With the inputs' covariance as L L', an error e costs |L' e|^2. From the last input to the
+    first, each code makes one more entry of L' e as small as it can be (Babai's nearest plane).
+    """
+    spread = factor / factor.diagonal(dim1=1, dim2=2)[:, None]
+    exact = matrix.mT.contiguous()
+    aims, errors = exact.clone(), torch.zeros_like(exact)
+    for end in range(exact.shape[1], 0, -_BLOCK):
+        start = max(0, end - _BLOCK)
+        aims[:, start:end] += spread[:, end:, start:end].mT @ errors[:, end:]
+        for index in reversed(range(start, end)):
+            one = slice(index, index + 1)
+            codes = aims[:, one].round().clamp_(-LARGEST_WEIGHT_CODE, LARGEST_WEIGHT_CODE)
+            error = torch.sub(exact[:, one], codes, out=errors[:, one])
+            aims[:, start:index].addcmul_(spread[:, index, start:index, None], error)
+    return (exact - errors).round().mT

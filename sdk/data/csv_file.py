@@ -32,6 +32,7 @@ class _Row(NamedTuple):
 @dataclass(frozen=True)
 class Table:
     values: Array  # Rows by columns.
+    names: list[str]  # Of its columns.
     labels: list[str] | None
     steps: list[str]  # How it was read, in words.
 
@@ -104,7 +105,8 @@ def _read_rows(rows: Iterator[_Row], columns: "_Columns", numbers: "_Numbers") -
         values.append(numbers.read(row, columns))
         if columns.label is not None:
             labels.append(row.cells[columns.label])
-    return Table(np.stack(values), labels or None, [*columns.steps(), *numbers.finish()])
+    names = list(map(columns.name, columns.values))
+    return Table(np.stack(values), names, labels or None, [*columns.steps(), *numbers.finish()])
 
 
 def _width(row: _Row) -> int:
@@ -156,8 +158,9 @@ class _Columns:
             self._drop(self._named(lambda name: bool(_SPARE_NAMES.fullmatch(name))))
         if not suits(len(self.values)):
             self._take_label(self._named(_SPARE_LABEL_NAMES.__contains__))
-        if not suits(len(self.values)) or self._text():
-            self._take_label(self._text() if suits(len(self.values) - 1) else [])
+        if (text := self._text()) and suits(len(self.values) - len(text)):
+            self._take_label(text)
+            self._drop(text)
 
     def steps(self) -> list[str]:
         first, last = self.name(self.values[0]), self.name(self.values[-1])

@@ -64,6 +64,16 @@ def _of_item(
                 forms.insert(0, [array[:1] for array in arrays])
             is_bare_recording = len(parts) > 2 and len(tensors) == 1
             yield from reversed(forms) if is_bare_recording else forms
+            yield from _inside(arrays)
+
+
+def _inside(arrays: Tensors) -> Iterator[Tensors]:
+    """The leading axes may be those of samples, or of recordings and their steps."""
+    for _ in range(2):
+        if all(array.ndim > 1 and array.size for array in arrays):
+            yield [array[:1] for array in arrays]
+            arrays = [array[0] for array in arrays]
+            yield arrays
 
 
 def _of_file(path: Path, preparation: Preparation) -> Iterator[Tensors]:
@@ -81,7 +91,9 @@ def _of_file(path: Path, preparation: Preparation) -> Iterator[Tensors]:
             else:
                 values = read_table(path, lambda _: True, preparation.label_column).values[0]
             arrays = preparation.preprocessed(values, "it") if preparation.preprocess else [values]
-            examples = _with_leading_axes(arrays)
+            # Conv1d would take a batch of one waveform for a channel without a batch.
+            is_waveform = kind == "WAV file" and not preparation.preprocess
+            examples = _with_leading_axes(arrays, (2, 1, 0) if is_waveform else (1, 0, 2))
     yield from examples
 
 
@@ -99,5 +111,5 @@ def _of_image(image: Any, preparation: Preparation) -> Iterator[Tensors]:
                 raise
 
 
-def _with_leading_axes(arrays: Tensors) -> list[Tensors]:
-    return [[a.reshape((1,) * count + a.shape) for a in arrays] for count in (1, 0, 2)]
+def _with_leading_axes(arrays: Tensors, counts: Sequence[int] = (1, 0, 2)) -> list[Tensors]:
+    return [[a.reshape((1,) * count + a.shape) for a in arrays] for count in counts]

@@ -1,6 +1,7 @@
 """Tensor files: .npy, .npz and .pt. Nothing here runs code from a file."""
 
 import io
+import math
 import pickle
 import zipfile
 import zlib
@@ -96,6 +97,10 @@ def _member(archive: Mapping[str, Any], name: str) -> Any:
         if _is_pickled(error):
             return np.empty(0, object)
         raise
+    except MemoryError as error:
+        if math.prod(getattr(error, "shape", ())) <= MAX_TENSOR_FILE_BYTES:
+            raise
+    raise ValueError("an array's header claims more than the file holds")
 
 
 def _is_pickled(error: Exception) -> bool:

@@ -1,5 +1,6 @@
 """The labels that come with data: names of folders, a column, or the last part of each item."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,8 +49,10 @@ class Labels(Struct, frozen=True):
 def make_labels(
     values: list[str | None], folders: Sequence[str], classes: Sequence[str] | None
 ) -> Labels:
+    values = [value and _composed(value) for value in values]
+    folders, classes = list(map(_composed, folders)), list(map(_composed, classes or ()))
     found = sorted({value for value in values if value is not None})
-    unknown = [name for name in found if name not in (classes or ())]
+    unknown = [name for name in found if name not in classes]
     if not classes or (unknown and all(name.isdecimal() for name in found)):
         return Labels(values, sorted({*found, *folders}))
     if unknown:
@@ -76,6 +79,11 @@ def _name(value: object) -> str | None:
     except ValueError:
         return str(value) or None
     return str(int(number)) if number.is_integer() and number >= 0 else None
+
+
+def _composed(name: str) -> str:
+    """macOS stores the accents of a folder's name apart from their letters."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _some(names: Sequence[str]) -> str:

@@ -23,10 +23,14 @@ class TableReader:
         extents = [extent for extent in self._shapes[0] if extent > 1]
         self._window = extents if len(specs) == 1 and len(extents) == 2 else []
         self._steps: dict[str, None] = {}
+        self._names: list[str] = []  # Of the first file's columns.
 
     def rows(self, path: Path) -> Iterator[tuple[list[Array], str | None]]:
         """Give the tensors of each sample, with its label."""
         table = read_table(path, self._suits, self._preparation.label_column)
+        self._names = self._names or table.names
+        if table.names != self._names and sorted(table.names) == sorted(self._names):
+            raise InputError("its columns are in another order than those of the first file.")
         self._steps |= dict.fromkeys(table.steps)
         count, columns = table.values.shape
         labels: Sequence[str | None] = table.labels or [None for _ in range(count)]

@@ -28,7 +28,7 @@ def is_out_of_memory(error: BaseException | None) -> bool:
             or (isinstance(error, RuntimeError | ImportError) and _NO_MEMORY.search(str(error)))
         ):
             return True
-        error = error.__cause__ or error.__context__
+        error = error.__cause__ if error.__suppress_context__ else error.__context__
     return False
 
 

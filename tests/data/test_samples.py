@@ -9,6 +9,7 @@ from armsdk.data import files
 from armsdk.data.samples import read_samples
 from armsdk.errors import InputError
 from armsdk.program.interface import TensorSpec
+from armsdk.support.host_memory import reporting_out_of_memory
 
 IMAGE = TensorSpec((1, 3, 4, 5), np.dtype(np.float32))
 TOKENS = TensorSpec((1, 2), np.dtype(np.int32))
@@ -109,6 +110,14 @@ def test_a_cut_file_is_refused_at_any_length(form, tmp_path):
         path.write_bytes(whole[:length])
         with pytest.raises(InputError, match=r"cut short|damaged"):
             read_samples(path, [IMAGE], "inputs")
+
+
+def test_a_header_that_claims_terabytes_is_damage_and_not_a_lack_of_memory(tmp_path):
+    with zipfile.ZipFile(tmp_path / "x.npz", "w") as archive, archive.open("x.npy", "w") as member:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (1 << 50,)}
+        np.lib.format.write_array_header_1_0(member, header)
+    with pytest.raises(InputError, match="damaged"), reporting_out_of_memory():
+        files.read_tensor_file(tmp_path / "x.npz")
 
 
 class LeavesAMark:

@@ -30,6 +30,7 @@ AS_PEOPLE_SAVE_THEM = {
     "pandas without index": CLEAN.replace("a,b,c", "0,1,2"),
     "NumPy": "# " + CLEAN,
     "timestamps": "Time (s),x,y,z\n12:00,1.5,-2,0.25\n12:01,4,5000,-0.5\n",
+    "remarks": "a,b,c,by,note\n1.5,-2,0.25,me,\n4,5000,-0.5,me,checked\n",
     "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
 }
 
@@ -65,6 +66,9 @@ def test_rows_are_windows_steps_or_several_inputs(tmp_path):
     assert stacked(read(path, (1, 3), mean=[1, 0, 0], std=0.5))[0, 0].tolist() == [1, -4, 0.5]
     saved(tmp_path, CLEAN, name="more.csv")
     assert lengths(read(tmp_path, (1, 3), has_state=True)) == [4, 2]
+    saved(tmp_path, CLEAN.replace("a,b", "b,a"), name="more.csv")
+    with pytest.raises(InputError, match=r"more\.csv: its columns are in another order"):
+        read(tmp_path, (1, 3))
 
 
 @pytest.mark.parametrize(

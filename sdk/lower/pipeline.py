@@ -69,7 +69,7 @@ def lower(
     progress("Quantizing")
     trail = Trail()
     module = prepare_model(program, passes, trail)
-    quantized = quantize_model(module, calibration, spec, options, trail)
+    quantized = quantize_model(module, calibration, spec, options, trail, progress)
     progress("Lowering to TOSA")
     delegated = delegate_model(quantized.graph, spec, options, LocatedTosaBackend)
     package = Package(delegated.program, board.npu.name, delegated.constant_methods)
@@ -108,6 +108,7 @@ def lower(
         notes=(*quantized.notes, *delegated.notes, *compiled.notes),
         warnings=quantized.warnings if package.graphs else (*quantized.warnings, NO_DELEGATE_NOTE),
         trail=trail.to_bytes(),
+        tuned_sqnr_db=quantized.findings.sqnr_db if quantized.findings else None,
     )
 
 
@@ -117,6 +118,7 @@ def quantize_model(
     spec: ArmCompileSpec,
     options: LowerOptions,
     trail: Trail | None = None,
+    progress: Callable[[str], None] = lambda stage: None,
 ) -> Quantized:
     """Rewrite and quantize a prepared module, which is used up."""
     trail = trail or Trail()
@@ -128,7 +130,7 @@ def quantize_model(
         if calibrates:
             rewrite_model(module, samples, spec.tosa_spec.is_U55_subset, options, trail)
         scalars = scalar_results(module)
-        quantized = quantize(module, samples, spec, options)
+        quantized = quantize(module, samples, spec, options, progress)
         for snapshot in quantized.unrounded:
             trail.add(snapshot)
         if calibrates:

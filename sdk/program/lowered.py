@@ -58,6 +58,7 @@ class Lowered(Struct, frozen=True, kw_only=True):
     # if those are shorter than LiteRT's.
     tflite: tuple[bytes, ...] = ()
     trail: bytes = b""  # The graphs on the way, which the checks need.
+    tuned_sqnr_db: float | None = None  # Simulated, on the samples that tuning held out.
     options: LowerOptions = LowerOptions()  # With `--precision auto`, the mix that was found.
 
     @property

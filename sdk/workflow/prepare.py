@@ -21,6 +21,7 @@ from armsdk.report.model import Analysis
 from armsdk.support.planned_outputs import refuse_if_planned
 from armsdk.workflow.accuracy_limits import AccuracyLimits
 from armsdk.workflow.cache import board_key, cached
+from armsdk.workflow.calibration_fit import unrepresentative
 from armsdk.workflow.evidence import Evidence, Outcome
 from armsdk.workflow.model_files import SEEDED_NOTE, is_tflite, read_compiled, seeded_samples
 from armsdk.workflow.request import Request
@@ -167,11 +168,12 @@ def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: b
             if not with_evidence:
                 raise
             notes.append(f"There is no layer analysis. {error}")  # The verdict does not need it.
+    unfit = unrepresentative(job.calibration, lowered, evidence)
     return Outcome(
         lowered=replace(
             lowered,
             notes=tuple(notes),
-            warnings=(*job.model.warnings, *lowered.warnings),
+            warnings=(*job.model.warnings, *lowered.warnings, *unfit),
             trail=b"",
         ),
         evidence=evidence,

@@ -122,7 +122,7 @@ def _has_state(program: ExportedProgram) -> bool:
     for node in program.graph.nodes:
         operands = [operand.name for operand in node.all_input_nodes]
         # A block such as torch.no_grad() is exported as a graph of its own.
-        blocks = [getattr(program.graph_module, name, None) for name in operands]
+        blocks = [getattr(program.graph_module, str(x.target), None) for x in node.all_input_nodes]
         inner = [n for x in blocks if isinstance(x, torch.fx.GraphModule) for n in x.graph.nodes]
         if buffers.intersection(operands) and any(map(_writes, inner)):
             return True

@@ -13,6 +13,7 @@ from armsdk.lower.graph.listing import Listing
 from armsdk.lower.graph.trail import Snapshot, Trail
 from armsdk.program.plan import Sample
 from armsdk.reference.checks import Check, Stage
+from armsdk.support.host_memory import is_out_of_memory
 
 _FITTED_SAMPLES = 4
 _RESTART = "The chain restarts after your own passes, which may change the numbers on purpose."
@@ -107,6 +108,8 @@ def _check(stage: Stage, find_fault: Callable[[], Fault | None], holds: str, cla
     try:
         fault = find_fault()
     except (IndexError, RuntimeError, TypeError, ValueError) as error:
+        if is_out_of_memory(error):
+            raise
         # The graph before it ran on the same inputs, so this is no reason to let it pass.
         fault = Fault(f"it cannot be run ({next(iter(str(error).splitlines()), '')})")
     return fault.as_check(stage, claim) if fault else Check(stage, "holds", holds)

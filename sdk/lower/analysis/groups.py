@@ -2,21 +2,10 @@
 
 from collections.abc import Collection
 
-from torch.fx import GraphModule, Node
+from torch.fx import Node
 
 from armsdk.lower.analysis.taps import is_clamp, is_folded
 from armsdk.lower.graph.origin import module_path
-
-
-def varying_calls(module: GraphModule) -> set[Node]:
-    """The calls that depend on an input or on state, and give something."""
-    graph = module.graph
-    writes = [node for node in graph.nodes if str(node.target) == "aten.copy_.default"]
-    found = {*graph.find_nodes(op="placeholder"), *(x.all_input_nodes[0] for x in writes)}
-    for node in graph.nodes:
-        if node.users and not found.isdisjoint(node.all_input_nodes):
-            found.add(node)
-    return {node for node in found if node.op == "call_function"}
 
 
 def group_of(last: Node, tapped: Collection[Node]) -> list[Node]:

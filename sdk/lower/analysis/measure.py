@@ -10,12 +10,13 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.analysis.float_run import FloatRun
-from armsdk.lower.analysis.groups import group_of, layer_of, varying_calls
+from armsdk.lower.analysis.groups import group_of, layer_of
 from armsdk.lower.analysis.integer_run import IntegerRun
 from armsdk.lower.analysis.taps import Tap, find_taps, is_float, tag_nodes
 from armsdk.lower.emit.backend import LocatedTosaBackend
 from armsdk.lower.graph.capture import as_tensors
 from armsdk.lower.graph.origin import module_path, operator_name
+from armsdk.lower.graph.varying import varying_nodes
 from armsdk.lower.partition import delegate_model
 from armsdk.lower.pipeline import quantize_model
 from armsdk.lower.prepare import prepare_model
@@ -111,7 +112,7 @@ def _compare(
     groups = {tap.float_node: group_of(tap.float_node, comparable) for tap in taps}
     inputs = list(module.graph.find_nodes(op="placeholder"))
     positions = {node: index for index, node in enumerate(module.graph.nodes)}
-    varying = varying_calls(module)
+    varying = {x for x in varying_nodes(module) if x.op == "call_function" and x.users}
     left = set(varying)
     measurements = []
     for tap in taps:

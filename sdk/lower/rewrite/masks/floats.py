@@ -10,13 +10,12 @@ from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.pins import pin_to_float
 from armsdk.lower.rewrite.engine import is_any, rewrite_call
-from armsdk.lower.rewrite.masks.sources import Source
+from armsdk.lower.rewrite.masks.sources import LAYERS, Source
 from armsdk.lower.rewrite.masks.values import Values
 
 aten = torch.ops.aten
 
 _BEYOND_ANY_DATA = 1e9
-_LAYERS = (aten.conv1d, aten.conv2d, aten.linear, aten.matmul, aten.scaled_dot_product_attention)
 _REASON = "Its mask's depth shows in the outputs, and no integer range holds that and the data."
 
 
@@ -24,7 +23,7 @@ def is_unquantizable(nodes: Collection[Node], values: Values) -> bool:
     """Not if the values reach a layer: then they are no mask, and the layer belongs on the NPU."""
     tensors = [values[node] for node in nodes if isinstance(values[node], Tensor)]
     is_huge = any((tensor.float().abs() >= _BEYOND_ANY_DATA).any() for tensor in tensors)
-    return is_huge and not any(is_any(node, _LAYERS) for node in nodes)
+    return is_huge and not any(is_any(node, LAYERS) for node in nodes)
 
 
 def keep_in_float(

@@ -22,6 +22,7 @@ MAXIMA += (aten.max_pool2d_with_indices, aten.adaptive_max_pool1d, aten.adaptive
 MINIMA = (aten.amin, aten.min, aten.argmin)
 SOFTMAXES = (aten.softmax, aten._softmax, aten._safe_softmax, aten.logsumexp)
 EXPONENTIALS = (aten.exp, aten.sigmoid)
+LAYERS = (aten.conv1d, aten.conv2d, aten.linear, aten.matmul, aten.scaled_dot_product_attention)
 
 _FILLS = (aten.where, aten.masked_fill, aten.full, aten.full_like, aten.new_full, aten.fill)
 _FILLS += (aten.pad, aten.constant_pad_nd)
@@ -99,7 +100,7 @@ def reach(start: Node) -> set[Node]:
 
 def is_sink(node: Node) -> bool:
     """Whether its result is the same for every mask that is deep enough, if it is for any."""
-    ends = (*MAXIMA, *MINIMA, *SOFTMAXES, *EXPONENTIALS, aten.scaled_dot_product_attention)
+    ends = (*MAXIMA, *MINIMA, *SOFTMAXES, *EXPONENTIALS, *LAYERS)
     value = node.meta.get("val")
     is_float = isinstance(value, list | tuple) or _is_float(value)
     return not is_float or (is_any(node, ends) and not is_any(node, _FOLLOWERS))
@@ -109,6 +110,8 @@ def _candidates(module: GraphModule, node: Node, samples: Samples) -> Iterator[S
     if not node.users or not (_is_float(node.meta.get("val")) or is_any(node, COMPARISONS)):
         return
     if node.op == "placeholder":
+        if any(is_any(x, (aten.conv1d, aten.conv2d, aten.linear)) for x in reach(node)):
+            return  # It is data, and a data set may take long to read.
         index = module.graph.find_nodes(op="placeholder").index(node)
         yield from [Source(node)] if _is_mask(sample[index] for sample in samples) else []
     elif node.op == "get_attr":

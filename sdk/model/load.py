@@ -46,13 +46,20 @@ _STILL_TRAINING = (
 
 
 def load_model(
-    source: object, inputs: Data = None, preparation: Preparation | None = None
+    source: object,
+    inputs: Data = None,
+    preparation: Preparation | None = None,
+    calibration: Data = None,
 ) -> Model:
-    """Load a .py or .pt2 file, an ExportedProgram, or a module whose example is in `inputs`."""
+    """Load a model file, an ExportedProgram, or a module whose example is in `inputs`."""
     preparation = preparation or Preparation()
     if isinstance(source, Path) and source.suffix.lower() == ".py":
         return _load_script(source, preparation)
-    if isinstance(source, Path):
+    if isinstance(source, Path) and source.suffix.lower() == ".onnx":
+        from armsdk.model.onnx.load import load_onnx
+
+        model = load_onnx(source, inputs, calibration, preparation)
+    elif isinstance(source, Path):
         model = _load_archive(source)
     elif isinstance(source, ExportedProgram):
         model = _from_program(_copy_of(source))

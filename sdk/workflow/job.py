@@ -24,6 +24,8 @@ from armsdk.workflow.cache import board_key, cached
 from armsdk.workflow.request import Request
 from armsdk.workflow.workspace import Workspace
 
+_CALIBRATED_ON_INPUTS = "There is no --calibration, so the model was calibrated on its --inputs."
+
 
 @dataclass(frozen=True)
 class Job:
@@ -37,7 +39,7 @@ class Job:
 
     @classmethod
     def load(cls, request: Request, workspace: Workspace, *, for_board: bool = True) -> "Job":
-        model = load_model(request.model, request.inputs, request.preparation)
+        model = load_model(request.model, request.inputs, request.preparation, request.calibration)
         refuse_if_planned(model.dependencies.files)
         if for_board and not model.passes and not request.passes:  # A pass may shrink it.
             check_room(model, request.board, request.lowering.io)
@@ -47,6 +49,10 @@ class Job:
                 calibration = intake.read(request.calibration, "calibration")
             elif calibration is None and model.example:
                 calibration = DataSet(intake.read([model.example], "calibration").samples)
+            if calibration is None and request.inputs is not None:
+                inputs = intake.read(request.inputs, "inputs")
+                calibration = DataSet(inputs.samples, notes=(_CALIBRATED_ON_INPUTS,))
+                return cls(model, calibration, inputs, request, workspace)
             if calibration is None:
                 name = request.model_name
                 raise InputError(f"{name} holds no example inputs. Give --calibration.")

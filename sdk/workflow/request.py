@@ -85,7 +85,7 @@ class Options(TypedDict, total=False):
     verbose: bool
 
 
-_MODEL_SUFFIXES = (".py", ".pt2", ".tflite", ".pte", ".bpte")
+_MODEL_SUFFIXES = (".py", ".pt2", ".onnx", ".tflite", ".pte", ".bpte")
 _QUANTIZING_ONLY = ("module_precision", "passes", "precision", "sigmoid", "tune")
 _LOWERING_ONLY = ("calibration", "io", "layout", "optimize", *_QUANTIZING_ONLY)
 
@@ -138,7 +138,7 @@ def make_request(model: ModelSource, options: Options) -> Request:
         lowering=_lower_options(given),
         auto_precision=given.get("precision") == "auto",
         runner=_runner_settings(given, board),
-        calibration=given.get("calibration"),
+        calibration=rewindable(given.get("calibration")),
         inputs=rewindable(given.get("inputs")),
         expected=given.get("expected"),
         labels=given.get("labels"),

@@ -26,7 +26,8 @@ def computing_kernels(program: Program) -> list[KernelCall]:
     converting |= {id(call) for call in program.kernels if _stores_state(call)}
     converted: set[Buffer] = {port.tensor.buffer for port in program.inputs}
     for call in program.kernels:
-        if (call.operator == QUANTIZE or _is_move(call)) and call.inputs[0].buffer in converted:
+        converts = call.operator == QUANTIZE or _is_move(call) or _narrows_indices(call)
+        if converts and call.inputs[0].buffer in converted:
             converting.add(id(call))
             converted.add(call.outputs[0].buffer)
     return [call for call in program.kernels if id(call) not in converting]
@@ -49,6 +50,12 @@ def output_chain(tensor: Tensor, program: Program) -> Iterator[KernelCall]:
 
 def _stores_state(call: KernelCall) -> bool:
     return call.operator == "aten::copy" and call.outputs[0].buffer.storage is Storage.STATE
+
+
+def _narrows_indices(call: KernelCall) -> bool:
+    """PyTorch's token ids have 64 bits, and the NPU's 32."""
+    types = [tensor.dtype.name for tensor in (*call.inputs[:1], *call.outputs)]
+    return call.operator in _MOVES and types == ["int64", "int32"]
 
 
 def _is_move(call: KernelCall) -> bool:

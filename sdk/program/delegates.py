@@ -12,6 +12,7 @@ from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
 from armsdk.program.payload import Payload, read_payload
 from armsdk.program.plan import Tensor
 from armsdk.program.pte import PteFile
+from armsdk.program.resident import RESIDENT_SPEC, spans_from_text
 from armsdk.program.stream import CONSTANTS_REGION, FAST_SCRATCH_REGION, SCRATCH_REGION, Stream
 from armsdk.spec.npu import Family, MemoryMode, Npu
 
@@ -49,7 +50,8 @@ class DelegateReader:
         specs = {spec.text(0): spec.text(1) for spec in table.tables(2)}
         mode, fast_scratch_size = memory_settings(specs, payload.npu, payload.commands)
         cycles = _decimal(specs[CYCLES_SPEC]) if CYCLES_SPEC in specs else None
-        stream = replace(stream, fast_scratch_size=fast_scratch_size)
+        resident = spans_from_text(specs.get(RESIDENT_SPEC, ""), stream)
+        stream = replace(stream, fast_scratch_size=fast_scratch_size, resident=resident)
         return StoredDelegate(stream, payload.npu, mode, cycles)
 
 

@@ -7,6 +7,8 @@ CONSTANTS_REGION = 0
 SCRATCH_REGION = 1
 FAST_SCRATCH_REGION = 2
 
+Span = tuple[int, int]  # A start and a size, in bytes.
+
 
 @dataclass(frozen=True)
 class StreamTensor:
@@ -32,3 +34,4 @@ class Stream:
     fast_scratch_size: int  # 0 unless the fast scratch is a memory of its own (Dedicated_Sram).
     inputs: tuple[StreamTensor, ...]
     outputs: tuple[StreamTensor, ...]
+    resident: tuple[Span, ...] = ()  # The constants that firmware keeps in SRAM; see resident.py.

@@ -66,6 +66,10 @@ def annotation_of(lowered_module: Any) -> Any:
     return lowered_module.meta["_delegate_info_meta"]
 
 
+def set_payload(lowered_module: Any, data: bytes) -> None:
+    lowered_module._processed_bytes = data
+
+
 def emitter_output(program_manager: Any) -> Any:
     return program_manager._emitter_output
 

@@ -2,12 +2,15 @@
 
 from torch.fx import GraphModule, Node
 
+from armsdk.lower.graph.pins import is_pinned_to_16_bits
 from armsdk.spec.options import LowerOptions, Precision
 from armsdk.support.spelling import unknown_name
 
 
 def named_precision(node: Node, options: LowerOptions) -> Precision | None:
-    """The precision of the longest name in `module_precision` that covers the node."""
+    """That of the longest name in `module_precision` that covers the node, or its pin."""
+    if is_pinned_to_16_bits(node):
+        return "a16w8"
     precisions = dict(options.module_precision)
     names = [name for name in _enclosing_modules(node) if name in precisions]
     return precisions[max(names, key=len)] if names else None

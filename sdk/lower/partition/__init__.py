@@ -7,7 +7,9 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
 from armsdk.lower.graph.failures import explained
+from armsdk.lower.partition.byte_casts import bring_casts_to_ports
 from armsdk.lower.partition.edge import delegate
+from armsdk.lower.partition.moves_of_codes import replace_constant_indexing
 from armsdk.lower.partition.nhwc_interface import use_nhwc_interface
 from armsdk.lower.partition.partitioner import Partitioner
 from armsdk.lower.partition.quantized_interface import use_quantized_interface
@@ -34,6 +36,8 @@ def delegate_model(
     with explained("The model cannot be lowered to TOSA"):
         keep_rectifiers(module)
         permuted = use_nhwc_interface(module) if options.layout == "nhwc" else []
+        bring_casts_to_ports(module, options.require_npu)
+        replace_constant_indexing(module, has_gather=not spec.tosa_spec.is_U55_subset)
         program = delegate(module, partitioner)
     methods: dict[str, object] = {f"{port}_layout": "nhwc" for port in permuted}
     notes: list[str] = []

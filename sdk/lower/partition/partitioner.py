@@ -17,6 +17,7 @@ from torch.fx.passes.operator_support import OperatorSupportBase, chain, create_
 
 from armsdk.lower.graph import internals
 from armsdk.lower.graph.origin import module_path, operator_name, source_line
+from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.graph.state import state_names
 from armsdk.lower.norm.operator import NORMALIZE
 from armsdk.program.lowered import CpuOperator
@@ -108,6 +109,6 @@ class Partitioner(internals.Partitioner):
         )
 
     def reason(self, node: Node) -> str:
-        reason = self._reasons.get(node, "The partitioner gave no reason.")
+        reason = float_reason(node) or self._reasons.get(node, "The partitioner gave no reason.")
         plainer = (text for start, text in _PLAINER_REASONS.items() if reason.startswith(start))
         return next(plainer, _SCHEMA.sub(r"\1", reason))

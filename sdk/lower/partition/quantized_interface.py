@@ -29,6 +29,12 @@ def use_quantized_interface(program: ExportedProgram) -> QuantizedInterface:
     interface = QuantizedInterface()
     _strip_outputs(program, interface)
     _strip_inputs(program, interface)
+    rename_outputs(program)
+    return interface
+
+
+def rename_outputs(program: ExportedProgram) -> None:
+    """Bring the signature up to date with a graph whose results were replaced."""
     program.graph.eliminate_dead_code()
     program.graph_signature.output_specs = [
         OutputSpec(spec.kind, TensorArgument(node.name), spec.target)
@@ -37,7 +43,6 @@ def use_quantized_interface(program: ExportedProgram) -> QuantizedInterface:
         )
     ]
     program.graph_module.recompile()
-    return interface
 
 
 def _strip_inputs(program: ExportedProgram, interface: QuantizedInterface) -> None:

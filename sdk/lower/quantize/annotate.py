@@ -18,6 +18,7 @@ from torchao.quantization.pt2e.quantizer import (
 )
 
 from armsdk.lower.graph.module_precision import named_precision, precision_of
+from armsdk.lower.graph.pins import float_reason, is_pinned_to_16_bits
 from armsdk.lower.quantize.operator_kinds import LAYERS, computing_chain, is_float, keeps_scale
 from armsdk.lower.quantize.precision import ACTIVATIONS, CONFIGS, operand_spec
 from armsdk.spec.options import LowerOptions
@@ -52,6 +53,9 @@ class Annotation:
         self._graph, self._options = graph, options
         self._specs: dict[Slot, Any] = {}
         self._scales = _Scales()
+        self._is_mixed = bool(options.module_precision) or any(
+            map(is_pinned_to_16_bits, graph.nodes)
+        )
         self._position = {node: index for index, node in enumerate(graph.nodes)}
 
         for node in graph.nodes:
@@ -60,7 +64,7 @@ class Annotation:
         for node in graph.nodes:
             if keeps_scale(node) and node not in self.quantized:
                 self._type_movement(node)
-        if options.module_precision:
+        if self._is_mixed:
             self._fit_ports()
         for node in graph.nodes:
             self._share_with_readers(node)
@@ -93,9 +97,10 @@ class Annotation:
         self.quantized.update(chain)
         for node in chain:
             for source in filter(is_float, node.all_input_nodes):
-                if source not in chain:
+                if source not in chain and not (is_port and float_reason(source)):
                     self._assign((source, node), _input_spec(source, node, config))
-        if chain and is_float(chain[-1]):
+        is_read_as_float = is_port and first.users and all(map(float_reason, first.users))
+        if chain and is_float(chain[-1]) and not is_read_as_float:
             self._assign(chain[-1], config.get_output_act_qspec(chain[-1]))
 
     def _assign(self, slot: Slot, spec: Any) -> None:
@@ -136,7 +141,7 @@ class Annotation:
         for node in group:
             borders += [*node.all_input_nodes, *((node, user) for user in node.users)]
         specs = [self._specs[slot] for slot in borders if slot in self._specs]
-        if specs and self._options.module_precision:
+        if specs and self._is_mixed:
             dtype = torch.int16 if self._needs_16_bits(group, borders) else torch.int8
             return next((spec for spec in specs if spec.dtype == dtype), ACTIVATIONS[dtype])
         if not specs and any(map(_is_port, borders)):

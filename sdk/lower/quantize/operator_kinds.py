@@ -12,6 +12,7 @@ from executorch.backends.arm.quantizer.quantizer_support import TOSA_QUANTIZER_S
 from torch import Tensor
 from torch.fx import Node
 
+from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.norm.operator import NORMALIZE
 
 aten = torch.ops.aten
@@ -33,7 +34,7 @@ def is_float(node: Node) -> bool:
 
 def keeps_scale(node: Node) -> bool:
     """Views, concatenations, clamps and the like only move or select codes."""
-    return node.target in _SCALE_KEEPING
+    return node.target in _SCALE_KEEPING and not float_reason(node)
 
 
 def computing_chain(first: Node, config: Any, may_fuse: Callable[[Node], bool]) -> list[Node]:
@@ -50,7 +51,7 @@ def computing_chain(first: Node, config: Any, may_fuse: Callable[[Node], bool]) 
 
 def _is_quantizable(chain: list[Node], config: Any) -> bool:
     targets = tuple(node.target for node in chain)
-    if targets not in _CHAINS or any(map(_is_huge_fill, chain)):
+    if targets not in _CHAINS or any(_is_huge_fill(x) or float_reason(x) for x in chain):
         return False
     check = _CHAINS[targets]
     return not check or (

@@ -1,0 +1,13 @@
+"""Names between text and the file system, which differ where the locale is not UTF-8."""
+
+import os
+
+
+def as_text(name: str | os.PathLike[str]) -> str:
+    """A name from the file system, fit for JSON. Bytes that the locale lacks are read as UTF-8."""
+    return os.fspath(name).encode(errors="surrogateescape").decode(errors="replace")
+
+
+def as_file_name(text: str) -> str:
+    """A name that the file system takes in any locale."""
+    return os.fsdecode(text.encode())

@@ -1,6 +1,7 @@
 """The `armsdk` command."""
 
 import gc
+import io
 import signal
 import sys
 import traceback
@@ -38,6 +39,8 @@ for _command in (deploy, analyze, lower, build, inspect, simulate, run, boards, 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     gc.set_threshold(*_RARE_COLLECTIONS)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding == "ascii":
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # As click does.
     sys.exit(run_command(sys.argv[1:]))
 
 

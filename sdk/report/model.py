@@ -10,6 +10,7 @@ from armsdk.program.lowered import CpuOperator, TradeOff
 from armsdk.program.plan import Sample
 from armsdk.reference.checks import Check, Stage
 from armsdk.reference.compare import Element
+from armsdk.support.names import as_text
 
 SCHEMA = 1
 
@@ -127,7 +128,7 @@ class Report(Struct, frozen=True, kw_only=True):
 
 
 def stop_reason(error: ArmsdkError | None) -> str:
-    return str(error) if error else "The run did not finish."
+    return as_text(str(error)) if error else "The run did not finish."
 
 
 def stopped_run_json(error: ArmsdkError | None) -> bytes:

@@ -8,6 +8,7 @@ from armsdk.memory import MemoryPlan, plan_memory
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.plan import Program, Sample
 from armsdk.report.model import MemoryReport, Report
+from armsdk.support.names import as_text
 from armsdk.workflow.prepare import Prepared
 from armsdk.workflow.request import Request
 from armsdk.workflow.running import Target
@@ -33,7 +34,7 @@ def make_report(
         npu_cycles_measured=inference.npu_cycles if inference else None,
         cpu_instructions=inference.cpu_instructions if inference else None,
         code_bytes=firmware.code_bytes,
-        build_dir=str(firmware.elf.parent),
+        build_dir=as_text(firmware.elf.parent),
         build_hash=firmware.build_hash,
         device_outputs=outputs,
     )
@@ -78,7 +79,7 @@ def make_summary(
         analysis=prepared.analysis,
         notes=(*warnings, *prepared.notes),
         warnings=warnings,
-        build_dir=str(request.build_dir),
+        build_dir=as_text(request.build_dir),
         build_hash="",
     )
 

@@ -15,6 +15,7 @@ from armsdk.deploy import RunnerSettings
 from armsdk.errors import InputError
 from armsdk.spec.npu import MemoryMode, Npu
 from armsdk.spec.options import Io, Layout, LowerOptions, Objective, Precision, SigmoidForm
+from armsdk.support.names import as_file_name, as_text
 from armsdk.support.sizes import parse_size
 from armsdk.support.spelling import unknown_name
 from armsdk.support.toml_files import convert_table
@@ -115,7 +116,9 @@ class Request:
 
     @property
     def model_name(self) -> str:
-        return self.model.name if isinstance(self.model, Path) else type(self.model).__name__
+        return (
+            as_text(self.model.name) if isinstance(self.model, Path) else type(self.model).__name__
+        )
 
     @cached_property
     def is_lowered(self) -> bool:
@@ -150,7 +153,9 @@ def make_request(model: ModelSource, options: Options) -> Request:
         min_sqnr=_checked(given, "min_sqnr", None, math.isfinite),
         min_channel_sqnr=_checked(given, "min_channel_sqnr", None, math.isfinite),
         build_dir=Path(
-            given.get("build_dir", Path("armsdk-build", f"{stem}-{Path(board.name).name}"))
+            given.get(
+                "build_dir", Path("armsdk-build", f"{stem}-{as_file_name(Path(board.name).name)}")
+            )
         ),
         analyze=given.get("analyze", False),
         progress=given.get("progress", lambda _: None),

@@ -47,17 +47,17 @@ class Case:
 
 def sample_count(graphs: Sequence[Graph]) -> int:
     """How many samples of each kind a program gets: fewer, the more one costs."""
-    work = sum(_work(operator) for graph in graphs for operator in graph.operators)
+    work = sum(_WORK_PER_OPERATOR + arithmetic_in(op) for graph in graphs for op in graph.operators)
     return max(FEWEST_SAMPLES, min(MOST_SAMPLES, _WORK_BUDGET // max(work, 1)))
 
 
-def _work(operator: Operator) -> int:
+def arithmetic_in(operator: Operator) -> int:
     products = 0
     if "CONV" in operator.kind:
         products = operator.inputs[1].count // operator.output.shape[-1]
     elif operator.kind == "MATMUL":
         products = operator.inputs[0].shape[-1]
-    return _WORK_PER_OPERATOR + operator.output.count * (_WORK_PER_ELEMENT + products)
+    return operator.output.count * (_WORK_PER_ELEMENT + products)
 
 
 def calibration_cases(

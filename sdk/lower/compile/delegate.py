@@ -9,13 +9,21 @@ from armsdk.boards.board import Board
 from armsdk.lower.compile.cases import Case, random_cases
 from armsdk.lower.compile.diagnosis import failure, is_shippable, unverified_reason
 from armsdk.lower.compile.repair import Outcome, prevent, repair
-from armsdk.lower.compile.speed_rewrites import speed_rewrites_for
+from armsdk.lower.compile.speed_rewrites import (
+    Improvement,
+    further_rewrites_for,
+    speed_rewrites_for,
+)
 from armsdk.lower.compile.variant import Variant
-from armsdk.lower.compile.vela import VelaError, VelaSettings
-from armsdk.lower.compile.verify import examine
+from armsdk.lower.compile.vela import CompiledGraph, VelaError, VelaSettings
+from armsdk.lower.compile.verify import examine, examine_stream
 from armsdk.program.lowered import Delegate, LayerCycles
 from armsdk.spec.options import Objective, SigmoidForm
 from armsdk.tosa import read_graph
+
+_FEWEST_CYCLES = 5000  # A graph that is quicker than this has too little to gain.
+# Vela charges nothing for starting an operation, which would favour many small ones.
+_CYCLES_TO_START = 50
 
 
 class DelegateCompiler:
@@ -35,54 +43,95 @@ class DelegateCompiler:
             raise failure(outcome, outcome.fault, settings, stem)
         self.variant = outcome.variant
         self.first = self.variant.compile(settings)
-        self._unimproved: Variant | None = None
+        self._earlier: list[tuple[Variant, tuple[str, ...]]] = []  # To fall back on.
+        self._objective: Objective = "speed"
+        self.strips: tuple[str, ...] = ()  # The layers that run in strips, in words.
 
     def improve(self, settings: VelaSettings, objective: Objective, sigmoid: SigmoidForm) -> None:
         """Keep each improvement of which Vela makes something better."""
+        self._objective = objective
+        self._keep_better(speed_rewrites_for(settings.npu.family, sigmoid), settings, 0)
+        if self._cases and self.variant.compile(settings).cycles_estimate >= _FEWEST_CYCLES:
+            self._keep_better(further_rewrites_for(settings), settings, _CYCLES_TO_START)
 
-        def cost(variant: Variant) -> tuple[int, int]:
-            compiled = variant.compile(settings)
-            size = compiled.stream.scratch_size + compiled.stream.fast_scratch_size
-            cycles = compiled.cycles_estimate
-            return (size, cycles) if objective == "size" else (cycles, size)
-
-        start = self.variant
-        for improvement in speed_rewrites_for(settings.npu.family, sigmoid):
-            graph = improvement(self.variant.graph)
-            if graph is not self.variant.graph:
+    def _keep_better(
+        self, improvements: Sequence[Improvement], settings: VelaSettings, start_cycles: int
+    ) -> None:
+        best = self.variant
+        for improvement in improvements:
+            graph = improvement(best.graph)
+            if graph is not best.graph:
+                other = replace(best, graph=graph)
                 with contextlib.suppress(VelaError):
-                    self.variant = min(self.variant, replace(self.variant, graph=graph), key=cost)
-        self._unimproved = None if self.variant is start else start
+                    if all(
+                        self._cost(other, settings, start) < self._cost(best, settings, start)
+                        for start in (0, start_cycles)
+                    ):
+                        best = other
+        self.adopt(best)
 
-    def undo_improvements(self) -> None:
-        self.variant, self._unimproved = self._unimproved or self.variant, None
+    def _cost(
+        self, variant: Variant, settings: VelaSettings, start_cycles: int = 0
+    ) -> tuple[int, int]:
+        compiled = variant.compile(settings)
+        cycles = compiled.cycles_estimate + start_cycles * len(compiled.operators_by_offset)
+        size = compiled.ram_bytes
+        return (size, cycles) if self._objective == "size" else (cycles, size)
+
+    def adopt(self, variant: Variant, strips: tuple[str, ...] = ()) -> None:
+        if variant is not self.variant:
+            self._earlier.append((self.variant, self.strips))
+            self.variant, self.strips = variant, strips
+            self._objective = "size" if strips else self._objective
+
+    def step_back(self) -> bool:
+        """Undo the latest round of improvements, if there is one."""
+        if not self._earlier:
+            return False
+        self.variant, self.strips = self._earlier.pop()
+        return True
 
     def set_cases(self, calibration: Sequence[Case], random_count: int) -> None:
         self._cases = [*calibration, *random_cases(self.original, self._tosa, random_count)]
 
     def repair(self, settings: VelaSettings) -> None:
-        if (self.variant, settings) in self._outcomes:
+        if (self.variant, settings.without(*self.variant.disabled)) in self._outcomes:
             return
         outcome = repair(self.variant, settings, self._cases)
-        if outcome.fault and self._unimproved:
-            self.undo_improvements()
+        if self._earlier and self._is_worse_than_earlier(outcome, settings):
+            self.step_back()
             return
         self.variant = outcome.variant
-        self._outcomes[self.variant, settings] = outcome
+        self._outcomes[self.variant, settings.without(*self.variant.disabled)] = outcome
 
-    def agrees(self, settings: VelaSettings) -> bool:
-        return self._outcome(settings).fault is None
+    def _is_worse_than_earlier(self, outcome: Outcome, settings: VelaSettings) -> bool:
+        """Its repairs may have failed, or have cost more than the improvements gained."""
+        if outcome.fault or outcome.variant is self.variant:
+            return outcome.fault is not None
+        cost, (earlier, _) = self._cost(outcome.variant, settings), self._earlier[-1]
+        with contextlib.suppress(VelaError):
+            if self._cost(earlier, settings) < cost:
+                rival = repair(earlier, settings, self._cases)
+                return not rival.fault and self._cost(rival.variant, settings) < cost
+        return False
+
+    def agrees(self, compiled: CompiledGraph) -> bool:
+        """Whether one of the current variant's streams is exact."""
+        if compiled.stream.resident:
+            return examine_stream(compiled.stream, self._cases) is None
+        return self._outcome(compiled.settings).fault is None
 
     def _outcome(self, settings: VelaSettings) -> Outcome:
-        key = self.variant, settings
+        key = self.variant, settings.without(*self.variant.disabled)
         if key not in self._outcomes:
             self._outcomes[key] = Outcome(
                 self.variant, examine(self.variant, settings, self._cases)
             )
         return self._outcomes[key]
 
-    def describe(self, settings: VelaSettings) -> Delegate:
-        """What is known of the stream for these settings. Raises if it must not be shipped."""
+    def describe(self, compiled: CompiledGraph) -> Delegate:
+        """What is known of one of its streams. Raises if that must not be shipped."""
+        settings = compiled.settings
         outcome = self._outcome(settings)
         reason = None
         if outcome.fault and not is_shippable(outcome):
@@ -91,7 +140,7 @@ class DelegateCompiler:
             reason = unverified_reason(outcome, outcome.fault, settings, self._stem)
         elif not self._cases:
             reason = "The TOSA reference model accepted no sample to compare the stream with."
-        cycles = self.variant.cycles_by_module(self.variant.compile(settings))
+        cycles = self.variant.cycles_by_module(compiled)
         return Delegate(
             tosa=self._tosa,
             unverified_reason=reason,

@@ -13,7 +13,10 @@ from armsdk.tosa import DType
 # The default of --max-steps. A stream that is this close is shipped, but not as verified.
 _TOLERATED_STEPS = 1
 
-_ADVICE = "Write that layer another way, or try another --precision or NPU."
+_ADVICE = (
+    "This lies with Vela, not with the model. "
+    "Another --precision, --module-precision or NPU may avoid it."
+)
 
 
 def is_shippable(outcome: Outcome) -> bool:

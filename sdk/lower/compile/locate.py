@@ -58,7 +58,7 @@ class _Parts:
             value: position
             for position, operator in enumerate(graph.operators)
             for value in operator.outputs
-            if _is_stored(graph, value)
+            if is_stored(graph, value)
         }
         self._arrays: dict[Value, Array] = {}
         if fault.case:
@@ -95,7 +95,7 @@ class _Parts:
         return [value for value, position in self._positions.items() if position < stop]
 
 
-def _is_stored(graph: Graph, value: Value) -> bool:
+def is_stored(graph: Graph, value: Value) -> bool:
     """False for the wide values between an operator and the rescales on either side of it."""
     if value in graph.outputs or value.dtype.bits < 32:
         return True

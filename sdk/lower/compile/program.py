@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from armsdk.boards.board import Board
 from armsdk.lower.compile.cases import calibration_cases, sample_count
 from armsdk.lower.compile.delegate import DelegateCompiler
 from armsdk.lower.compile.settings_search import Candidate, Search, check_room
+from armsdk.lower.compile.strip_search import in_strips, strips_note, use_strips
 from armsdk.lower.compile.vela import CompiledGraph
 from armsdk.memory import plan_memory
 from armsdk.program.interface import to_device
@@ -81,41 +83,64 @@ def choose_streams(
     for compiler, cases in zip(compilers, observed, strict=True):
         compiler.set_cases(cases, count)
 
-    candidates = _search_and_repair(program, compilers, board, options)
+    def search(place: Board = board) -> Search:
+        """This costs little while no variant changes, since each remembers its streams."""
+        return Search(program, [compiler.variant for compiler in compilers], place, options)
+
+    _improve(compilers, search, options)
+    whole = search().run()
+    if use_strips(program, compilers, board, options, whole[0]):
+        board = board.with_memory_mode(whole[0].settings.memory_mode)
+    final, candidates = _search_and_repair(compilers, partial(search, board), options)
+
+    def agrees(candidate: Candidate) -> bool:
+        return all(map(DelegateCompiler.agrees, compilers, candidate.compiled))
+
     best = candidates[0]
-    fallbacks = [candidate for candidate in candidates if candidate.fits][: 1 + _MOST_FALLBACKS]
-    chosen = next((c for c in fallbacks if all(d.agrees(c.settings) for d in compilers)), best)
-    delegates = tuple(compiler.describe(chosen.settings) for compiler in compilers)
+    fitting = [candidate for candidate in candidates if candidate.fits][: 1 + _MOST_FALLBACKS]
+    chosen = next(filter(agrees, fitting), best)
     notes = []
     if chosen is not best:
         notes.append(
             f"The best setting ({best.settings.memory_mode} {' '.join(best.settings.tuning_flags)})"
             " gave a command stream that failed verification, so the next that passed is used."
         )
+    refined = final.with_own_settings(best)
+    if refined.remark and refined.rank < chosen.rank and agrees(refined):
+        chosen, candidates = refined, [refined, *candidates]
+
+    delegates = tuple(map(DelegateCompiler.describe, compilers, chosen.compiled))
     trade_offs = tuple(candidate.trade_off(candidate is chosen) for candidate in candidates)
+    if any(compiler.strips for compiler in compilers):
+        notes.append(strips_note(compilers, whole[0], chosen))
+        trade_offs = (*map(in_strips, trade_offs), *(each.trade_off(False) for each in whole))
     return Choice(chosen.compiled, delegates, trade_offs, tuple(notes))
 
 
-def _search_and_repair(
-    program: Program, compilers: Sequence[DelegateCompiler], board: Board, options: LowerOptions
-) -> list[Candidate]:
-    def search() -> list[Candidate]:
-        """This costs little while no variant changes, since each remembers its streams."""
-        return Search(program, [compiler.variant for compiler in compilers], board, options).run()
-
-    best = search()[0]
+def _improve(
+    compilers: Sequence[DelegateCompiler], search: Callable[[], Search], options: LowerOptions
+) -> None:
+    start = search().first_choice()
+    objective = options.optimize if start.fits else "size"
     for compiler in compilers:
-        compiler.improve(best.settings, options.optimize if best.fits else "size", options.sigmoid)
-    if search()[0].rank > best.rank:
-        for compiler in compilers:
-            compiler.undo_improvements()
+        compiler.improve(start.settings, objective, options.sigmoid)
+    # What is faster may no longer fit.
+    while search().first_choice().rank > start.rank:
+        if not sum(compiler.step_back() for compiler in compilers):
+            return
 
-    # A repair changes cycles and memory, so search again until the best needs no more.
+
+def _search_and_repair(
+    compilers: Sequence[DelegateCompiler], search: Callable[[], Search], options: LowerOptions
+) -> tuple[Search, list[Candidate]]:
+    """A repair changes cycles and memory, so search again until the best needs no more."""
     while True:
-        candidates = search()
-        check_room([candidate.memory for candidate in candidates], options.sram_budget)
+        latest = search()
+        candidates = latest.run()
         variants = [compiler.variant for compiler in compilers]
-        for compiler in compilers:
-            compiler.repair(candidates[0].settings)
+        if candidates[0].fits or any(compiler.strips for compiler in compilers):
+            for compiler in compilers:
+                compiler.repair(candidates[0].settings)
         if variants == [compiler.variant for compiler in compilers]:
-            return candidates
+            check_room([candidate.memory for candidate in candidates], options.sram_budget)
+            return latest, candidates

@@ -7,8 +7,10 @@ from typing import Protocol
 
 from armsdk.boards.board import Board
 from armsdk.errors import InputError
+from armsdk.lower.compile.residency import with_resident_weights
 from armsdk.lower.compile.vela import CompiledGraph, VelaError, VelaSettings
 from armsdk.memory import MemoryPlan, plan_memory
+from armsdk.memory.lifetimes import CACHE_LINE
 from armsdk.program.lowered import TradeOff
 from armsdk.program.plan import DelegateCall, Program
 from armsdk.spec.npu import Family, MemoryMode
@@ -27,13 +29,14 @@ class Compilable(Protocol):
 
 @dataclass(frozen=True)
 class Candidate:
-    """A program whose delegates were all compiled with one setting."""
+    """A program with a stream for each delegate."""
 
-    settings: VelaSettings
+    settings: VelaSettings  # Of them all, unless the remark says otherwise.
     compiled: tuple[CompiledGraph, ...]
     memory: MemoryPlan
     fits: bool  # Both the board and the budget.
     objective: Objective
+    remark: str = ""  # What sets it apart besides its settings.
 
     @property
     def rank(self) -> tuple[int, ...]:
@@ -61,7 +64,7 @@ class Candidate:
     def trade_off(self, chosen: bool) -> TradeOff:
         return TradeOff(
             memory_mode=self.settings.memory_mode,
-            setting=" ".join(self.settings.tuning_flags),
+            setting=", ".join(filter(None, [" ".join(self.settings.tuning_flags), self.remark])),
             cycles_estimate=self.cycles,
             ram_bytes=self.memory.ram_bytes,
             sram_bytes=self.memory.sram_bytes,
@@ -83,12 +86,21 @@ class Search:
         self._tried: list[Candidate] = []
         self._refusals: list[VelaError] = []
 
+    def first_choice(self) -> Candidate:
+        """Close to the best, for few runs of Vela."""
+        for mode in self._board.memory_modes:
+            fast = self._fastest(VelaSettings.for_board(self._board, mode))
+            self.attempt(fast if self._options.optimize == "speed" else _smallest(fast))
+        if not any(
+            each.fits and each.settings.memory_mode is not MemoryMode.DEDICATED_SRAM
+            for each in self._tried
+        ):
+            self._try_modes()
+        return min(self._tried, key=_RANK)
+
     def run(self) -> list[Candidate]:
         """The distinct candidates, best first. Those that do not fit come last."""
-        for mode in self._board.memory_modes:
-            self._try_extremes(VelaSettings.for_board(self._board, mode))
-        if not self._tried:
-            raise self._refusals[0]
+        self._try_modes()
         self._try_neighbours(min(self._tried, key=_RANK))
         distinct: dict[object, Candidate] = {}
         for candidate in sorted(self._tried, key=_RANK):
@@ -96,18 +108,65 @@ class Search:
             distinct.setdefault((candidate.settings.memory_mode, figures), candidate)
         return list(distinct.values())
 
+    def with_own_settings(self, start: Candidate) -> Candidate:
+        """Give each delegate the best of the settings that `run` tried in this memory mode.
+
+        Only the largest delegates need a setting that saves RAM at the cost of cycles.
+        """
+        mode, best = start.settings.memory_mode, start
+        others = [each.compiled for each in self._tried if each.settings.memory_mode is mode]
+        for index in range(len(start.compiled)):
+            for other in dict.fromkeys(compiled[index] for compiled in others):
+                if other.cycles_estimate < best.compiled[index].cycles_estimate:
+                    mixed = (*best.compiled[:index], other, *best.compiled[index + 1 :])
+                    candidate = self._candidate(start.settings, mixed, "varied by delegate")
+                    best = min(best, candidate, key=_RANK)
+        return best
+
+    def with_resident_weights(self, start: Candidate) -> Candidate:
+        """Spend what is left of the user's budget. Without one, SRAM is left to the application."""
+        if (
+            self._options.sram_budget is None
+            or self._options.optimize != "speed"
+            or start.settings.memory_mode is not MemoryMode.SHARED_SRAM
+            or MemoryMode.SRAM_ONLY not in self._board.memory_modes
+            or not start.fits
+        ):
+            return start
+        pairs = zip(self._variants, start.compiled, strict=True)
+        try:
+            internal = [
+                variant.compile(replace(graph.settings, memory_mode=MemoryMode.SRAM_ONLY))
+                for variant, graph in pairs
+            ]
+        except VelaError:
+            return start
+        room = (self._sram_limit - start.memory.sram_bytes) // CACHE_LINE * CACHE_LINE
+        compiled = with_resident_weights(start.compiled, internal, room)
+        size = sum(size for graph in compiled for _, size in graph.stream.resident)
+        remark = ", ".join(filter(None, [start.remark, f"{format_size(size)} of weights in SRAM"]))
+        return min(start, self._candidate(start.settings, compiled, remark), key=_RANK)
+
+    def _try_modes(self) -> None:
+        for mode in self._board.memory_modes:
+            self._try_extremes(VelaSettings.for_board(self._board, mode))
+        if not self._tried:
+            raise self._refusals[0]
+
+    def _fastest(self, base: VelaSettings) -> VelaSettings:
+        has_cache = base.memory_mode is MemoryMode.DEDICATED_SRAM
+        return replace(base, arena_cache_size=self._sram_limit if has_cache else None)
+
     def _try_extremes(self, base: VelaSettings) -> None:
         """The fastest and the smallest of a memory mode, and the fastest that fits."""
-        has_cache = base.memory_mode is MemoryMode.DEDICATED_SRAM
-        cache_size = self._sram_limit if has_cache else None
-        fast = self._try(replace(base, arena_cache_size=cache_size))
-        smallest = replace(base, optimise="Size", arena_cache_size=0 if has_cache else None)
-        found = [self._try(smallest)]
+        fast = self.attempt(self._fastest(base))
+        smallest = _smallest(base)
+        found = [self.attempt(smallest)]
         if self._options.optimize == "size" or not (fast and fast.fits):
             # Vela's own Size still buffers weights, and cannot cascade what it has chained.
-            found.append(self._try(replace(base, arena_cache_size=0)))
+            found.append(self.attempt(replace(base, arena_cache_size=0)))
             if base.npu.family is Family.U85:
-                found.append(self._try(smallest.without("chaining")))
+                found.append(self.attempt(smallest.without("chaining")))
         fitting = [candidate for candidate in found if candidate and candidate.fits]
         if fitting and fast and not fast.fits and self._options.optimize == "speed":
             self._fill(fitting[0], fast)
@@ -121,7 +180,7 @@ class Search:
             if high <= low:
                 return
             settings = replace(small.settings, optimise="Performance", arena_cache_size=size)
-            candidate = self._try(settings)
+            candidate = self.attempt(settings)
             if candidate and candidate.fits:
                 low = size
             else:
@@ -132,21 +191,31 @@ class Search:
         """Vela's scheduler is greedy: with less room it may be as fast, or even faster."""
         if self._options.optimize == "speed":
             if best.settings.npu.family is Family.U85:
-                self._try(best.settings.without("chaining"))
+                self.attempt(best.settings.without("chaining"))
             for quarters in (3, 2):
                 size = best.arena_bytes * quarters // 4
-                self._try(replace(best.settings, optimise="Performance", arena_cache_size=size))
+                self.attempt(replace(best.settings, optimise="Performance", arena_cache_size=size))
 
-    def _try(self, settings: VelaSettings) -> Candidate | None:
+    def attempt(self, settings: VelaSettings) -> Candidate | None:
         try:
             compiled = tuple(variant.compile(settings) for variant in self._variants)
         except VelaError as error:  # Not every graph can do with a small cache.
             self._refusals.append(error)
             return None
+        self._tried.append(self._candidate(settings, compiled))
+        return self._tried[-1]
+
+    def _candidate(
+        self, settings: VelaSettings, compiled: tuple[CompiledGraph, ...], remark: str = ""
+    ) -> Candidate:
         memory = plan_memory(with_streams(self._program, compiled), self._board)
         fits = memory.fits and memory.sram_bytes <= self._sram_limit
-        self._tried.append(Candidate(settings, compiled, memory, fits, self._options.optimize))
-        return self._tried[-1]
+        return Candidate(settings, compiled, memory, fits, self._options.optimize, remark)
+
+
+def _smallest(base: VelaSettings) -> VelaSettings:
+    has_cache = base.memory_mode is MemoryMode.DEDICATED_SRAM
+    return replace(base, optimise="Size", arena_cache_size=0 if has_cache else None)
 
 
 def with_streams(program: Program, compiled: Sequence[CompiledGraph]) -> Program:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from armsdk.lower.compile.vela import CompiledGraph, Feature, VelaError, VelaSettings, run_vela
 from armsdk.program.stream import SCRATCH_REGION, Stream, StreamTensor
-from armsdk.tosa import Graph, Value, without_unused_inputs, write_graph
+from armsdk.tosa import Graph, Operator, Value, without_unused_inputs, write_graph
 
 _ALIGNMENT = 16
 _STREAM_RANK = 6
@@ -67,6 +67,10 @@ class Variant:
             inputs=tuple(places[value] for value in self.graph.inputs),
             outputs=stream.outputs[: len(self.graph.outputs)],
         )
+
+    def usage_by_operator(self, compiled: CompiledGraph) -> dict[Operator, int]:
+        operators = dict(enumerate(self.source.operators, len(self.source.constants)))
+        return {operators[i]: size for i, size in compiled.operator_usage.items() if i in operators}
 
     def cycles_by_module(self, compiled: CompiledGraph) -> dict[str, int]:
         """Vela's estimate for each module, in the order of the graph."""

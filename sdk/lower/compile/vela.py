@@ -91,6 +91,12 @@ class CompiledGraph:
     operator_cycles: Mapping[int, int] = field(default_factory=dict, compare=False)
     # The same positions, by the byte offset of each command that starts an NPU operation.
     operators_by_offset: Mapping[int, int] = field(default_factory=dict, compare=False)
+    # By the same positions, the bytes of SRAM that are live while each runs.
+    operator_usage: Mapping[int, int] = field(default_factory=dict, compare=False)
+
+    @property
+    def ram_bytes(self) -> int:
+        return self.stream.scratch_size + self.stream.fast_scratch_size
 
     @property
     def memory_mode(self) -> MemoryMode:
@@ -137,9 +143,8 @@ def run_vela(
         inputs=tuple(StreamTensor(*fields) for fields in reply["inputs"]),
         outputs=tuple(StreamTensor(*fields) for fields in reply["outputs"]),
     )
-    return CompiledGraph(
-        stream, reply["cycles"], settings, reply["operator_cycles"], reply["operators_by_offset"]
-    )
+    details = (reply[name] for name in ("operator_cycles", "operators_by_offset", "operator_usage"))
+    return CompiledGraph(stream, reply["cycles"], settings, *details)
 
 
 def _system_text(settings: VelaSettings) -> str:

@@ -28,6 +28,15 @@ def _cycles_by_operator(database: object) -> dict[int, int]:
     return cycles
 
 
+def _usage_by_operator(database: object) -> dict[int, int]:
+    indices = _source_indices(database)
+    usage: dict[int, int] = {}
+    for row in _rows(database, "perf"):
+        index = indices.get(row["source_id"], -1)
+        usage[index] = max(usage.get(index, 0), int(row["staging_usage"]))
+    return usage
+
+
 def _operators_by_offset(database: object) -> dict[int, int]:
     indices = _source_indices(database)
     sources = {row["id"]: indices.get(row["source_id"], -1) for row in _rows(database, "optimised")}
@@ -60,6 +69,7 @@ def main() -> None:
             "outputs": outputs,
             "cycles": model.perf_report.totalCycles,
             "operator_cycles": _cycles_by_operator(model.opt_database),
+            "operator_usage": _usage_by_operator(model.opt_database),
             "operators_by_offset": _operators_by_offset(model.opt_database),
         }
         marshal.dump(result, reply)

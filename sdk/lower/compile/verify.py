@@ -36,6 +36,10 @@ def examine(variant: Variant, settings: VelaSettings, cases: Sequence[Case]) -> 
         return Fault(Symptom.HUNG, error.reason)
     except VelaError as error:
         return Fault(Symptom.REFUSED, error.reason)
+    return examine_stream(stream, cases)
+
+
+def examine_stream(stream: Stream, cases: Sequence[Case]) -> Fault | None:
     faults = [fault for case in cases if (fault := _run_case(stream, case))]
     return max(faults, key=_severity, default=None)
 

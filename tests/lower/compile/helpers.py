@@ -59,6 +59,30 @@ class Network(Builder):
     def conv(self, x, channels, size=3, zero_points=(0, 0)):
         return self.narrow(self.accumulate(x, channels, size, zero_points), x.dtype)
 
+    def by_channel(self, total, dtype, shift=39):
+        depth = total.shape[3]
+        multipliers, shifts = (
+            self.random.integers(1 << 30, 1 << 31, depth),
+            shift + np.arange(depth) % 3,
+        )
+        if dtype is I16:
+            return self.rescale(total, dtype, multipliers >> 16, shifts - 16, scale32=False)
+        return self.rescale(total, dtype, multipliers, shifts, output_zero_point=-5)
+
+    def layer(self, x, channels, size=(1, 1), stride=(1, 1), pad=(0, 0, 0, 0)):
+        """A convolution as lowering makes it: with zero points, and a scale for each channel."""
+        lengths = (x.shape[1 + i] + sum(pad[2 * i : 2 * i + 2]) - size[i] for i in range(2))
+        shape = (x.shape[0], *(n // step + 1 for n, step in zip(lengths, stride, strict=True)))
+        window = {"pad": tuple(pad), "stride": tuple(stride), "dilation": (1, 1)}
+        zero_points = (7 if x.dtype is I8 else 0, 0)
+        total = self.kernel("CONV2D", x, size, (*shape, channels), zero_points, **window)
+        return self.by_channel(total, x.dtype)
+
+    def average(self, x):
+        zero_points = [constant([number if x.dtype is I8 else 0], x.dtype) for number in (-5, 3)]
+        window = {"kernel": x.shape[1:3], "stride": (1, 1), "pad": (0, 0, 0, 0), "acc_type": I32}
+        return self.add("AVG_POOL2D", [x, *zero_points], shape=(1, 1, 1, x.shape[3]), **window)
+
     def scaled_sum(self, left, right, scales, kind="ADD", **output):
         operands = [
             self.rescale(value, I32, scale << 31 - scale.bit_length(), 31 - scale.bit_length())

@@ -92,3 +92,15 @@ def test_a_small_board_gets_what_fits_or_a_refusal(graph, tmp_path):
     assert chosen(choose([graph], with_sram(U55_BOARD, 20_000), tmp_path)).sram_bytes <= 20_000
     with pytest.raises(InputError, match="does not fit isram"):
         choose([graph], with_sram(U55_BOARD, 1000), tmp_path)
+
+
+def test_only_the_large_delegate_pays_for_a_small_arena(graph, tmp_path):
+    n = Network()
+    small = n.finish(n.conv(n.conv(n.input(I8, graph.outputs[0].shape), 16), 2))
+    board = U55_BOARD.with_memory_mode(MemoryMode.SHARED_SRAM)
+    choice = choose([graph, small], board, tmp_path, sram_budget=12_000)
+    fastest = run_vela(write_graph(small), U55).cycles_estimate
+    assert choice.compiled[1].cycles_estimate <= fastest
+    assert "varied by delegate" in chosen(choice).setting
+    assert chosen(choice).sram_bytes <= 12_000
+    assert is_exact(choice.compiled[1].stream, small)

@@ -94,11 +94,12 @@ def test_a_constant_that_varies_by_position_is_not_tabulated():
     assert tabulate_chains(graph) is graph
 
 
-def test_padded_channels_add_nothing_whatever_the_zero_points():
+@pytest.mark.parametrize(("depth", "first"), [(30, "PAD"), (32, "RESHAPE")])
+def test_a_shallow_input_is_padded_or_spread_whatever_the_zero_points(depth, first):
     n = Network()
-    graph = n.finish(n.conv(n.input(I8, (1, 1, 1, 32)), 128, size=1, zero_points=(-17, 5)))
+    graph = n.finish(n.conv(n.input(I8, (1, 1, 1, depth)), 128, size=1, zero_points=(-17, 5)))
     improved = pad_shallow_inputs(graph)
-    assert kinds(improved) == ["PAD", "CONV2D", "RESCALE"]
+    assert kinds(improved) == [first, "CONV2D", "RESCALE"]
     assert_same_function(graph, improved)
 
 

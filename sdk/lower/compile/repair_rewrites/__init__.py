@@ -40,7 +40,7 @@ REWRITES = (
     Rewrite(movement.reverse_as_width, "reversed the last axis as a width"),
     Rewrite(
         convolution.repeat_shared_accumulator,
-        "gave each reader of a 48-bit accumulator its own convolution",
+        "gave each reader of an accumulator its own convolution",
     ),
     Rewrite(
         convolution.spread_transposed_input,

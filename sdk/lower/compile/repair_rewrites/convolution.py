@@ -6,12 +6,17 @@ from armsdk.tosa import Builder, DType, Graph, Operator, Value, constant
 
 
 def repeat_shared_accumulator(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
-    """Ethos-U55 and U65 cannot store 48 bits, so each RESCALE needs a producer to merge with."""
-    if operator.kind != "RESCALE" or operator.inputs[0].dtype is not DType.INT48:
+    """Give each RESCALE a producer to merge with.
+
+    Ethos-U55 and U65 cannot store 48 bits, and Vela can go wrong in rescaling 32 that it stored.
+    """
+    if operator.kind != "RESCALE" or operator.inputs[0].dtype.bits < 32:
         return None
     accumulator = operator.inputs[0]
     producer = graph.producers.get(accumulator)
     if producer is None or graph.consumers[accumulator][0] is operator:
+        return None
+    if accumulator.dtype is not DType.INT48 and "CONV" not in producer.kind:
         return None
     return builder.copy(operator, builder.copy(producer, producer.inputs[0]))
 

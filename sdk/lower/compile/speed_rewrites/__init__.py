@@ -1,11 +1,25 @@
-"""Exact rewrites that may make a graph cheaper. Each is kept only if Vela's figures improve."""
+"""Exact rewrites that may make a graph cheaper. Each is kept only if Vela's figures improve.
+
+Vela's estimate is no measurement, so each also has a reason in the hardware, stated beside it.
+"""
 
 from collections.abc import Callable
+from functools import partial
 
-from armsdk.lower.compile.speed_rewrites.depth import pad_shallow_inputs
+from armsdk.lower.compile.speed_rewrites.arithmetic import share_scales, widen_by_product
+from armsdk.lower.compile.speed_rewrites.depth import densify_depthwise, pad_shallow_inputs
+from armsdk.lower.compile.speed_rewrites.folding import fold_width
+from armsdk.lower.compile.speed_rewrites.norms import normalize_in_place
+from armsdk.lower.compile.speed_rewrites.orientation import swap_height_and_width
+from armsdk.lower.compile.speed_rewrites.projections import split_projections
+from armsdk.lower.compile.speed_rewrites.reductions import halve_reductions
+from armsdk.lower.compile.speed_rewrites.reshapes import tidy_reshapes
+from armsdk.lower.compile.speed_rewrites.stems import gather_windows, interleave_planes
+from armsdk.lower.compile.speed_rewrites.steps import join_steps
 from armsdk.lower.compile.speed_rewrites.tables import tabulate_chains
 from armsdk.lower.compile.speed_rewrites.transposes import remove_transposes
-from armsdk.spec.npu import Family
+from armsdk.lower.compile.vela import VelaSettings
+from armsdk.spec.npu import Family, MemoryMode
 from armsdk.spec.options import SigmoidForm
 from armsdk.tosa import Graph
 
@@ -13,9 +27,36 @@ Improvement = Callable[[Graph], Graph]  # Gives the very same graph if it has no
 
 
 def speed_rewrites_for(family: Family, sigmoid: SigmoidForm) -> list[Improvement]:
+    """Those that are tried on a graph of any size."""
     improvements: list[Improvement] = [remove_transposes]
     if sigmoid != "decompose":  # It would fold the pieces back into the table that they avoid.
         improvements.append(tabulate_chains)
     if family is Family.U85:
         improvements.append(pad_shallow_inputs)
     return improvements
+
+
+def further_rewrites_for(settings: VelaSettings) -> list[Improvement]:
+    """Those that are worth a compile only if the graph takes some time."""
+    npu = settings.npu
+    improvements: list[Improvement] = []
+    if npu.family is Family.U85:
+        improvements.append(densify_depthwise)
+    else:  # An Ethos-U85 transposes a result as it writes it, and chains such arithmetic.
+        improvements += [normalize_in_place, share_scales, widen_by_product]
+    if settings.memory_mode is not MemoryMode.SRAM_ONLY:
+        improvements.append(join_steps)
+    improvements += [
+        split_projections,
+        halve_reductions,
+        interleave_planes,
+        partial(gather_windows, npu),
+        partial(swap_height_and_width, npu),
+        partial(fold_width, npu),
+    ]
+    return [*(partial(_tidied, improvement) for improvement in improvements), tidy_reshapes]
+
+
+def _tidied(improvement: Improvement, graph: Graph) -> Graph:
+    improved = improvement(graph)
+    return graph if improved is graph else tidy_reshapes(improved)

@@ -1,8 +1,9 @@
 """Removes transposes by running the operators between them in another order of axes."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
-from armsdk.lower.compile.speed_rewrites.pointwise import pointwise_operands
+from armsdk.lower.compile.speed_rewrites.pointwise import narrows_sums, pointwise_operands, regions
 from armsdk.tosa import Builder, DType, Graph, Operator, Value, constant, rewrite
 
 Permutation = tuple[int, ...]
@@ -91,32 +92,11 @@ def _operands(graph: Graph, operator: Operator) -> tuple[Value, ...]:
         return operator.inputs
     if operator.kind in _WITH_SHAPES:
         return operator.inputs[:1]
-    producer = graph.producers.get(operator.inputs[0]) if operator.kind == "RESCALE" else None
-    if producer and ("acc_type" in producer.attributes or producer.kind in ("MATMUL", "RESIZE")):
-        return ()  # It narrows an accumulator, and must stay with the operator that fills it.
-    return pointwise_operands(operator)
-
-
-def _regions(graph: Graph) -> Iterator[set[Operator]]:
-    """The connected sets of operators that can run in any order of axes."""
-    free = {operator for operator in graph.operators if _operands(graph, operator)}
-    for start in graph.operators:
-        region, pending = set(), [start]
-        while pending:
-            operator = pending.pop()
-            if operator in free:
-                free.remove(operator)
-                region.add(operator)
-                for value in (*_operands(graph, operator), operator.output):
-                    if value.data is None:
-                        pending += graph.consumers.get(value, [])
-                        pending += [graph.producers[value]] if value in graph.producers else []
-        if region:
-            yield region
+    return () if narrows_sums(graph, operator) else pointwise_operands(operator)
 
 
 def _better_orders(graph: Graph) -> Iterator[tuple[set[Operator], Permutation]]:
-    for region in _regions(graph):
+    for region in regions(graph, partial(_operands, graph)):
         entering, leaving = _border(graph, region)
         rank = len(next(iter(region)).output.shape)
         orders = {_inverse(order) for _, order in entering} | {order for _, order in leaving}

@@ -4,9 +4,12 @@ import pytest
 from msgspec.structs import replace
 
 from armsdk.errors import InputError
+from armsdk.lower.compile.settings_search import Search
+from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import run_vela
 from armsdk.memory import plan_memory
 from armsdk.spec.npu import MemoryMode
+from armsdk.spec.options import LowerOptions
 from armsdk.tosa import write_graph
 from tests.lower.compile.helpers import (
     I8,
@@ -94,13 +97,14 @@ def test_a_small_board_gets_what_fits_or_a_refusal(graph, tmp_path):
         choose([graph], with_sram(U55_BOARD, 1000), tmp_path)
 
 
-def test_only_the_large_delegate_pays_for_a_small_arena(graph, tmp_path):
+def test_only_the_large_delegate_pays_for_a_small_arena(graph):
     n = Network()
     small = n.finish(n.conv(n.conv(n.input(I8, graph.outputs[0].shape), 16), 2))
+    variants = [Variant(graph), Variant(small)]
     board = U55_BOARD.with_memory_mode(MemoryMode.SHARED_SRAM)
-    choice = choose([graph, small], board, tmp_path, sram_budget=12_000)
-    fastest = run_vela(write_graph(small), U55).cycles_estimate
-    assert choice.compiled[1].cycles_estimate <= fastest
-    assert "varied by delegate" in chosen(choice).setting
-    assert chosen(choice).sram_bytes <= 12_000
-    assert is_exact(choice.compiled[1].stream, small)
+    program = chain([graph, small], [variant.compile(U55) for variant in variants], board)
+    search = Search(program, variants, board, LowerOptions(optimize="size"))
+    common = search.run()[0]
+    varied = search.with_own_settings(common)
+    assert varied.memory.ram_bytes == common.memory.ram_bytes
+    assert varied.compiled[1].cycles_estimate < common.compiled[1].cycles_estimate

@@ -11,6 +11,7 @@ from armsdk.program.delegate_blob import pack_stream
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
 from armsdk.program.plan import Argument, Buffer, DelegateCall, KernelCall, Program, Storage, Tensor
 from armsdk.program.pte import InstructionKind, MethodField, ProgramField, TensorField, ValueKind
+from armsdk.program.resident import RESIDENT_SPEC, spans_to_text
 from armsdk.program.tensor_types import SCALAR_TYPE_CODES
 
 _ALIGNMENT = 16
@@ -105,6 +106,8 @@ class _Method:
         specs = {"compile_flags": flags, FAST_SCRATCH_SPEC: str(call.stream.fast_scratch_size)}
         if call.cycles_estimate is not None:
             specs[CYCLES_SPEC] = str(call.cycles_estimate)
+        if call.stream.resident:
+            specs[RESIDENT_SPEC] = spans_to_text(call.stream.resident)
         index = len(self.blobs)
         self.blobs.append(pack_stream(call.stream))
         listed = [{0: key, 1: text.encode()} for key, text in specs.items()]

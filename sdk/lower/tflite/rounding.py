@@ -19,11 +19,11 @@ _FLOAT32_ROUNDING = 2.0**-22
 
 
 def rounded_as_litert(compiled: CompiledGraph, graph: Graph) -> CompiledGraph:
-    """Set registers before the operations concerned, and back after them. It costs no cycles."""
+    """Set registers before the operations concerned, and back after them."""
     payload = read_payload(compiled.stream.payload)
     by_vela: dict[int, int] = {}
     current: dict[int, int] = {}
-    commands, offset = [], 0
+    commands, sources, offset = bytearray(), {}, 0
     for command in read_commands(payload.commands):
         if command.code in _AMENDED:
             by_vela[command.code] = current[command.code] = command.value
@@ -31,12 +31,15 @@ def rounded_as_litert(compiled: CompiledGraph, graph: Graph) -> CompiledGraph:
             wanted = dict(by_vela)
             if (index := compiled.operators_by_offset.get(offset, -1)) >= 0:
                 wanted |= _amendments(graph.operators[index], by_vela, payload.npu.family)
-            commands += [Command(*item) for item in wanted.items() if item not in current.items()]
-            current = wanted
-        commands.append(command)
+            for change in sorted(wanted.items() - current.items()):
+                commands += Command(*change).to_bytes()
+            current, sources[len(commands)] = wanted, index
+        commands += command.to_bytes()
         offset += len(command.to_bytes())
-    amended = with_commands(compiled.stream.payload, b"".join(map(Command.to_bytes, commands)))
-    return replace(compiled, stream=replace(compiled.stream, payload=amended))
+    stream = replace(
+        compiled.stream, payload=with_commands(compiled.stream.payload, bytes(commands))
+    )
+    return replace(compiled, stream=stream, operators_by_offset=sources)
 
 
 def _amendments(operator: Operator, registers: Mapping[int, int], family: Family) -> dict[int, int]:

@@ -1,7 +1,8 @@
 """Operators that are compiled into one command stream."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from armsdk.lower.compile.vela import CompiledGraph, VelaError, VelaSettings, ru
 from armsdk.lower.tflite.prepare import Values
 from armsdk.lower.tflite.rounding import rounded_as_litert
 from armsdk.lower.tflite.scaling import for_vela
+from armsdk.lower.tflite.tables import litert_tables, with_tables
 from armsdk.npu import StreamError, run_stream
+from armsdk.program.plan import Array
 from armsdk.reference.compare import BEYOND_ANY_TOLERANCE
 from armsdk.tflite.flatbuffer import write_tflite
 from armsdk.tflite.graph import Graph
@@ -38,7 +41,12 @@ class Segment:
         for places, tensors in (stream.inputs, graph.inputs), (stream.outputs, graph.outputs):
             if [place.size for place in places] != [tensor.size for tensor in tensors]:
                 raise VelaError("it changed the inputs or outputs.")
-        return rounded_as_litert(compiled, graph)
+        stream = replace(stream, constants=with_tables(stream.constants, self._tables))
+        return rounded_as_litert(replace(compiled, stream=stream), graph)
+
+    @cached_property
+    def _tables(self) -> list[Array]:
+        return litert_tables(self.graph)
 
     def run(self, settings: VelaSettings, values: Values) -> Values:
         """Its outputs on the NPU model."""

@@ -17,7 +17,7 @@ from armsdk.tflite.flatbuffer import write_tflite
 from armsdk.tflite.graph import VIEWS, Operator
 
 _TOLERATED_STEPS = 1  # An operator that is this close to LiteRT stays on the NPU.
-_ROUNDED_OTHERWISE = ("FULLY_CONNECTED", "LEAKY_RELU", "LOGISTIC", "TANH")
+_ROUNDED_OTHERWISE = ("FULLY_CONNECTED", "LEAKY_RELU")
 _AT_16_BITS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "LEAKY_RELU", "TRANSPOSE_CONV")
 
 

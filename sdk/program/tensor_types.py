@@ -27,6 +27,7 @@ SCALAR_TYPES: dict[int, np.dtype[Any]] = {
 }
 SCALAR_TYPE_CODES = {dtype: code for code, dtype in SCALAR_TYPES.items()}
 _BFLOAT16 = 15
+_COMPLEX = (8, 9, 10)
 
 
 class TensorType(NamedTuple):
@@ -43,9 +44,10 @@ def tensor_type(code: int, shape: tuple[int, ...], dim_order: tuple[int, ...]) -
     """Check the fields of a stored tensor."""
     if code not in SCALAR_TYPES:
         name = "bfloat16" if code == _BFLOAT16 else f"ScalarType {code}"
-        raise InputError(
-            f"The model has a tensor of {name}, which armsdk cannot run. Export it in float32."
-        )
+        advice = "Export it in float32."
+        if code in _COMPLEX:
+            name, advice = "complex numbers", "Give its real and imaginary parts instead."
+        raise InputError(f"The model has a tensor of {name}, which armsdk cannot run. {advice}")
     if len(shape) > MAX_RANK:
         raise InputError(f"A tensor has {len(shape)} dimensions, and the limit is {MAX_RANK}.")
     if min(shape, default=0) < 0 or sorted(dim_order) != list(range(len(shape))):

@@ -109,7 +109,7 @@ class Verifier:
         if not has_kernel(operator):
             raise MiscompileError(
                 f"{operator.label} cannot run on {settings.npu}: {reason}, and it has no CPU "
-                "kernel. Build that layer another way, or try another NPU."
+                "kernel. The fault is the compiler's, and another NPU may not have it."
             )
         self.partition.on_cpu[operator] = reason
         self.repairs.append(f"{operator.label} was miscompiled: moved it to the CPU")

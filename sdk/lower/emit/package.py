@@ -20,6 +20,7 @@ from armsdk.lower.graph.failures import explained
 from armsdk.lower.graph.state import state_names
 from armsdk.program.delegate_blob import pack_stream
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
+from armsdk.program.resident import RESIDENT_SPEC, spans_to_text
 from armsdk.program.stream import Stream
 from armsdk.spec.npu import Npu
 
@@ -93,10 +94,12 @@ class Package:
     def _compile_specs(self, graph: CompiledGraph) -> list[CompileSpec]:
         spec = EthosUCompileSpec(str(self._npu))
         spec.compiler_flags = list(graph.flags)
+        resident = spans_to_text(graph.stream.resident)
         return [
             *internals.spec_as_list(spec),
             CompileSpec(CYCLES_SPEC, str(graph.cycles_estimate).encode()),
             CompileSpec(FAST_SCRATCH_SPEC, str(graph.stream.fast_scratch_size).encode()),
+            *([CompileSpec(RESIDENT_SPEC, resident.encode())] if resident else []),
         ]
 
 

@@ -41,6 +41,9 @@ class Net(ModelBuilder):
 
         return [draw(tensor) for tensor in self.inputs]
 
+    def set_scale(self, tensor, scale):
+        self._tensors[tensor.index].quantization.scale = np.float32([scale])
+
     def ints(self, values):
         return self.constant(values, "int32")
 

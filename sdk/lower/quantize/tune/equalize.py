@@ -5,6 +5,7 @@ That changes nothing if all operators in between commute with a positive factor.
 """
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,14 +17,18 @@ from torch.fx import Node
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE, results_of
 from armsdk.lower.quantize.tune import operators
 from armsdk.lower.quantize.tune.extents import measure_extents
-from armsdk.lower.quantize.tune.network import Layer, Network, pads_with_zeros, readers_of
+from armsdk.lower.quantize.tune.network import Layer, Network, pads_with_zeros
 from armsdk.lower.quantize.tune.operators import arguments, kind, shape_of
 from armsdk.lower.quantize.tune.plan import Plan, Weights
+from armsdk.lower.quantize.tune.ranges import Ranges
+from armsdk.lower.quantize.tune.samples import Split
+from armsdk.lower.quantize.tune.sensitivity import site_gradients
 from armsdk.lower.quantize.tune.simulation import Batch
 
 _SPATIAL = ("avg_pool2d", "max_pool2d", "upsample_bilinear2d", "upsample_nearest2d")
 # A channel's peak is known from few values, and least well where it is nearly always off.
-_MARGIN = 1.25
+_MARGIN = 0.6  # Of the distance from the highest peak to the one that is `_SCATTERED` below it.
+_SCATTERED = 8
 _LEAST_SHARE = 1 / 32
 
 
@@ -41,22 +46,51 @@ class _Bundle:
         return all(kind(node) != "hardtanh" for node in self.axes)
 
 
-def equalize(network: Network, plan: Plan, batch: Batch) -> Plan | None:
-    """None if no tensor of 8 bits can be scaled. The plan's grids are left to be chosen anew."""
+def equalize(network: Network, plan: Plan, samples: Split) -> Plan | None:
+    """With new grids for the tensors that it scales. None if that helps nowhere."""
     bundles = [x for x in _find_bundles(network) if _is_free(x, network, plan)]
     if not bundles:
         return None
     axes = {node: axis for bundle in bundles for node, axis in bundle.axes.items()}
-    reach = measure_extents(network, plan, batch, axes).reach
+    reach = measure_extents(network, plan, samples.fitted, axes).reach
+    gains = [(bundle, _gain(bundle, reach)) for bundle in bundles]
+    everywhere = _scaled(plan, gains)
+    ranges = Ranges(network, everywhere, samples.fitted)
+    everywhere = replace(everywhere, grids=ranges.grids())
+
+    savings = _savings(network, plan, everywhere, samples.held_out, ranges.powers)
+    kept = [(x, gain) for x, gain in gains if sum(savings.get(node, 0) for node in x.axes) > 0]
+    groups = {network.group_of[x] for bundle, _ in kept for x in bundle.axes if x in network.sites}
+    grids = {x.name: everywhere.grids[x.name] for group in groups for x in group.members}
+    return replace(_scaled(plan, kept), grids=plan.grids | grids) if kept else None
+
+
+def _scaled(plan: Plan, chosen: list[tuple[_Bundle, Tensor]]) -> Plan:
     exact, floats = dict(plan.exact), dict(plan.floats)
     gains: dict[str, Tensor] = {}
-    for bundle in bundles:
-        gain = _gain(bundle, reach)
+    for bundle, gain in chosen:
         for weights in (exact, floats) if bundle.is_exact else (floats,):
             _apply(gain, bundle, weights)
         roundings = (node for node in bundle.axes if node.target is QUANTIZE)
-        gains |= {x.name: gain.view(-1, *[1] * (-1 - axes[x])) for x in roundings}
+        gains |= {x.name: gain.view(-1, *[1] * (-1 - bundle.axes[x])) for x in roundings}
     return replace(plan, exact=exact, floats=floats, gains=gains)
+
+
+def _savings(
+    network: Network, old: Plan, new: Plan, batch: Batch, powers: list[float]
+) -> dict[Node, float]:
+    """By how much each site's noise at the outputs falls."""
+    savings: dict[Node, float] = defaultdict(float)
+    for site, value, gradient in site_gradients(network, old, batch, powers):
+        if (gain := new.gains.get(site.name)) is not None:
+            before = old.grids[site.name].round(value)
+            after = new.grids[site.name].round(value * gain) / gain
+            for sign, rounded in ((1, before), (-1, after)):
+                effects = ((rounded - value) * gradient).flatten(1)
+                savings[site] += sign * float(
+                    effects.square().sum() + effects.sum(1).square().sum()
+                )
+    return savings
 
 
 def _is_free(bundle: _Bundle, network: Network, plan: Plan) -> bool:
@@ -72,13 +106,14 @@ def _gain(bundle: _Bundle, reach: dict[Node, Tensor]) -> Tensor:
     """No tensor's range grows. A dense reader's weights pay for the gain, so there it is less."""
     shares = []
     for site in filter(reach.__contains__, bundle.axes):
-        peaks = reach[site].amax(0)
-        if all(kind(reader) in ("relu", "hardtanh") for reader in readers_of(site)):
-            peaks = peaks[1:]
-        shares.append((peaks / peaks.amax(1, keepdim=True)).nan_to_num(0))
+        ranked = reach[site].sort(0, descending=True).values
+        scatter = ranked[0] - ranked[min(len(ranked) // 4, _SCATTERED)]
+        shares.append(
+            ((ranked[0] + _MARGIN * scatter) / ranked[0].amax(1, keepdim=True)).nan_to_num(0)
+        )
     share = torch.cat(shares).amax(0)
     is_depthwise = all(_inputs_per_output(layer) == 1 for layer in bundle.readers)
-    gain = (share * _MARGIN + _LEAST_SHARE).clamp(max=1) ** -(1 if is_depthwise else 0.5)
+    gain = (share + _LEAST_SHARE).clamp(max=1) ** -(1 if is_depthwise else 0.5)
     return gain.where(share > 0, 1)
 
 

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 
-from armsdk.lower.quantize.tune.network import Network
+from armsdk.lower.quantize.tune.network import Network, readers_of
+from armsdk.lower.quantize.tune.operators import CLAMPS, TABLES, kind
 from armsdk.lower.quantize.tune.plan import Plan
-from armsdk.lower.quantize.tune.simulation import Batch, Simulation
+from armsdk.lower.quantize.tune.simulation import Batch, Simulation, function_of
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,24 @@ def measure_extents(
 
     class Watcher(Simulation):
         def round(self, site: Node, value: Tensor) -> Tensor:
-            parts[site].append(reach_of(value, (axes or {}).get(site)))
+            parts[site].append(reach_of(surviving(site, value), (axes or {}).get(site)))
             return value
 
     targets = Watcher(network, plan, "nothing")(batch)
     return Extents({site: torch.cat(chunks) for site, chunks in parts.items()}, targets)
+
+
+def function_after(site: Node) -> Node | None:
+    """The elementwise function that alone reads a tensor, if there is one."""
+    readers = readers_of(site)
+    is_function = len(readers) == 1 and kind(readers[0]) in TABLES | CLAMPS
+    return readers[0] if is_function and len(readers[0].all_input_nodes) == 1 else None
+
+
+def surviving(site: Node, value: Tensor) -> Tensor:
+    """What a clamp is sure to cut off needs no codes, be it a mask of minus infinity."""
+    reader = function_after(site)
+    return function_of(reader)(value) if reader and kind(reader) in CLAMPS else value
 
 
 def reach_of(value: Tensor, axis: int | None = None) -> Tensor:

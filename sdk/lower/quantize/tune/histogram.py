@@ -38,7 +38,7 @@ class Histogram:
 
     def add(self, value: Tensor, gradient: Tensor) -> None:
         order = [0, *sorted(range(1, value.dim()), key=value.stride, reverse=True)]  # As stored.
-        value, gradient = (x.permute(order).reshape(len(x), -1) for x in (finite(value), gradient))
+        value, gradient = (x.permute(order).reshape(len(x), -1) for x in (value, gradient))
         peak = float(self.peaks.max()) or 1.0
         # The root of zero takes a slow path.
         bins = value.abs().mul_(_BINS**2 / peak).clamp_(2**-10, _BINS**2).sqrt_().copysign_(value)

@@ -6,19 +6,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node
 
 from armsdk.lower.quantize.tune import operators
-from armsdk.lower.quantize.tune.extents import measure_extents
+from armsdk.lower.quantize.tune.extents import function_after, measure_extents
 from armsdk.lower.quantize.tune.histogram import Histogram
 from armsdk.lower.quantize.tune.network import Group, Network, readers_of, roundings_after
 from armsdk.lower.quantize.tune.operators import kind, shape_of
 from armsdk.lower.quantize.tune.plan import Grid, Plan
-from armsdk.lower.quantize.tune.sensitivity import gradients, watched
+from armsdk.lower.quantize.tune.sensitivity import site_gradients
 from armsdk.lower.quantize.tune.simulation import (
     Batch,
-    Simulation,
-    chunks,
 )
 
 _ENDS = 2.0 ** (torch.arange(-72, 25).double() / 12)  # The candidates, as multiples of the peak.
@@ -34,7 +31,7 @@ class Ranges:
         extents = measure_extents(network, plan, batch)
         self.powers = extents.powers
         self._histograms = {
-            site: Histogram(reach[..., 0].double(), _function_after(site))
+            site: Histogram(reach[..., 0].double(), function_after(site))
             for site, reach in extents.reach.items()
         }
         self._own_grids = {
@@ -43,16 +40,8 @@ class Ranges:
             for site in roundings_after(node)
             if network.group_of[site].sites == (site,)
         }
-        random = torch.Generator().manual_seed(0)
-        for chunk in chunks(network, batch):
-            self._add(_Recorder(network, plan), chunk, random)
-
-    def _add(self, recorder: "_Recorder", chunk: Batch, random: torch.Generator) -> None:
-        with torch.enable_grad():
-            targets = recorder.run(chunk)
-            found = gradients(targets, self.powers, list(recorder.results.values()), random)
-        for site, gradient in zip(recorder.results, found, strict=True):
-            self._histograms[site].add(recorder.seen[site].detach(), gradient)
+        for site, value, gradient in site_gradients(network, plan, batch, self.powers):
+            self._histograms[site].add(value, gradient)
 
     def span(self, group: Group) -> float:
         return float(self._peaks(group).sum())
@@ -126,31 +115,6 @@ class Ranges:
     def _peaks(self, group: Group) -> Tensor:
         peaks = [self._histograms[site].peaks for site in group.sites]
         return torch.cat([_blank(1, 2), *peaks]).amax(0)
-
-
-class _Recorder(Simulation):
-    """Keeps each site's values, and the tensor at which their errors are taken."""
-
-    def __init__(self, network: Network, plan: Plan) -> None:
-        super().__init__(network, plan, "nothing")
-        self.seen: dict[Node, Tensor] = {}
-        self.results: dict[Node, Tensor] = {}
-        self._sites = {_function_after(site): site for site in network.sites}
-
-    def round(self, site: Node, value: Tensor) -> Tensor:
-        self.seen[site] = self.results[site] = watched(value)
-        return self.seen[site]
-
-    def step(self, node: Node) -> None:
-        super().step(node)
-        if node in self._sites:
-            self.results[self._sites[node]] = self.values[node]
-
-
-def _function_after(site: Node) -> Node | None:
-    readers = readers_of(site)
-    is_function = len(readers) == 1 and kind(readers[0]) in operators.TABLES | operators.CLAMPS
-    return readers[0] if is_function and len(readers[0].all_input_nodes) == 1 else None
 
 
 def _own_grid(values: Tensor) -> Grid | None:

@@ -155,9 +155,8 @@ def _fit_activations(start: Stage, samples: Split, judge: Judge, progress: Progr
     if pooled is not start.network:
         attempt("pools' own scales", pooled, plan, grids)
     progress("Tuning: equalizing channels")
-    if equalized := equalize(best.network, best.plan, samples.fitted):
-        grids = Ranges(best.network, equalized, samples.fitted).grids()
-        attempt("equalized channels", best.network, equalized, grids)
+    if equalized := equalize(best.network, best.plan, samples):
+        attempt("equalized channels", best.network, equalized, equalized.grids)
     return best
 
 

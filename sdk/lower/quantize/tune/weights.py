@@ -24,7 +24,7 @@ from armsdk.lower.quantize.tune.samples import Split
 from armsdk.lower.quantize.tune.simulation import Simulation, apply_layer
 
 _MOST_INPUTS = 5000  # Their covariance is factorized, which takes the cube of this.
-_DAMPINGS = (0.003, 0.1)
+_DAMPINGS = (0.002, 0.1)
 _BLOCK = 64
 _LEAST_STEP = 2.0**-12
 
@@ -45,8 +45,9 @@ def fit_weights(network: Network, plan: Plan, samples: Split) -> Plan:
         exact.step(node)
         if layer := network.layers.get(node.name):
             source, wanted = actual.values[node.all_input_nodes[0]], exact.values[node]
-            fit = _fit_bias if layer.is_transposed else _fit_layer
-            plan.rounded[node.name] = fit(layer, plan, source, wanted, count)
+            if not layer.is_transposed:
+                plan.rounded[node.name] = _fit_layer(layer, plan, source, wanted, count)
+            plan.rounded[node.name] = _fit_bias(layer, plan, source, wanted, count)
         actual.step(node)
     return plan
 
@@ -70,14 +71,14 @@ def _steps(layer: Layer, weights: Weights, plan: Plan) -> Tensor:
 def _fit_bias(
     layer: Layer, plan: Plan, source: Tensor, wanted: Tensor, count: int
 ) -> RoundedWeights:
-    """For a layer whose positions do not all read their inputs alike."""
-    nearest = plan.rounded[layer.node.name]
-    errors = (wanted - apply_layer(layer, nearest, source)).movedim(layer.channel_axis, -1)
+    """Removes the mean error of each channel over all positions."""
+    given = plan.rounded[layer.node.name]
+    errors = (wanted - apply_layer(layer, given, source)).movedim(layer.channel_axis, -1)
     fitted, held_out = (x.flatten(0, -2).mean(0) for x in (errors[:count], errors[count:]))
-    if (held_out - fitted).norm() >= held_out.norm():
-        return nearest
-    corrected = Weights(nearest.weight, nearest.bias + fitted)
-    return RoundedWeights.nearest(corrected, nearest.steps, _input_scale(layer, plan))
+    if not (held_out - fitted).norm() < held_out.norm():
+        return given
+    corrected = Weights(given.weight, given.bias + fitted)
+    return RoundedWeights.nearest(corrected, given.steps, _input_scale(layer, plan))
 
 
 def _fit_layer(

@@ -19,5 +19,6 @@ endif()
 
 cmake_policy(VERSION 3.22)
 include("${CMAKE_CURRENT_LIST_DIR}/modules/common.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/modules/driver.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/modules/model.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/modules/board.cmake")

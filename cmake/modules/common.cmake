@@ -43,6 +43,10 @@ function(_armsdk_set_up_target target)
   target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off)
   # Without a build type there would be no optimization at all.
   target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections $<$<CONFIG:>:-O2>)
+  if(CONFIG_ARMSDK)
+    target_link_libraries(${target} PRIVATE armsdk_zephyr)
+    add_dependencies(${target} zephyr_generated_headers)
+  endif()
 endfunction()
 
 # The default hooks and the CPU kernels, once for all models. The linker takes what is used.

@@ -2,6 +2,9 @@
 #include "armsdk/board.h"
 #include "armsdk/cortex_m.h"
 #include "board_config.h"
+#ifdef BOARD_TIMING_ADAPTERS
+#include "armsdk/timing_adapters.h"
+#endif
 
 #if defined(__ARM_FEATURE_MVE) && !BOARD_HAS_HELIUM
 #error "This is being compiled for a CPU with Helium, which the board lacks. Set ARMSDK_CPU."
@@ -14,6 +17,7 @@
 #define ICSR_CLEAR_SYSTICK (1u << 25)
 
 #define CPACR_FPU_AND_HELIUM (0xFu << 20)
+#define CPDLPSTATE_STOP_ONLY_THE_VECTOR_CLOCK (1u << 4)
 #define CLIDR_INSTRUCTION_CACHE 1u
 #define CLIDR_DATA_CACHE 2u
 #define DEMCR_TRACE (1u << 24)
@@ -38,7 +42,9 @@ static void set_up_cpu(void) {
     __asm__ volatile("msr msplim, %0" ::"r"(__StackLimit));
 #endif
 #if BOARD_HAS_HELIUM
-    set_register_bits(SCB_CCR, CCR_LOW_OVERHEAD_BRANCHES);
+    /* From reset, an idle vector unit is powered off, and is slow to come back. */
+    write_register(PWRMODCTL_CPDLPSTATE, CPDLPSTATE_STOP_ONLY_THE_VECTOR_CLOCK);
+    set_register_bits(SCB_CCR, CCR_LOW_OVERHEAD_BRANCHES | CCR_BRANCH_PREDICTION);
 #endif
     barrier();
 }
@@ -92,8 +98,11 @@ __attribute__((noinline)) static int run_application(void) {
     enable_caches();
     set_up_memory();
     start_clocks();
+#ifdef BOARD_TIMING_ADAPTERS
+    armsdk_set_timing_adapters();
+#endif
     armsdk_uart_init();
-    unmask_interrupts();
+    restore_interrupts(0);
     for (void (*const *constructor)(void) = __init_array_start; constructor < __init_array_end;
          constructor++) {
         (*constructor)();
@@ -130,6 +139,7 @@ void armsdk_idle(void) {
 }
 
 uint32_t armsdk_cpu_cycles(void) {
+    set_register_bits(SCB_DEMCR, DEMCR_TRACE); /* A debugger clears it as it disconnects. */
     return read_register(DWT_CYCCNT);
 }
 

@@ -44,13 +44,13 @@ void armsdk_uart_irq_handler(void) {
 
 static void sleep_until_byte_or_tick(void) {
 #ifdef BOARD_UART_RX_IRQ
-    /* Inside a handler the interrupt could not wake the CPU. */
-    if (active_exception() == 0) {
-        mask_interrupts();
+    /* Where its handler cannot run, the interrupt would not wake the CPU, or not let it sleep. */
+    if (!interrupts_held_back()) {
+        const uint32_t mask = mask_interrupts();
         if (!has_byte()) {
             armsdk_idle();
         }
-        unmask_interrupts();
+        restore_interrupts(mask);
     }
 #endif
 }

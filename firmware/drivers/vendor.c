@@ -2,8 +2,8 @@
  * that driver and routes the NPU's interrupt to it. */
 #include <stddef.h>
 
-#include "armsdk/job.h"
-#include "ethosu_driver.h"
+#include "armsdk/hooks.h"
+#include "armsdk/vendor.h"
 
 /* That driver compares each payload with the NPU by itself. */
 armsdk_status armsdk_npu_init(const armsdk_npu_target *target) {
@@ -21,12 +21,17 @@ armsdk_status armsdk_npu_execute(const armsdk_npu_job *job) {
     const int regions = sizes[ARMSDK_FAST_SCRATCH] ? ARMSDK_REGION_COUNT : ARMSDK_FAST_SCRATCH;
     const int payload_size = (int)(job->header_size + job->commands_size);
 
+    armsdk_status status = ARMSDK_ERROR_NOT_INITIALIZED;
+    armsdk_npu_lock(); /* With several NPUs, the driver would let two jobs in. */
     struct ethosu_driver *driver = ethosu_reserve_driver();
-    if (driver == NULL) {
-        return ARMSDK_ERROR_NOT_INITIALIZED;
+    if (driver != NULL) {
+        armsdk_vendor_job = job;
+        const int result =
+            ethosu_invoke_v3(driver, job->payload, payload_size, addresses, sizes, regions, NULL);
+        armsdk_vendor_job = NULL;
+        ethosu_release_driver(driver);
+        status = result == 0 ? ARMSDK_OK : ARMSDK_ERROR_NPU_FAULT;
     }
-    const int result =
-        ethosu_invoke_v3(driver, job->payload, payload_size, addresses, sizes, regions, NULL);
-    ethosu_release_driver(driver);
-    return result == 0 ? ARMSDK_OK : ARMSDK_ERROR_NPU_FAULT;
+    armsdk_npu_unlock();
+    return status;
 }

@@ -4,9 +4,10 @@
 #include "armsdk/board.h"
 #include "armsdk/image.h"
 #include "armsdk/npu.h"
+#include "extras.h"
 #include "frame.h"
 
-enum { HELLO = 1, RESET, PREPARE, WRITE, RUN, READ };
+enum { HELLO = 1, RESET, PREPARE, WRITE, RUN, READ, FACTS, PROFILE, TOTALS };
 enum { REPLY = 0x80, REFUSED, FAULT, RESEND };
 
 typedef enum { ACCEPTED, NO_SESSION, MALFORMED, OUT_OF_ORDER, INPUTS_DIFFER } refusal;
@@ -17,6 +18,7 @@ typedef enum { UNINITIALIZED, IDLE, TAKING_INPUTS, HOLDING_OUTPUTS } model_phase
 
 static frame_parser parser;
 static model_phase phase;
+static armsdk_range totals;
 
 /* The answer to the latest request, kept in case that request comes again. Session 0 is none. */
 static frame answer;
@@ -122,7 +124,7 @@ static refusal run_model(const armsdk_model *model, const frame *request) {
                           crc_of(model->outputs, model->output_count));
 }
 
-static refusal read_output(const armsdk_model *model, const frame *request) {
+static refusal read_result(const armsdk_tensor *results, uint32_t count, const frame *request) {
     if (phase != HOLDING_OUTPUTS) {
         return OUT_OF_ORDER;
     }
@@ -130,8 +132,33 @@ static refusal read_output(const armsdk_model *model, const frame *request) {
         return MALFORMED;
     }
     uint32_t size = frame_load_word(request->body + 8);
-    const uint8_t *place = locate(model->outputs, model->output_count, request->body, size);
+    const uint8_t *place = locate(results, count, request->body, size);
     return place == NULL ? MALFORMED : answer_with(place, size);
+}
+
+__attribute__((weak)) armsdk_range runner_facts(void) {
+    return (armsdk_range){NULL, 0};
+}
+
+__attribute__((weak)) armsdk_range runner_profile(const uint8_t *event_words) {
+    (void)event_words;
+    return (armsdk_range){NULL, 0};
+}
+
+static refusal tell_facts(void) {
+    const armsdk_range facts = runner_facts();
+    return answer_with(facts.start, facts.size);
+}
+
+static refusal start_profile(const frame *request) {
+    if (phase != TAKING_INPUTS) {
+        return OUT_OF_ORDER;
+    }
+    if (request->size != 16) {
+        return MALFORMED;
+    }
+    totals = runner_profile(request->body);
+    return totals.size == 0 ? MALFORMED : answer_with(NULL, 0);
 }
 
 static refusal act_on(const frame *request) {
@@ -152,7 +179,13 @@ static refusal act_on(const frame *request) {
     case RUN:
         return run_model(model, request);
     case READ:
-        return read_output(model, request);
+        return read_result(model->outputs, model->output_count, request);
+    case FACTS:
+        return tell_facts();
+    case PROFILE:
+        return start_profile(request);
+    case TOTALS:
+        return read_result(&(armsdk_tensor){.data = totals.start, .size = totals.size}, 1, request);
     default:
         return MALFORMED;
     }

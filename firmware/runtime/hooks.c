@@ -1,36 +1,82 @@
-/* The default hooks for waiting and locking, for firmware without an RTOS. */
+/* The default hooks for waiting, locking and addresses, for firmware without an RTOS. */
 #include "armsdk/hooks.h"
 #include "armsdk/cortex_m.h"
+#include "armsdk/job.h"
+
+#define REPLACEABLE __attribute__((weak))
+
+uint32_t armsdk_polls_per_ms;
 
 static volatile bool signalled;
+static bool time_is_counted;
 
-__attribute__((weak)) void armsdk_npu_signal(void) {
+REPLACEABLE void armsdk_npu_signal(void) {
     signalled = true;
 }
 
-__attribute__((weak)) bool armsdk_npu_wait(uint32_t timeout_ms) {
+REPLACEABLE bool armsdk_npu_wait(uint32_t timeout_ms) {
     const uint32_t start = armsdk_time_ms();
-    /* Masked, so that the interrupt cannot slip in between the test and the sleep. */
-    mask_interrupts();
-    while (!signalled && armsdk_time_ms() - start <= timeout_ms) {
-        armsdk_idle();
-        unmask_interrupts();
-        mask_interrupts();
+    for (;;) {
+        /* Masked, so that the interrupt cannot slip in between the test and the sleep. */
+        const uint32_t mask = mask_interrupts();
+        const bool taken = signalled;
+        const bool is_over = taken || armsdk_time_ms() - start > timeout_ms;
+        if (taken) {
+            signalled = false;
+        } else if (!is_over) {
+            armsdk_idle();
+        }
+        restore_interrupts(mask);
+        if (is_over) {
+            return taken;
+        }
     }
-    const bool taken = signalled;
-    signalled = false;
-    unmask_interrupts();
-    return taken;
 }
 
-__attribute__((weak)) void armsdk_npu_lock(void) {}
+REPLACEABLE void armsdk_npu_lock(void) {}
 
-__attribute__((weak)) void armsdk_npu_unlock(void) {}
+REPLACEABLE void armsdk_npu_unlock(void) {}
 
-__attribute__((weak)) uint32_t armsdk_time_ms(void) {
-    return 0;
+REPLACEABLE bool armsdk_npu_wait_at(uint32_t base, uint32_t timeout_ms) {
+    (void)base;
+    return armsdk_npu_wait(timeout_ms);
 }
 
-__attribute__((weak)) void armsdk_idle(void) {
-    wait_for_interrupt();
+REPLACEABLE void armsdk_npu_signal_at(uint32_t base) {
+    (void)base;
+    armsdk_npu_signal();
+}
+
+REPLACEABLE void armsdk_npu_lock_at(uint32_t base) {
+    (void)base;
+    armsdk_npu_lock();
+}
+
+REPLACEABLE void armsdk_npu_unlock_at(uint32_t base) {
+    (void)base;
+    armsdk_npu_unlock();
+}
+
+REPLACEABLE void armsdk_npu_acknowledge(uint32_t base) {
+    (void)base;
+}
+
+REPLACEABLE uint32_t armsdk_npu_address(const void *memory) {
+    return address_of(memory);
+}
+
+REPLACEABLE uint32_t armsdk_time_ms(void) {
+    static uint32_t polls, now_ms;
+    time_is_counted = true;
+    if (++polls >= armsdk_polls_per_ms) {
+        polls = 0;
+        now_ms++;
+    }
+    return now_ms;
+}
+
+REPLACEABLE void armsdk_idle(void) {
+    if (!time_is_counted) {
+        wait_for_interrupt();
+    }
 }

@@ -3,16 +3,21 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from armsdk.errors import InputError
 from armsdk.spec.npu import Family, MemoryMode, Npu
 
-Runner = Literal["sim", "fvp", "gdb", "pyocd", "mps", "attach"]
+Runner = Literal["sim", "fvp", "gdb", "pyocd", "mps", "west", "attach"]
 Address = Annotated[int, Meta(ge=0, le=0xFFFFFFFF)]
 Positive = Annotated[int, Meta(gt=0, le=0xFFFFFFFF)]
 Interrupt = Annotated[int, Meta(ge=0, lt=480)]
 Identifier = Annotated[str, Meta(pattern=r"\A[A-Za-z][A-Za-z0-9_]*\Z")]
+
+# QEMU's mps3-an547 as a stand-in: its secure DDR takes the place of every memory.
+_STAND_IN_BANKS = (0x7000_0000, 0x9000_0000)
+_BANK_BYTES = 256 << 20
+_STAND_IN_ALIGNMENT = 4096
 
 # The systems that ExecuTorch assumes, so that estimates compare with its own.
 _SYSTEM_CONFIGS = {
@@ -36,6 +41,7 @@ class Memory(_Table, frozen=True, kw_only=True):
     size: Positive
     writable: bool = True
     npu_port: Literal["sram", "external"] | None = None  # None where the NPU cannot reach.
+    npu_start: Address | None = None  # Where the NPU sees it, if not at `start`.
 
     @property
     def end(self) -> int:
@@ -55,6 +61,13 @@ class Placement(_Table, frozen=True, kw_only=True):
     external: str  # Behind the NPU's external port.
 
 
+class TimingAdapters(_Table, frozen=True, kw_only=True):
+    """The registers of the blocks that slow each of the NPU's ports on Arm's own platforms."""
+
+    sram: Address
+    external: Address
+
+
 class NpuSettings(_Table, frozen=True, kw_only=True):
     name: Npu
     base: Address
@@ -63,6 +76,11 @@ class NpuSettings(_Table, frozen=True, kw_only=True):
     memory_modes: tuple[MemoryMode, ...] = tuple(MemoryMode)
     vela_config: str | None = None  # Absolute once loaded; None for Vela's own Arm/vela.ini.
     system_config: str | None = None
+    secure: bool = True
+    privileged: bool = True
+    memory_type: Literal["device", "normal"] = "device"  # Normal is non-cacheable.
+    burst_bytes: Literal[64, 128, 256] | None = None  # None for the family's usual size.
+    timing_adapters: TimingAdapters | None = None
 
 
 class Uart(_Table, frozen=True, kw_only=True):
@@ -83,7 +101,10 @@ class FvpSettings(_Table, frozen=True, kw_only=True):
     executables: dict[Family, str]
     board_prefix: str
     npu_prefix: str
-    uart_base: Address | None = None  # Where it differs from the board's.
+    # These three are for where the FVP differs from the board.
+    uart_base: Address | None = None
+    clock_hz: Positive | None = None
+    timing_adapters: TimingAdapters | None = None
     parameters: tuple[str, ...] = ()  # More NAME=VALUE settings.
     library_dir: str | None = None  # Relative to the executable's folder.
 
@@ -97,18 +118,44 @@ class MpsSettings(_Table, frozen=True, kw_only=True):
     load_addresses: dict[str, Address] = {}
 
 
+class ZephyrSettings(_Table, frozen=True, kw_only=True):
+    board: Annotated[str, Meta(pattern=r"\A\w[\w./@-]*\Z")]  # As `west build -b` takes it.
+    baud: Positive = 115200  # Of its console.
+    # More devicetree overlays and Kconfig fragments. Absolute once loaded.
+    overlays: tuple[str, ...] = ()
+    configs: tuple[str, ...] = ()
+
+
 class Board(_Table, frozen=True, kw_only=True):
     name: str
     description: str = ""
+    status: str = ""  # What has really been run.
     runners: Annotated[tuple[Runner, ...], Meta(min_length=1)]  # The first is the default.
     cpu: Cpu
     memory: dict[Identifier, Memory]
     placement: Placement
     npu: NpuSettings
-    uart: Uart
+    uart: Uart | None = None
     sources: Sources = Sources()
     fvp: FvpSettings | None = None
     mps: MpsSettings | None = None
+    zephyr: ZephyrSettings | None = None
+
+    @property
+    def is_profile(self) -> bool:
+        """Whether it only describes an NPU and memories, so that armsdk cannot start it."""
+        return self.uart is None
+
+    @property
+    def own_uart(self) -> Uart:
+        """The UART of armsdk's own board support."""
+        if self.uart is None:
+            raise no_board_support(self)
+        return self.uart
+
+    @property
+    def baud(self) -> int:
+        return self.own_uart.baud
 
     @property
     def sram(self) -> Memory:
@@ -156,6 +203,60 @@ class Board(_Table, frozen=True, kw_only=True):
             raise InputError(
                 f"{self.name} has no {runner!r} runner. Its runners are: {', '.join(self.runners)}."
             )
-        if runner == "fvp" and self.fvp and self.fvp.uart_base is not None:
-            return replace(self, uart=replace(self.uart, base=self.fvp.uart_base))
+        if runner == "sim" and self.is_profile:
+            return self._stand_in()
+        if runner == "west" or self.is_profile:
+            return ZephyrBoard(**asdict(self))
+        if runner == "fvp" and self.fvp:
+            fvp, uart = self.fvp, self.own_uart
+            adapters = fvp.timing_adapters or self.npu.timing_adapters
+            return replace(
+                self,
+                cpu=replace(self.cpu, clock_hz=fvp.clock_hz or self.cpu.clock_hz),
+                npu=replace(self.npu, timing_adapters=adapters),
+                uart=replace(uart, base=uart.base if fvp.uart_base is None else fvp.uart_base),
+            )
         return self
+
+    def _stand_in(self) -> "StandIn":
+        used, memories = dict.fromkeys(_STAND_IN_BANKS, 0), {}
+        for name, memory in self.memory.items():
+            bank = next((bank for bank in used if used[bank] + memory.size <= _BANK_BYTES), None)
+            if bank is None:
+                raise InputError(f"The simulator has no room for memory.{name} of {self.name}.")
+            memories[name] = replace(memory, start=bank + used[bank])
+            used[bank] += memory.size + -memory.size % _STAND_IN_ALIGNMENT
+        return replace(
+            StandIn(**asdict(self)),
+            cpu=replace(self.cpu, clock_hz=32_000_000),
+            memory=memories,
+            npu=replace(self.npu, base=0x5810_2000, irq=56, timing_adapters=None),
+            uart=Uart(base=0x5930_3000, clock_hz=25_000_000, rx_irq=33),
+            sources=Sources(),
+        )
+
+
+class StandIn(Board, frozen=True, kw_only=True):
+    """A profile's NPU, with memories of its sizes and ports, at the simulator's addresses."""
+
+
+class ZephyrBoard(Board, frozen=True, kw_only=True):
+    """A board that Zephyr starts, with Zephyr's drivers for the UART and the NPU."""
+
+    @property
+    def zephyr_settings(self) -> ZephyrSettings:
+        if self.zephyr is None:
+            raise InputError(f"{self.name} has no [zephyr] table.")
+        return self.zephyr
+
+    @property
+    def baud(self) -> int:
+        return self.zephyr_settings.baud
+
+
+def no_board_support(board: Board) -> InputError:
+    return InputError(
+        f"armsdk has no start-up code or UART for {board.name}, and the simulator does not have "
+        "its addresses. Link the model's library with the vendor's SDK or Zephyr. "
+        "`armsdk deploy` runs the model itself on the simulated NPU."
+    )

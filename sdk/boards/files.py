@@ -8,12 +8,21 @@ from typing import Any
 
 from armsdk.boards.board import Board
 from armsdk.errors import InputError
+from armsdk.spec.npu import Family
 from armsdk.support.resources import BOARDS_DIR
 from armsdk.support.sizes import parse_size
 from armsdk.support.spelling import unknown_name
 from armsdk.support.toml_files import Table, convert_table, read_toml
 
 BOARD_FORMAT = 1
+
+_PATH_KEYS = (
+    ("npu", "vela_config"),
+    ("sources", "startup"),
+    ("sources", "uart"),
+    ("zephyr", "overlays"),
+    ("zephyr", "configs"),
+)
 
 
 def builtin_board_names() -> list[str]:
@@ -87,7 +96,8 @@ def _read_with_bases(path: Path, extended_by: tuple[Path, ...]) -> Table:
     if base_path is None:
         return table
     inherited = _read_with_bases(base_path, (*extended_by, path.resolve()))
-    inherited.pop("description", None)
+    for key in "description", "status":  # They speak of that board alone.
+        inherited.pop(key, None)
     return _merge(inherited, table)
 
 
@@ -112,7 +122,7 @@ def _subtable(table: Table, key: str) -> Table:
 
 def _resolve_sizes(table: Table) -> None:
     memories = _subtable(table, "memory")
-    for name, key in itertools.product(memories, ("start", "size")):
+    for name, key in itertools.product(memories, ("start", "size", "npu_start")):
         memory = _subtable(memories, name)
         if isinstance(memory.get(key), str):
             try:
@@ -131,7 +141,7 @@ def _resolve_paths(table: Table, folder: Path) -> None:
             raise InputError(f"{key}: there is no file {folder / value}.")
         return str((folder / value).resolve())
 
-    for section, key in ("npu", "vela_config"), ("sources", "startup"), ("sources", "uart"):
+    for section, key in _PATH_KEYS:
         settings = _subtable(table, section)
         if key in settings:
             settings[key] = resolve(f"{section}.{key}", settings[key])
@@ -142,6 +152,8 @@ def _check(board: Board) -> None:
     _check_memories(board)
     _check_addresses(board)
     _check_runners(board)
+    if board.npu.burst_bytes == 256 and board.npu.name.family is Family.U55:
+        raise InputError("npu.burst_bytes: the Ethos-U55's bursts are at most 128 bytes.")
     if not board.memory_modes:
         raise InputError(f"npu.memory_modes: none of them works with {board.npu.name} here.")
 
@@ -152,7 +164,7 @@ def _check_memories(board: Board) -> None:
         if memory.end > next_memory.start:
             raise InputError(f"memory.{name}: it overlaps memory.{next_name}.")
     for name, memory in board.memory.items():
-        if memory.end > 1 << 32:
+        if max(memory.start, memory.npu_start or 0) + memory.size > 1 << 32:
             raise InputError(f"memory.{name}.size: the memory ends beyond 4 GiB.")
     for role in board.placement.__struct_fields__:
         name = getattr(board.placement, role)
@@ -165,11 +177,14 @@ def _check_memories(board: Board) -> None:
 
 
 def _check_addresses(board: Board) -> None:
-    for key, base in ("npu.base", board.npu.base), ("uart.base", board.uart.base):
+    bases = {"npu.base": board.npu.base} | ({"uart.base": board.uart.base} if board.uart else {})
+    for key, base in bases.items():
         if base % 4:
             raise InputError(f"{key}: {base:#x} is not a multiple of 4.")
         if name := board.memory_at(base):
             raise InputError(f"{key}: {base:#x} is inside memory.{name}.")
+    if board.uart is None:
+        return
     # The CPU ignores the low bits of the table's address, up to a power of two that covers it.
     table_size = 4 * (16 + 1 + max(board.npu.irq, board.uart.rx_irq))
     alignment = max(128, 1 << (table_size - 1).bit_length())
@@ -184,6 +199,12 @@ def _check_runners(board: Board) -> None:
     for runner, settings in ("fvp", board.fvp), ("mps", board.mps):
         if runner in board.runners and settings is None:
             raise InputError(f"runners: {runner!r} needs an [{runner}] table.")
+    if "west" in board.runners and board.zephyr is None:
+        raise InputError("runners: 'west' needs a [zephyr] table.")
+    without_uart = ("sim", "west", "attach") if board.zephyr else ("sim",)
+    for runner in board.runners if board.is_profile else ():
+        if runner not in without_uart:
+            raise InputError(f"runners: {runner!r} needs a [uart] table.")
     for parameter in board.fvp.parameters if board.fvp else ():
         if "=" not in parameter:
             raise InputError(f"fvp.parameters: write {parameter!r} as NAME=VALUE.")

@@ -37,12 +37,13 @@ def inspect(file: Path, json_file: Path | None, verbose: bool) -> None:
 @click.command()
 @flags.json_facts
 def boards(json_file: Path | None) -> None:
-    """List the built-in boards."""
+    """List the built-in boards, and what has really been run on each."""
     known = [load_board(name) for name in builtin_board_names()]
     facts = [
         {
             "name": board.name,
             "description": board.description,
+            "status": board.status,
             "cpu": board.cpu.name,
             "npu": board.npu.name,
             "other_npus": [npu for npu in board.npu.alternatives if npu != board.npu.name],
@@ -57,10 +58,19 @@ def boards(json_file: Path | None) -> None:
     ]
     if not _printed_as_json({"schema": SCHEMA, "boards": facts}, json_file):
         rows = (
-            (b.name, b.cpu.name, b.npu.name, format_size(b.sram.size), ", ".join(b.runners))
+            (
+                b.name,
+                b.cpu.name,
+                b.npu.name,
+                format_size(b.sram.size),
+                ", ".join(b.runners),
+                b.status,
+            )
             for b in known
         )
-        print_table(("Board", "CPU", "NPU", ">SRAM", "Runners, default first"), rows)
+        print_table(
+            ("Board", "CPU", "NPU", ">SRAM", "Runners, default first", "What has been run"), rows
+        )
 
 
 @click.command()

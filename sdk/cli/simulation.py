@@ -59,12 +59,17 @@ def run(
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
 
+    def explain(reason: str) -> None:
+        click.echo(f"The simulated NPU stopped with a fault: {reason}", err=True)
+
     if not 0 < timeout < 1e6:
         raise InputError(f"--timeout cannot be {timeout}.")
     chosen = choose_board(board, npu, None)
     if debug_port:
         click.echo(debugger_prompt(elf, debug_port), err=True)
-    status = run_elf(elf, chosen, show, timeout=timeout, debug_port=debug_port)
+    status = run_elf(
+        elf, chosen, show, timeout=timeout, debug_port=debug_port, on_npu_fault=explain
+    )
     if status:
         click.echo(f"The program ended with status {status}.", err=True)
     return 1 if status else 0

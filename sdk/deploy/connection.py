@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 from armsdk.deploy.channel import Channel, NoReplyError, Pace
 from armsdk.deploy.frames import Frame, Kind
 from armsdk.deploy.launch import Job, Target
-from armsdk.deploy.replies import Outcome, Refusal, Status, describe_fault
+from armsdk.deploy.replies import Facts, Outcome, Refusal, Status, describe_fault
 from armsdk.errors import DeviceError, InputError
 
 T = TypeVar("T")
@@ -27,6 +27,8 @@ class Inference:
     npu_cycles: int | None = None  # From the NPU's own counter.
     cpu_cycles: int | None = None  # From a real CPU's counter, which wraps at 32 bits.
     cpu_instructions: int | None = None  # On the simulator.
+    # If events were given: for each layer its cycles, then the count of each event.
+    layer_counts: tuple[tuple[int, ...], ...] | None = None  # None too if marks were lost.
 
 
 class _RestartedError(Exception):
@@ -73,8 +75,25 @@ class Connection:
         self._state_known = True
         self._across_restarts(lambda: None)
 
-    def infer(self, inputs: Sequence[bytes]) -> Inference:
-        """Run the model once, on one byte string for each of the firmware's inputs."""
+    @property
+    def counts_npu_cycles(self) -> bool:
+        return self._target.counts_npu_cycles
+
+    @property
+    def repeats(self) -> int:
+        """How many requests had to be sent again because of damage or loss."""
+        return self._channel.failures
+
+    def facts(self) -> Facts | None:
+        """None from a Zephyr application."""
+        body = self._across_restarts(lambda: self._request(Kind.FACTS, lambda _: b""))
+        return Facts.unpack(body) if body else None
+
+    def infer(self, inputs: Sequence[bytes], events: Sequence[int] = ()) -> Inference:
+        """Run the model once, on one byte string for each of the firmware's inputs.
+
+        With four `events`, firmware that has marks runs the marked streams, and counts by layer.
+        """
         sizes = [port.tensor.size for port in self._firmware.program.inputs]
         given = [len(data) for data in inputs]
         if given != sizes:
@@ -83,7 +102,7 @@ class Connection:
             raise DeviceError("A failed inference left the model's state unknown. Reset it first.")
         has_state = self._firmware.program.has_state
         self._state_known = not has_state
-        inference = self._across_restarts(lambda: self._infer(inputs))
+        inference = self._across_restarts(lambda: self._infer(inputs, events))
         self._state_known, self._state_advanced = True, has_state
         return inference
 
@@ -121,13 +140,15 @@ class Connection:
         self._run(Kind.RESET, npu_milliseconds)
         self._in_session = True
 
-    def _infer(self, inputs: Sequence[bytes]) -> Inference:
+    def _infer(self, inputs: Sequence[bytes], events: Sequence[int]) -> Inference:
         self._request(Kind.PREPARE, lambda _: b"")
         for index, data in enumerate(inputs):
             self._write_input(index, data)
+        if events:
+            self._request(Kind.PROFILE, lambda _: struct.pack("<4I", *events))
         outcome = self._run(Kind.RUN, zlib.crc32(b"".join(inputs)))
         ports = self._firmware.program.outputs
-        outputs = tuple(self._read_output(i, port.tensor.size) for i, port in enumerate(ports))
+        outputs = tuple(self._read(Kind.READ, i, port.tensor.size) for i, port in enumerate(ports))
         if zlib.crc32(b"".join(outputs)) != outcome.outputs_crc:
             raise DeviceError("The outputs changed in the device's memory after the inference.")
         target = self._target
@@ -137,7 +158,17 @@ class Connection:
             npu_cycles=outcome.npu_cycles if has_npu_cycles else None,
             cpu_cycles=outcome.cpu_cycles if target.counts_cpu_cycles else None,
             cpu_instructions=target.simulator.counter.interval if target.simulator else None,
+            layer_counts=self._read_totals(1 + len(events)) if events else None,
         )
+
+    def _read_totals(self, width: int) -> tuple[tuple[int, ...], ...] | None:
+        marks = self._firmware.marks
+        if marks is None:
+            return None
+        data = self._read(Kind.TOTALS, 0, 4 * (1 + width * marks.layer_count))
+        if int.from_bytes(data[:4], "little") != len(marks.layers):
+            return None
+        return tuple(struct.iter_unpack(f"<{width}I", data[4:]))
 
     def _write_input(self, index: int, data: bytes) -> None:
         if self._target.simulator and len(data) > _DIRECT_BYTES:
@@ -154,14 +185,14 @@ class Connection:
             self._request(Kind.WRITE, piece)
             start = end
 
-    def _read_output(self, index: int, size: int) -> bytes:
+    def _read(self, kind: Kind, index: int, size: int) -> bytes:
         data = bytearray()
 
         def piece(pace: Pace) -> bytes:
             return struct.pack("<3I", index, len(data), min(pace.read_size, size - len(data)))
 
         while len(data) < size:
-            received = self._request(Kind.READ, piece)
+            received = self._request(kind, piece)
             if not 0 < len(received) <= size - len(data):
                 raise DeviceError(f"The firmware sent output {index} with the wrong length.")
             data += received

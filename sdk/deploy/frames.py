@@ -24,6 +24,9 @@ class Kind(IntEnum):
     WRITE = 0x04
     RUN = 0x05
     READ = 0x06
+    FACTS = 0x07
+    PROFILE = 0x08
+    TOTALS = 0x09
     REPLY = 0x80
     REFUSED = 0x81
     FAULT = 0x82

@@ -89,11 +89,20 @@ class Outcome(NamedTuple):
 
     def describe_failure(self, expected: Npu) -> str:
         registers = f"STATUS {self.npu_status:#x}, at byte {self.npu_offset} of the command stream"
+        # Arm's driver refuses a stream for another NPU like any other failure.
+        if (
+            self.status == Status.NPU_FAULT
+            and Npu.from_config_word(self.npu_config) is not expected
+        ):
+            return self._describe_mismatch(expected)
         match self.status:
             case Status.NPU_MISMATCH:
                 return self._describe_mismatch(expected)
             case Status.NPU_RESET:
-                return "The NPU did not come out of reset as secure and privileged."
+                return (
+                    "The NPU did not come out of reset with the access that was asked for. "
+                    "Check npu.secure and npu.privileged in the board file."
+                )
             case Status.NPU_FAULT:
                 errors = _named_bits(_NPU_ERRORS, self.npu_status) or "an error"
                 return f"The NPU stopped with {errors} ({registers})."
@@ -115,6 +124,20 @@ class Outcome(NamedTuple):
         if found is expected:
             return f"{problem} another variant of it ({registers})."
         return f"{problem} {found} ({registers}). Build it with --npu {found}."
+
+
+class Facts(NamedTuple):
+    """The reply to FACTS from armsdk's own board support."""
+
+    cpuid: int
+    ccr: int
+    clidr: int
+    time_ms: int
+    timing_adapters_are_set: int
+
+    @classmethod
+    def unpack(cls, body: bytes) -> Self:
+        return cls(*_unpack("<5I", body))
 
 
 def describe_fault(body: bytes, image: Image, build_hash: bytes) -> str:

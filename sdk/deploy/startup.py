@@ -3,20 +3,27 @@
 import contextlib
 from pathlib import Path
 
+from armsdk.boards import ZephyrBoard
 from armsdk.deploy.connection import Connection, naming_log
 from armsdk.deploy.launch import Job
 from armsdk.deploy.log import open_log
 from armsdk.deploy.runners import RUNNERS, check_settings
 from armsdk.deploy.settings import RunnerSettings
+from armsdk.errors import InputError
 from armsdk.generate import Firmware
-from armsdk.sim.image import read_image
+from armsdk.sim.image import Image, read_image
 
 
 def connect(firmware: Firmware, settings: RunnerSettings, log: Path) -> Connection:
     """Start the firmware, check that it is this build, and reset its model."""
     check_settings(settings, firmware.board)
     runner = RUNNERS[settings.runner]
-    image = read_image(firmware.elf, firmware.board)
+    if not isinstance(firmware.board, ZephyrBoard):
+        image = read_image(firmware.elf, firmware.board)
+    elif settings.runner in ("west", "attach"):
+        image = Image(firmware.elf, (), 0, 0, 0)  # west loads it, so only its symbols matter.
+    else:
+        raise InputError(f"The {settings.runner} runner cannot start a Zephyr application.")
     with contextlib.ExitStack() as on_failure:
         cleanup = on_failure.enter_context(contextlib.ExitStack())
         device_log = cleanup.enter_context(open_log(log))

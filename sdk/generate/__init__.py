@@ -1,10 +1,11 @@
 """Turns a program and a board into C sources, a CMake project and firmware."""
 
-from armsdk.generate.build import Firmware, build_firmware
+from armsdk.generate.build import Firmware, build_archive, build_firmware
 from armsdk.generate.project import generated_names, write_board_support, write_library
 
 __all__ = [
     "Firmware",
+    "build_archive",
     "build_firmware",
     "generated_names",
     "write_board_support",

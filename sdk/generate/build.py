@@ -1,4 +1,4 @@
-"""Builds the test firmware of a program with CMake and Ninja."""
+"""Builds the test firmware of a program, or its library, with CMake and Ninja or with west."""
 
 import os
 import re
@@ -12,17 +12,21 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from armsdk.boards import Board
-from armsdk.errors import ArmsdkError, InputError, ToolError
-from armsdk.generate.project import ELF_FILE, OBJECTS_FOLDER, write_project
+from armsdk.boards import Board, ZephyrBoard
+from armsdk.errors import ArmsdkError, InputError, MissingToolError, ToolError
+from armsdk.generate.marks import Marks
+from armsdk.generate.project import ARCHIVE_FILE, ELF_FILE, OBJECTS_FOLDER, write_project
 from armsdk.memory.plan import MemoryPlan
 from armsdk.program.plan import Program
+from armsdk.support.digest import file_digest
 from armsdk.support.tools import find_tool
 
 # Meant for the host's compiler or another project, and no part of the build's hash.
 _IGNORED_VARIABLES = re.compile(r"(C|CPP|ASM|LD)FLAGS|CPATH|C_INCLUDE_PATH|CMAKE_\w+|CC|ASM")
 _OVERFLOW = re.compile(r"region `(\w+)' overflowed by (\d+) byte")
-_ERROR_LINE = re.compile(r"error:|Error|undefined reference|multiple definition|cannot find")
+_ERROR_LINE = re.compile(
+    r"error:|Error|ERROR|unknown command|undefined reference|multiple definition|cannot find"
+)
 _USER_FOLDERS = re.compile(r"board/user/|model/kernels/|undefined reference|multiple definition")
 
 
@@ -35,8 +39,10 @@ class Firmware:
     board: Board
     program: Program
     memory: MemoryPlan
-    code_bytes: int  # Code and constants of the model library, without weights and streams.
+    # Code and constants of the model library, without weights and streams. With Zephyr, all code.
+    code_bytes: int
     input_addresses: tuple[int, ...]
+    marks: Marks | None = None  # If it can count by layer.
 
 
 def build_firmware(
@@ -47,25 +53,17 @@ def build_firmware(
     *,
     name: str = "model",
     kernel_sources: Sequence[Path] = (),
+    marks: Marks | None = None,
 ) -> Firmware:
     """Generate the project in `folder` and build firmware.elf there. Tools append to `log`."""
-    folder = folder.resolve()
-    if unusable := set(str(folder)) & set(';"\\\n'):
-        raise InputError(
-            f"CMake cannot build in {folder}, because of the {min(unusable)!r} in its path. "
-            "Choose another --build-dir."
-        )
-    project = write_project(program, board, folder, name, kernel_sources)
+    folder = _usable(folder)
+    project = write_project(program, board, folder, name, kernel_sources, marks)
     elf = folder / ELF_FILE
-    try:
-        _configure(folder, log)
-        _run([find_tool("cmake"), "--build", folder / OBJECTS_FOLDER], log)
-    except subprocess.CalledProcessError as error:
-        elf.unlink(missing_ok=True)  # It belongs to earlier sources.
-        has_user_code = bool(kernel_sources or board.sources.startup or board.sources.uart)
-        raise _explain(error.output, board, log, has_user_code) from None
+    _build(board, elf, log, bool(kernel_sources or board.sources.startup or board.sources.uart))
 
     symbols = _read_symbols(elf)
+    code = "__text_region" if isinstance(board, ZephyrBoard) else "__libraries"
+    start, end = f"{code}_start", f"{code}_end"
     inputs = [project.memory.buffers[port.tensor.buffer] for port in program.inputs]
     return Firmware(
         elf=elf,
@@ -73,22 +71,87 @@ def build_firmware(
         board=board,
         program=program,
         memory=project.memory,
-        code_bytes=symbols["__libraries_end"] - symbols["__libraries_start"],
+        code_bytes=symbols[end] - symbols[start],
         input_addresses=tuple(symbols[f"{name}_{area}"] + offset for area, offset in inputs),
+        marks=marks,
     )
 
 
-def _configure(folder: Path, log: Path) -> None:
-    """Start afresh if the folder or a tool has moved: CMake's cache holds absolute paths."""
+def build_archive(
+    program: Program, board: Board, folder: Path, log: Path, *, kernel_sources: Sequence[Path] = ()
+) -> Path:
+    """For a profile: build libmodel.a, which holds the model, the driver and the kernels."""
+    folder = _usable(folder)
+    write_project(program, board, folder, "model", kernel_sources)
+    _build(board, folder / ARCHIVE_FILE, log, bool(kernel_sources))
+    return folder / ARCHIVE_FILE
+
+
+def _usable(folder: Path) -> Path:
+    folder = folder.resolve()
+    if unusable := set(str(folder)) & set(';"\\\n'):
+        raise InputError(
+            f"CMake cannot build in {folder}, because of the {min(unusable)!r} in its path. "
+            "Choose another --build-dir."
+        )
+    return folder
+
+
+def _build(board: Board, product: Path, log: Path, has_user_code: bool) -> None:
+    folder = product.parent
     objects = folder / OBJECTS_FOLDER
-    command: list[str | Path] = [
-        *(find_tool("cmake"), "-S", folder, "-B", objects, "-G", "Ninja"),
+    # Ninja goes by times, and would take a damaged file for a finished one.
+    linked = objects / "linked.sha256"
+    if product.is_file() and not (
+        linked.is_file() and linked.read_bytes() == file_digest(product).encode()
+    ):
+        product.unlink()
+    try:
+        if isinstance(board, ZephyrBoard):
+            zephyr_board = board.zephyr_settings.board
+            command: list[str | Path] = [
+                find_west(),
+                "build",
+                "-b",
+                zephyr_board,
+                "-d",
+                objects,
+                folder,
+            ]
+            # Zephyr's cache also holds the lists of overlays and fragments.
+            _configure([*command, "--cmake-only"], objects, log, repr(board.zephyr))
+            _run([find_west(), "build", "-d", objects], log)
+            shutil.copyfile(objects / "zephyr/zephyr.elf", product)
+        else:
+            _configure(_cmake_command(product), objects, log)
+            _run([find_tool("cmake"), "--build", objects], log)
+    except subprocess.CalledProcessError as error:
+        product.unlink(missing_ok=True)  # It belongs to earlier sources.
+        raise _explain(error.output, board, log, has_user_code) from None
+    linked.write_bytes(file_digest(product).encode())
+
+
+def find_west() -> Path:
+    """On PATH first, where an active Zephyr environment has its own."""
+    if found := shutil.which("west"):
+        return Path(found)
+    raise MissingToolError("west", "Set up a Zephyr workspace, and put its west on PATH.")
+
+
+def _cmake_command(product: Path) -> list[str | Path]:
+    folder, kind = product.parent, "ARCHIVE" if product.name == ARCHIVE_FILE else "RUNTIME"
+    return [
+        *(find_tool("cmake"), "-S", folder, "-B", folder / OBJECTS_FOLDER, "-G", "Ninja"),
         f"-DCMAKE_MAKE_PROGRAM={find_tool('ninja')}",
         f"-DCMAKE_C_COMPILER={find_tool('arm-none-eabi-gcc')}",
-        f"-DCMAKE_RUNTIME_OUTPUT_DIRECTORY={folder}",
+        f"-DCMAKE_{kind}_OUTPUT_DIRECTORY={folder}",
     ]
+
+
+def _configure(command: Sequence[str | Path], objects: Path, log: Path, *more: str) -> None:
+    """Start afresh if the folder or a tool has moved: CMake's cache holds absolute paths."""
     stamp = objects / "configured-with"
-    settings = b"\0".join(map(os.fsencode, command))
+    settings = b"\0".join(map(os.fsencode, [*command, *more]))
     if not stamp.is_file() or stamp.read_bytes() != settings:
         shutil.rmtree(objects, ignore_errors=True)
         _run(command, log)
@@ -113,7 +176,13 @@ def _run(command: Sequence[str | Path], log: Path) -> None:
 
 
 def _explain(output: str, board: Board, log: Path, has_user_code: bool) -> ArmsdkError:
-    if overflow := _OVERFLOW.search(output):
+    overflow = _OVERFLOW.search(output)
+    if overflow and isinstance(board, ZephyrBoard):
+        return InputError(
+            f"The firmware is {int(overflow[2]):,} bytes too large for Zephyr's region "
+            f"{overflow[1]} on {board.name}. Try --sram-budget or another --memory-mode."
+        )
+    if overflow:
         memory = overflow[1].removeprefix("memory_")
         size = board.memory[memory].size
         return InputError(

@@ -43,6 +43,13 @@ class Job:
     copies_out: list[Copy]
     results: list[Span]  # The cache lines that hold outputs.
 
+    @property
+    def selectors(self) -> dict[str, int]:
+        """Those that matter to this job, by the names of the macros of Arm's driver."""
+        used = (region for region, span in enumerate(self.regions) if span and span.size)
+        regions = {f"NPU_REGIONCFG_{n}": self.regioncfg >> 2 * n & 3 for n in used}
+        return {"NPU_QCONFIG": self.qconfig} | regions
+
 
 def describe_job(call: DelegateCall, mode: MemoryMode, plan: MemoryPlan) -> Job:
     stream, memory = call.stream, plan.jobs[call.index]

@@ -10,6 +10,7 @@ from armsdk.boards import Board
 from armsdk.errors import InputError
 from armsdk.generate.jobs import Job, describe_job
 from armsdk.generate.kernels import KernelBinding, bind_kernel, supplied_kernels
+from armsdk.generate.npu_settings import CYCLES_PER_POLL, npu_settings
 from armsdk.generate.templates import Files, render
 from armsdk.memory.plan import Area, Location, MemoryPlan, plan_memory
 from armsdk.program.plan import DelegateCall, KernelCall, Program, Storage
@@ -72,6 +73,7 @@ def render_model(
         elif isinstance(step, DelegateCall) and program.memory_mode:
             steps.append(describe_job(step, program.memory_mode, plan))
     bindings = [step.binding for step in steps if isinstance(step, _Kernel)]
+    jobs = [step for step in steps if isinstance(step, Job)]
 
     weights = {area: _weights(plan, area) for area in Area if area.kind == "weights"}
     values = {
@@ -84,8 +86,12 @@ def render_model(
         "address": address,
         "c_type": lambda dtype: _C_TYPES.get(dtype.name, f"{dtype.name}_t"),
         "ports": {"input": program.inputs, "output": program.outputs},
+        "npu_settings": npu_settings(board),
+        "polls_per_ms": 1 + board.cpu.clock_hz // (1000 * CYCLES_PER_POLL),
+        "aliases": {n: m for n, m in board.memory.items() if m.npu_start is not None},
         "steps": steps,
-        "jobs": [step for step in steps if isinstance(step, Job)],
+        "jobs": jobs,
+        "selectors": {macro: value for job in jobs for macro, value in job.selectors.items()},
         "headers": sorted({header for binding in bindings for header in binding.headers}),
         "state": [buffer for buffer in plan.buffers if buffer.storage is Storage.STATE],
         "digests": {area: hashlib.sha256(data).hexdigest() for area, data in weights.items()},

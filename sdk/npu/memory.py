@@ -131,6 +131,7 @@ class Port:
         room = max(0, region.memory.data.size - region.base) if region.base >= 0 else 0
         self._size = room if region.size is None else min(region.size, room)
         self._writable = region.writable and region.memory.data.flags.writeable
+        self.bytes_moved = [0, 0]  # Read, and written.
 
     def read(self, pattern: Pattern) -> Array:
         """A view of values that must all have been written."""
@@ -161,6 +162,7 @@ class Port:
         values: Array = np.ndarray(
             pattern.shape, pattern.dtype, memory.data, offset, pattern.strides
         )
+        self.bytes_moved[writing] += values.nbytes
         if memory.written is None:
             return values, None
         marks = f"u{pattern.dtype.itemsize}"

@@ -1,6 +1,7 @@
 """Fetches commands and runs each operation whole, in stream order, without timing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,16 @@ from armsdk.spec.npu import Family, Npu
 MAX_LOOP_ITERATIONS = 10_000  # Over all the loops of one job.
 
 _WORD = 4
-# These only order or signal work, which is already finished when the next command is fetched.
-_WITHOUT_EFFECT = frozenset({"irq", "dma_wait", "kernel_wait", "pmu_mask"})
+# These only order or count work, which is already finished when the next command is fetched.
+_WITHOUT_EFFECT = frozenset({"dma_wait", "kernel_wait", "pmu_mask"})
+
+
+class Interrupt(NamedTuple):
+    """What an irq or a stop command tells the CPU."""
+
+    mask: int
+    is_stop: bool
+    next_offset: int  # In bytes.
 
 
 def execute(npu: Npu, commands: bytes, regions: Mapping[int, Region]) -> None:
@@ -24,9 +33,15 @@ def execute(npu: Npu, commands: bytes, regions: Mapping[int, Region]) -> None:
 
     Raises StreamError for a faulty stream and NotModelledError for one that the model refuses.
     """
-    sequencer = _Sequencer(Machine(npu, regions), commands)
+    for _ in interrupts(Machine(npu, regions), commands):
+        pass
+
+
+def interrupts(machine: Machine, commands: bytes) -> Iterator[Interrupt]:
+    """Execute a stream, pausing at each command that raises the interrupt."""
+    sequencer = _Sequencer(machine, commands)
     try:
-        sequencer.run()
+        yield from sequencer.run()
     except CommandError as error:
         error.offset = _WORD * sequencer.position
         error.command = sequencer.operation
@@ -41,7 +56,7 @@ class _Sequencer:
         self.position = 0  # Of the current command, in words.
         self.operation = "command"
 
-    def run(self) -> None:
+    def run(self) -> Iterator[Interrupt]:
         machine = self._machine
         operations, registers = OPERATIONS[machine.family], REGISTERS[machine.family]
         units = u85.UNITS if machine.family is Family.U85 else u55.UNITS
@@ -51,9 +66,11 @@ class _Sequencer:
                 machine.registers[registers[code]] = value
             elif code in operations:
                 self.operation = operations[code]
-                if self.operation == "stop":
-                    return
-                if self.operation == "branch":
+                if self.operation in ("irq", "stop"):
+                    yield Interrupt(value, self.operation == "stop", _WORD * following)
+                    if self.operation == "stop":
+                        return
+                elif self.operation == "branch":
                     following = self._branch(value, following)
                 elif self.operation not in _WITHOUT_EFFECT:
                     units[self.operation](machine, value)

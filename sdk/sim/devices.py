@@ -4,6 +4,8 @@ from typing import Protocol
 
 from armsdk.sim.qemu import UART_BASE, Qemu
 
+_TRACE_ENABLED = 1 << 24
+
 
 class Device(Protocol):
     """A window of 32-bit registers."""
@@ -15,19 +17,42 @@ class Device(Protocol):
     def write(self, offset: int, value: int) -> None: ...
 
 
+class PlainRegisters:
+    """Registers that keep what is written to them, and do nothing."""
+
+    def __init__(self, start: int, size: int, values: dict[int, int]) -> None:
+        self.window = range(start, start + size)
+        self.values = values  # By offset.
+
+    def read(self, offset: int) -> int:
+        return self.values.get(offset, 0)
+
+    def write(self, offset: int, value: int) -> None:
+        self.values[offset] = value
+
+
+def timing_adapter(base: int) -> PlainRegisters:
+    """It tells its version, and slows nothing."""
+    return PlainRegisters(base, 0x40, {0x38: 0x1117})
+
+
 class InstructionCounter:
     """The CPU's cycle counter, DWT CYCCNT, which here counts instructions exactly."""
 
     window = range(0xE000_1004, 0xE000_1008)
 
     def __init__(self, qemu: Qemu) -> None:
+        # DEMCR, without whose TRCENA the counter stands still. It starts as under a debugger.
+        self.control = PlainRegisters(0xE000_EDFC, 4, {0: _TRACE_ENABLED})
         self._qemu = qemu
         self._origin = 0
         self._last_reading = 0
         self.interval = 0  # Between the last two readings. Unlike the register, it cannot wrap.
 
     def read(self, offset: int) -> int:
-        now = self._qemu.instructions()
+        now = self._last_reading
+        if self.control.read(0) & _TRACE_ENABLED:
+            now = self._qemu.instructions()
         self.interval, self._last_reading = now - self._last_reading, now
         return (now - self._origin) & 0xFFFF_FFFF
 

@@ -1,14 +1,20 @@
 """The Ethos-U's register window, with the NPU model behind it."""
 
 import time
-from enum import IntEnum, IntFlag
+from collections import Counter
+from collections.abc import Callable, Iterator
+from enum import IntEnum
 
 from armsdk.boards import Board
 from armsdk.errors import DeviceError
-from armsdk.npu import BusError, PagedMemory, Region, StreamError, WeightError, execute
+from armsdk.npu import BusError, PagedMemory, Region, StreamError, WeightError
+from armsdk.npu.machine import Machine
+from armsdk.npu.sequencer import interrupts
 from armsdk.program.stream import CONSTANTS_REGION
+from armsdk.sim.pmu import Pmu
 from armsdk.sim.qemu import Qemu
 from armsdk.spec.npu import Family, Npu
+from armsdk.spec.pmu import Event, beat_bytes
 
 
 class Register(IntEnum):
@@ -29,7 +35,8 @@ class Register(IntEnum):
     BASEP = 0x80  # Eight, of 64 bits.
 
 
-class Status(IntFlag):
+class Status(IntEnum):
+    RUNNING = 1 << 0
     IRQ = 1 << 1
     BUS_ERROR = 1 << 2
     PARSE_ERROR = 1 << 4
@@ -38,6 +45,13 @@ class Status(IntFlag):
 
 
 _START, _CLEAR_IRQ, _ALLOW_GATING = 0x1, 0x2, 0xC
+_HISTORY_SHIFT = 16  # STATUS gathers the masks of irq and stop commands there, and CMD clears them.
+_HISTORY = 0xFFFF << _HISTORY_SHIFT
+_ANSWERS_TO_GO_ON = 2
+_BEAT_EVENTS = {
+    "sram": (Event.SRAM_READ_BEAT, Event.SRAM_WRITE_BEAT),
+    "external": (Event.EXTERNAL_READ_BEAT, Event.EXTERNAL_WRITE_BEAT),
+}
 _EXTERNAL_PORT = 1 << 2  # In MEM_ATTR.
 _REGION_COUNT = 8
 _ALIGNMENT = 16
@@ -50,47 +64,84 @@ class _UnreachableError(Exception):
 
 
 class NpuDevice:
-    """Runs a job inside the write that starts it. Its cycle counter stays at zero."""
+    """Runs a job inside the write that starts it.
+
+    At an irq command it waits for the CPU to clear the interrupt and read STATUS, or to poll.
+    """
 
     def __init__(self, qemu: Qemu, board: Board, npu: Npu) -> None:
         is_u85 = npu.family is Family.U85
         self.window = range(board.npu.base, board.npu.base + (0x2000 if is_u85 else 0x1000))
         self.failure: str | None = None  # Why the latest job failed, which hardware cannot say.
+        self.on_failure: Callable[[str], object] = lambda _: None
         self.busy_seconds = 0.0
         self._qemu = qemu
         self._board = board
         self._npu = npu
-        pmu = 0x1180 if is_u85 else 0x180
+        self._pmu = Pmu(npu)
+        self._job: Iterator[int] | None = None  # One that waits at an irq command.
+        self._answers = 0
         self._modelled = (
             range(Register.CONFIG + 4),
             range(Register.POWER_CTRL, Register.AXI_EXT + 4)
             if is_u85
             else range(Register.REGIONCFG, Register.MEM_ATTR + 16),
             range(Register.BASEP, Register.BASEP + 8 * _REGION_COUNT),
-            range(pmu, pmu + 0x240),
+            self._pmu.offsets,
         )
         self._memories = {name: self._paged(name) for name in board.memory}
         self._registers = self._after_reset(0)
 
     def read(self, offset: int) -> int:
         self._check_modelled(offset)
-        return self._registers.get(offset, 0)
+        if offset in self._pmu.offsets:
+            return self._pmu.read(offset)
+        value = self._registers.get(offset, 0)
+        if offset == Register.STATUS:
+            self._note_answer()
+        return value
 
     def write(self, offset: int, value: int) -> None:
         self._check_modelled(offset)
-        if offset == Register.RESET:
-            self._registers = self._after_reset(value & 0b11)
-            self._set_status(Status(0))
+        if offset in self._pmu.offsets:
+            self._pmu.write(offset, value)
+        elif offset == Register.RESET:
+            self._end_job()
+            self._registers, self._pmu = self._after_reset(value & 0b11), Pmu(self._npu)
+            self._set_status(0)
         elif offset == Register.CMD:
             self._registers[offset] = value & _ALLOW_GATING
+            self._registers[Register.STATUS] &= ~(value & _HISTORY)
             if value & _CLEAR_IRQ:
-                self._set_status(Status(self.read(Register.STATUS)) & ~Status.IRQ)
-            if value & _START:
-                start = time.monotonic()
-                self._set_status(self._run_job() | Status.IRQ)
-                self.busy_seconds += time.monotonic() - start
+                self._set_status(self._registers[Register.STATUS] & ~Status.IRQ)
+                self._note_answer()
+            if value & _START and self._job is None:
+                self._job = self._run_job()
+                self._go_on(self._job)
         elif offset not in _READ_ONLY:
             self._registers[offset] = value
+
+    def _note_answer(self) -> None:
+        self._answers += 1
+        if self._job and self._answers == _ANSWERS_TO_GO_ON:
+            self._go_on(self._job)
+
+    def _go_on(self, job: Iterator[int]) -> None:
+        start, status = time.monotonic(), 0
+        try:
+            status = next(job)
+        finally:
+            if not status & Status.RUNNING:
+                self._end_job()
+        self._answers = 0
+        self._set_status(self._registers[Register.STATUS] & _HISTORY | status | Status.IRQ)
+        self.busy_seconds += time.monotonic() - start
+
+    def _end_job(self) -> None:
+        if self._job:
+            self._job = None
+            for memory in self._memories.values():
+                memory.flush()
 
     def _check_modelled(self, offset: int) -> None:
         if not any(offset in registers for registers in self._modelled):
@@ -100,14 +151,15 @@ class NpuDevice:
         return {
             Register.ID: _IDS[self._npu.family],
             Register.CONFIG: self._npu.config_word,
+            Register.STATUS: 0,
             Register.CMD: _ALLOW_GATING,
             Register.RESET: protection,
             Register.PROT: protection,
         }
 
-    def _set_status(self, status: Status) -> None:
-        self._registers[Register.STATUS] = int(status)
-        self._qemu.set_irq(self._board.npu.irq, Status.IRQ in status)
+    def _set_status(self, status: int) -> None:
+        self._registers[Register.STATUS] = status
+        self._qemu.set_irq(self._board.npu.irq, bool(status & Status.IRQ))
 
     def _paged(self, name: str) -> PagedMemory:
         memory = self._board.memory[name]
@@ -117,31 +169,48 @@ class NpuDevice:
             lambda offset, data: self._qemu.write(memory.start + offset, data),
         )
 
-    def _run_job(self) -> Status:
+    def _run_job(self) -> Iterator[int]:
+        """Give the status at each interrupt."""
         self.failure = None
         size = self.read(Register.QSIZE)
         regions, unreachable = self._regions()
+        machine = Machine(self._npu, regions)
         try:
-            address = self._pointer(Register.QBASE)
-            self._reach(address, size, self._port(self.read(Register.QCONFIG)))
-            execute(self._npu, self._qemu.read(address, size), regions)
+            port = self._port(self.read(Register.QCONFIG))
+            name, offset = self._reach(self._pointer(Register.QBASE), size, port)
+            commands = self._qemu.read(self._board.memory[name].start + offset, size)
+            counted = 0
+            for interrupt in interrupts(machine, commands):
+                self._count(machine, machine.work - counted)
+                counted = machine.work
+                self._registers[Register.QREAD] = interrupt.next_offset
+                state = Status.STREAM_ENDED if interrupt.is_stop else Status.RUNNING
+                yield interrupt.mask << _HISTORY_SHIFT | state
         except _UnreachableError as error:
-            self.failure = f"The command stream {error}."
-            return Status.BUS_ERROR
+            yield self._fail(f"The command stream {error}.", Status.BUS_ERROR)
+        except BusError as error:
+            self._registers[Register.QREAD] = error.offset or 0
+            yield self._fail(unreachable.get(error.region, str(error)), Status.BUS_ERROR)
         except StreamError as error:
             self._registers[Register.QREAD] = error.offset or 0
-            self.failure = str(error)
-            if isinstance(error, BusError):
-                self.failure = unreachable.get(error.region, self.failure)
-                return Status.BUS_ERROR
-            if isinstance(error, WeightError) and self._npu.family is not Family.U85:
-                return Status.WEIGHT_FAULT
-            return Status.PARSE_ERROR
-        finally:
-            for memory in self._memories.values():
-                memory.flush()
-        self._registers[Register.QREAD] = size
-        return Status.STREAM_ENDED
+            decoding = isinstance(error, WeightError) and self._npu.family is not Family.U85
+            yield self._fail(str(error), Status.WEIGHT_FAULT if decoding else Status.PARSE_ERROR)
+
+    def _fail(self, reason: str, status: Status) -> Status:
+        self.failure = reason
+        self.on_failure(reason)
+        return status
+
+    def _count(self, machine: Machine, work: int) -> None:
+        """As if every MAC did a unit of the model's work in each cycle, and none ever waited."""
+        cycles = 1 + work // self._npu.macs
+        events = Counter[int](dict.fromkeys((Event.CYCLE, Event.ACTIVE, Event.MACS_ACTIVE), cycles))
+        for number, region in enumerate(machine.ports):
+            port = self._port(self.read(Register.REGIONCFG) >> 2 * number)
+            for event, size in zip(_BEAT_EVENTS[port], region.bytes_moved, strict=True):
+                events[event] += -(-size // beat_bytes(self._npu))
+            region.bytes_moved = [0, 0]
+        self._pmu.count(cycles, events)
 
     def _regions(self) -> tuple[dict[int, Region], dict[int | None, str]]:
         """Map each base pointer, or say why not: that only matters if the stream uses it."""
@@ -151,14 +220,14 @@ class NpuDevice:
             address = self._pointer(Register.BASEP + 8 * number)
             port = self._port(self.read(Register.REGIONCFG) >> 2 * number)
             try:
-                name = self._reach(address, 1, port)
+                name, offset = self._reach(address, 1, port)
             except _UnreachableError as error:
                 unreachable[number] = f"Region {number} {error}."
                 continue
             memory = self._board.memory[name]
             port_writes = port == "sram" or self._npu.family is not Family.U55
             writable = memory.writable and port_writes and number != CONSTANTS_REGION
-            regions[number] = Region(self._memories[name], address - memory.start, None, writable)
+            regions[number] = Region(self._memories[name], offset, None, writable)
         return regions, unreachable
 
     def _pointer(self, offset: int) -> int:
@@ -173,14 +242,18 @@ class NpuDevice:
             external = selector >= 2
         return "external" if external else "sram"
 
-    def _reach(self, address: int, size: int, port: str) -> str:
-        """The name of the memory that a port finds at an address."""
+    def _reach(self, address: int, size: int, port: str) -> tuple[str, int]:
+        """The name of the memory that a port finds at an address, and the offset in it."""
         place = f"is at {address:#010x}"
-        name = self._board.memory_at(address, size)
-        if name is None:
-            raise _UnreachableError(f"{place}, outside the memories of {self._board.name}")
-        if self._board.memory[name].npu_port != port:
-            raise _UnreachableError(f"{place} in {name}, which the {port} port does not reach")
-        if address % _ALIGNMENT:
-            raise _UnreachableError(f"{place}, which is not a multiple of {_ALIGNMENT}")
-        return name
+        for name, memory in self._board.memory.items():
+            offset = address - (memory.start if memory.npu_start is None else memory.npu_start)
+            if not 0 <= offset <= memory.size - size:
+                continue
+            if memory.npu_port != port:
+                raise _UnreachableError(f"{place} in {name}, which the {port} port does not reach")
+            if address % _ALIGNMENT:
+                raise _UnreachableError(f"{place}, which is not a multiple of {_ALIGNMENT}")
+            return name, offset
+        if seen := self._board.memory_at(address, size):
+            raise _UnreachableError(f"{place}, the CPU's address for {seen} and not the NPU's")
+        raise _UnreachableError(f"{place}, outside the memories of {self._board.name}")

@@ -126,6 +126,7 @@ class Qemu:
 
 def check_board(board: Board) -> None:
     """Refuse a board whose image could not run on this machine."""
+    uart = board.own_uart
     problems = [
         f"no memory at {memory.start:#010x} of the size of memory.{name}"
         for name, memory in board.memory.items()
@@ -133,7 +134,7 @@ def check_board(board: Board) -> None:
     ]
     if board.npu.irq >= _IRQ_COUNT:
         problems.append(f"no interrupt {board.npu.irq} for npu.irq")
-    if board.uart.rx_irq is not False and board.uart.rx_irq != _UART_RX_IRQ:
+    if uart.rx_irq is not False and uart.rx_irq != _UART_RX_IRQ:
         problems.append(f"its uart.rx_irq at {_UART_RX_IRQ}")
     if problems:
         raise InputError(f"The simulator cannot stand in for {board.name}: it has {problems[0]}.")

@@ -4,13 +4,13 @@ import contextlib
 import re
 import selectors
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from armsdk.boards import Board
 from armsdk.errors import ArmsdkError, DeviceError, ToolError
 from armsdk.sim import thumb
 from armsdk.sim.debugger import CONTINUE, Debugger
-from armsdk.sim.devices import Device, InstructionCounter, UartAlias
+from armsdk.sim.devices import Device, InstructionCounter, UartAlias, timing_adapter
 from armsdk.sim.image import Image
 from armsdk.sim.npu_device import NpuDevice
 from armsdk.sim.qemu import UART_BASE, Qemu, check_board, launch
@@ -23,12 +23,18 @@ _LOCKUP = re.compile(r"Lockup.*?R15=([0-9a-f]{8})", re.DOTALL)
 class Simulator:
     """The host's devices answer only while `read` waits, so there is no thread to manage."""
 
-    def __init__(self, qemu: Qemu, image: Image, board: Board, npu: Npu) -> None:
+    def __init__(
+        self, qemu: Qemu, image: Image, board: Board, npu: Npu, devices: Sequence[Device]
+    ) -> None:
         self.npu = NpuDevice(qemu, board, npu)
         self.counter = InstructionCounter(qemu)
-        self._devices: list[Device] = [self.npu, self.counter]
-        if board.uart.base != UART_BASE:
-            self._devices.append(UartAlias(qemu, board.uart.base))
+        adapters = board.npu.timing_adapters
+        bases = (adapters.sram, adapters.external) if adapters else ()
+        self.timing_adapters = [timing_adapter(base) for base in bases]
+        self._devices: list[Device] = [self.npu, self.counter, self.counter.control]
+        self._devices += [*self.timing_adapters, *devices]
+        if board.own_uart.base != UART_BASE:
+            self._devices.append(UartAlias(qemu, board.own_uart.base))
         self._qemu = qemu
         self._image = image
         self._debugger: Debugger | None = None
@@ -167,12 +173,20 @@ class Simulator:
 
 @contextlib.contextmanager
 def simulate(
-    image: Image, board: Board, *, npu: Npu | None = None, debug_port: int | None = None
+    image: Image,
+    board: Board,
+    *,
+    npu: Npu | None = None,
+    debug_port: int | None = None,
+    devices: Callable[[Qemu], Sequence[Device]] = lambda _: (),
 ) -> Iterator[Simulator]:
-    """Boot an image. `npu` fits another NPU than the board's; `debug_port` waits for a debugger."""
+    """Boot an image. `npu` fits another NPU than the board's; `debug_port` waits for a debugger.
+
+    `devices` makes more registers for the host to answer.
+    """
     check_board(board)
     with contextlib.ExitStack() as cleanup:
         qemu = cleanup.enter_context(launch(image))
-        simulator = Simulator(qemu, image, board, npu or board.npu.name)
+        simulator = Simulator(qemu, image, board, npu or board.npu.name, devices(qemu))
         simulator.start(debug_port, cleanup)
         yield simulator

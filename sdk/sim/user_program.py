@@ -6,6 +6,7 @@ from pathlib import Path
 from armsdk.boards import Board
 from armsdk.errors import DeviceError
 from armsdk.sim.image import read_image
+from armsdk.sim.qemu import check_board
 from armsdk.sim.simulator import simulate
 
 _EXIT_MARK = b"\x04exit"  # The board support's _exit sends this, and then the status in one byte.
@@ -18,9 +19,12 @@ def run_elf(
     *,
     timeout: float,
     debug_port: int | None = None,
+    on_npu_fault: Callable[[str], object] = lambda _: None,
 ) -> int:
     """Pass what the UART sends to `output` until the program ends, and return its status."""
+    check_board(board)
     with simulate(read_image(elf, board), board, debug_port=debug_port) as simulator:
+        simulator.npu.on_failure = on_npu_fault
         deadline = simulator.clock() + timeout
         pending = b""
         while (remaining := deadline - simulator.clock()) > 0:

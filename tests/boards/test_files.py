@@ -64,7 +64,7 @@ def test_extending_merges_tables_drops_false_ones_and_keeps_paths_with_their_fil
     load(tmp_path / "base", parent, "parent.toml")
     child = 'extends = "base/parent.toml"\nmemory.itcm = false\n'
     board = load(tmp_path, child + 'placement = { vectors = "dtcm", code = "ddr" }')
-    assert (board.name, board.description) == ("my board", "")
+    assert (board.name, board.description, board.status) == ("my board", "", "")
     assert (board.sram.start, board.sram.size) == (0x3100_0000, MIB)
     assert list(board.memory) == ["dtcm", "isram", "ddr"]
     assert board.sources.uart == (str(tmp_path / "base" / "uart é.c"),)
@@ -105,6 +105,13 @@ def test_sizes(tmp_path, size):
         ('runners = ["jlink"]', "runners", "Unknown value 'jlink'"),
         ("runners = []", "runners", "length >= 1"),
         ('runners = ["mps"]', "runners", "needs an [mps] table"),
+        ('runners = ["west"]', "runners", "needs a [zephyr] table"),
+        ("uart = false", "runners", "'fvp' needs a [uart] table"),
+        ('zephyr.board = "--help"', "zephyr.board", ""),
+        ('zephyr = { board = "x", overlays = ["absent"] }', "zephyr.overlays", "there is no file"),
+        ("npu.burst_bytes = 256", "npu.burst_bytes", "at most 128"),
+        ('npu.memory_type = "cached"', "npu.memory_type", "normal"),
+        ("memory.ddr.npu_start = 0xFF00_0000", "memory.ddr.size", "beyond 4 GiB"),
         ('memory.isram.size = "lots"', "memory.isram.size", "not a size"),
         ("memory.isram.size = -4", "memory.isram.size", ">= 1"),
         ("memory.isram.size = 1.5", "memory.isram.size", "int"),

@@ -12,14 +12,20 @@ from tests.helpers import TINY, read_json
 
 def test_boards_lists_each_board_as_text_and_as_json(cli):
     boards = json.loads(cli("boards", "--json").out)["boards"]
-    assert [(board["name"], board["npu"]) for board in boards] == [
+    assert all("Never run on" in board["status"] for board in boards)
+    assert {(board["name"], board["npu"]) for board in boards} > {
+        ("alif-ensemble-e7", "ethos-u55-256"),
+        ("alif-ensemble-e8", "ethos-u85-256"),
+        ("himax-wiseeye2", "ethos-u55-64"),
+        ("renesas-ra8p1", "ethos-u55-256"),
         ("corstone-300", "ethos-u55-128"),
         ("corstone-320", "ethos-u85-256"),
         ("mps3-an547", "ethos-u55-128"),
         ("mps3-an552", "ethos-u55-128"),
         ("mps4-fi101", "ethos-u85-1024"),
-    ]
-    assert all(board["name"] in cli("boards").out for board in boards)
+    }
+    text = cli("boards").out
+    assert all(board["name"] in text and board["status"] in text for board in boards)
 
 
 def test_doctor_finds_all_that_the_simulator_needs(cli):

@@ -8,6 +8,12 @@ from armsdk.support.tools import find_tool
 EXAMPLE = Path(__file__).parents[2] / "examples/firmware"
 
 
+def as_sram_only(pte):
+    """The adder has no weights, so its stream serves in any memory mode."""
+    assert b"Shared_Sram" in pte
+    return pte.replace(b"Shared_Sram", b"Sram_Only  ")
+
+
 def run(*command, status=0):
     """Returns all that it prints. With `status=None` it must fail."""
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)

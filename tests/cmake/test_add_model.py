@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from tests.cmake.helpers import Project
+from tests.cmake.helpers import Project, as_sram_only
 
 MODEL = """
 from pathlib import Path
@@ -57,6 +59,7 @@ def test_a_python_model_is_generated_again_when_what_it_reads_changes(armsdk_com
         ("armsdk_add_model(m MODEL m.pte)", "BOARD needs a value"),
         ("armsdk_add_model(m FILE m.pte)", "unknown arguments: FILE m.pte"),
         ("armsdk_add_board(b BOARD corstone300)", "Did you mean 'corstone-300'?"),
+        ("armsdk_add_board(b BOARD himax-wiseeye2)", "no start-up code or UART for himax"),
         (
             """add_library(sdk INTERFACE)
             armsdk_add_model(a MODEL m.pte BOARD corstone-300)
@@ -80,3 +83,21 @@ def test_a_model_for_another_npu_stops_every_build(armsdk_command, tmp_path, out
     project.configure()
     for _ in range(2):
         assert "ethos-u85-256" in project.build("m_sources", status=None)
+
+
+def test_a_driver_with_other_fixed_ports_stops_the_build(armsdk_command, tmp_path, outside):
+    vendor = Path(__file__).parent / "project/vendor"
+    commands = f"""
+        add_library(sdk STATIC [[{vendor}/ethosu_driver.c]])
+        target_include_directories(sdk PUBLIC [[{vendor}]])
+        target_compile_definitions(sdk PUBLIC OLD_DRIVER PRIVATE ${{PORTS}})
+        armsdk_add_model(m MODEL m.pte BOARD corstone-300 VENDOR_DRIVER sdk)"""
+    project = project_of(armsdk_command, tmp_path / "source", commands)
+    pte = (outside / "pte_add_u55_128/model.pte").read_bytes()
+    (project.source / "m.pte").write_bytes(as_sram_only(pte))
+    project.configure()
+    output = project.build("m", status=None)
+    assert "memory mode Sram_Only" in output
+    assert "definitions NPU_QCONFIG=1" in output
+    project.configure("-DPORTS=NPU_QCONFIG=0;NPU_REGIONCFG_0=0")
+    project.build("m")

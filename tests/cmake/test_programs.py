@@ -2,11 +2,17 @@
 
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
-from tests.cmake.helpers import Project, run
+from armsdk.boards import load_board
+from armsdk.sim import simulate
+from armsdk.sim.npu_device import NpuDevice
+from tests.cmake.helpers import Project, as_sram_only, run
+from tests.sim.helpers import run_program
 
 BOARD = 'extends = "corstone-300"\n'
 
@@ -24,6 +30,7 @@ def project(request, armsdk_command, outside, tmp_path_factory):
     root = tmp_path_factory.mktemp("cmake")
     source = shutil.copytree(Path(__file__).parent / "project", root / "my söurces")
     shutil.copyfile(outside / "pte_add_u55_128/model.pte", source / "add.pte")
+    (source / "in_sram.pte").write_bytes(as_sram_only((source / "add.pte").read_bytes()))
     (source / "base.toml").write_text(BOARD)
     (source / "my board.toml").write_text('extends = "base.toml"')
     project = Project(armsdk_command, source, root / "my build", *request.param)
@@ -37,8 +44,19 @@ def test_two_models_share_an_arena_in_cpp(project):
     assert project.simulate("two_models") == "constructed\nsecond_add is ok\n"
 
 
-def test_a_model_runs_without_board_support(project):
+def test_without_board_support_the_mask_is_kept_and_waiting_has_a_limit(project):
     assert project.simulate("bare") == ""
+
+
+@pytest.mark.parametrize("name", ["npus_in_turn", "npus_at_once"])
+def test_two_npus_that_see_memory_at_other_addresses(project, monkeypatch, name):
+    first, second = (
+        replace(b, memory=b.memory | {"ddr": replace(b.external, npu_start=0x9000_0000)})
+        for b in map(load_board, ["corstone-300", project.source / "second npu.toml"])
+    )
+    with_second = partial(simulate, devices=lambda qemu: [NpuDevice(qemu, second, second.npu.name)])
+    monkeypatch.setattr("armsdk.sim.user_program.simulate", with_second)
+    assert run_program(project.folder / f"{name}.elf", first) == (0, b"")
 
 
 def test_hooks_can_be_replaced(project):
@@ -52,6 +70,11 @@ def test_waiting_times_out_on_the_boards_clock(project):
 def test_the_vendors_driver_takes_the_place_of_ours(project):
     assert project.simulate("vendor_driver") == ""
     assert "armsdk_npu_wait" not in run("arm-none-eabi-nm", project.folder / "vendor_driver.elf")
+
+
+def test_the_vendors_own_choice_of_ports_wins_and_a_wrong_one_is_explained(project):
+    output = project.simulate("vendor_ports", status=1)
+    assert "in isram, which the external port does not reach" in output
 
 
 def test_a_fault_is_reported_with_its_place(project):

@@ -6,6 +6,8 @@ import socket
 import sys
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from armsdk.boards import load_board
 from armsdk.sim import simulate
 from armsdk.sim.image import read_image
@@ -41,10 +43,14 @@ def main():
             sys.exit("error while loading shared libraries: libpython3.9.so.1.0")
     if given.pop(f"{npu_prefix}.extra_args", None) == "--fast":
         print("fast mode")
+    # In mode 0, the default, the UART holds one byte and never makes the sender wait.
+    drops_input = given.pop(f"{prefix}.uart0.rx_overrun_mode", "0") == "0"
     if given != needed:
         sys.exit(f"Error: wrong parameters: {given.items() ^ needed.items()}")
 
     board = load_board(name).for_runner("fvp")
+    if os.environ.get("WITHOUT_TIMING_ADAPTERS"):  # Then their addresses read as zero.
+        board = replace(board, npu=replace(board.npu, timing_adapters=None))
     with (
         socket.create_server(("127.0.0.1", 0)) as other,
         socket.create_server(("127.0.0.1", 0)) as uart,
@@ -56,7 +62,7 @@ def main():
         sys.stdout.flush()
         client = uart.accept()[0]
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        relay(simulator, client.fileno())
+        relay(simulator, client.fileno(), inward=lambda data: data[:1] if drops_input else data)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,9 @@ def test_corstone_300_found_on_path(adder, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(install(tmp_path, STAND_IN).parent), prepend=os.pathsep)
     with open_connection(adder, tmp_path, runner="fvp") as connection:
         inference = check_adder(connection)
-    assert (inference.npu_cycles, inference.cpu_cycles) == (0, None)  # The stand-in's counter.
+        assert connection.repeats == 0
+    assert inference.npu_cycles > 0  # The stand-in's counter.
+    assert inference.cpu_cycles is None
     assert "fast mode" not in (tmp_path / "device.log").read_text()
 
 
@@ -43,6 +45,7 @@ def test_corstone_320_by_option_in_fast_mode(adder_for, tmp_path):
     executable = str(install(tmp_path, STAND_IN, "corstone-320"))
     with open_connection(firmware, tmp_path, runner="fvp", fvp=executable, fvp_fast=True) as device:
         assert check_adder(device, 1).npu_cycles is None
+        assert device.facts().timing_adapters_are_set
     assert "fast mode" in (tmp_path / "device.log").read_text()
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import re
+import select
 import socket
 import time
 
@@ -10,7 +12,7 @@ import pytest
 
 from armsdk.deploy import UnavailableError
 from armsdk.errors import DeviceError, InputError, MissingToolError
-from tests.deploy.bench import board_on_pty, check_adder, open_connection, pty
+from tests.deploy.bench import board_on_pty, check_adder, in_background, open_connection, pty
 from tests.sim.helpers import IDLE, compile_program, free_port
 
 pytestmark = pytest.mark.xdist_group("adder")
@@ -39,6 +41,43 @@ def test_loads_and_starts_the_image(adder_for, tmp_path, board):
             check_adder(connection)
         with open_connection(firmware, tmp_path, runner="attach", port=ports[0]) as connection:
             check_adder(connection)
+
+
+@contextlib.contextmanager
+def spelling_like_openocd(server_port):
+    """A relay that renames the register xpsr to xPSR, and mends each packet's checksum."""
+
+    def renamed(packet):
+        body = packet[1].replace(b'"xpsr"', b'"xPSR"')
+        return b"$%s#%02x" % (body, sum(body) % 256)
+
+    def run(stopping):
+        with (
+            relay.accept()[0] as gdb,
+            socket.create_connection(("127.0.0.1", server_port)) as server,
+            contextlib.suppress(ConnectionError),
+        ):
+            for end in gdb, server:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while not stopping():
+                for source in select.select([gdb, server], [], [], 0.02)[0]:
+                    if not (data := source.recv(1 << 16)):
+                        return
+                    data = re.sub(rb'\$([^#$]*"xpsr"[^#]*)#..', renamed, data)
+                    (server if source is gdb else gdb).sendall(data)
+
+    with socket.create_server(("127.0.0.1", 0)) as relay, in_background(run):
+        yield relay.getsockname()[1]
+
+
+def test_a_server_that_spells_the_status_register_otherwise(adder, tmp_path):
+    leave_thumb_state = ("set $xPSR = 0", "info registers xPSR")
+    with (
+        blank_board(adder, tmp_path) as (port, server_port),
+        spelling_like_openocd(server_port) as relay_port,
+        through_gdb(adder, tmp_path, port, relay_port, gdb_commands=leave_thumb_state) as device,
+    ):
+        check_adder(device, 1)
 
 
 def test_a_failing_command_stops_the_load(adder, tmp_path):

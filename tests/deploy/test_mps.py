@@ -48,8 +48,8 @@ def install(drive, name="mps3-an547", start=0x1000_0000):
 
 
 @contextlib.contextmanager
-def mps3(firmware, folder, drive):
-    """Give the options for a board whose drive appears on `usb_on`."""
+def mps3(firmware, folder, drive, says):
+    """Give the options for a board whose drive appears on `usb_on`, and is lost on `reboot`."""
 
     def run(stopping):
         typed = b""
@@ -60,7 +60,9 @@ def mps3(firmware, folder, drive):
                 typed += os.read(console, 1)
                 if typed.endswith(b"\rusb_on\r"):
                     make_drive(drive)
-        os.write(console, b"Rebooting...\r\nPowering up system...\r\n")
+                    (drive / "mounted").touch()
+        os.write(console, b"Rebooting...\r\nDisabling debug USB..\r\n%s\r\n" % says)
+        assert not (drive / "mounted").exists()
         contents = {}
         text = (drive / AN547 / "images.txt").read_text()
         for address, name in re.findall(r"ADDRESS: (\w+).*?FILE: \\(\S+)", text, re.DOTALL):
@@ -75,13 +77,26 @@ def mps3(firmware, folder, drive):
         yield {"runner": "mps", "port": port, "console": console_name, "drive": str(drive)}
 
 
-def test_the_board_boots_from_the_files(adder_for, tmp_path):
+@pytest.fixture
+def umount(tmp_path, monkeypatch):
+    """A folder counts as mounted while it holds a file of that name, which this program removes."""
+    program = tmp_path / "umount"
+    program.write_text('#!/bin/sh\nrm "$1/mounted"\n')
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(Path, "is_mount", lambda path: (path / "mounted").exists())
+    return program
+
+
+@pytest.mark.parametrize("says", [b"Powering up system...", b"Clearing SCC CPUWAIT"])
+def test_the_board_boots_from_the_files(adder_for, tmp_path, umount, says):
     firmware = adder_for("mps3-an547")
     with (
-        mps3(firmware, tmp_path, tmp_path / "V2M MPS3") as settings,
+        mps3(firmware, tmp_path, tmp_path / "V2M MPS3", says) as settings,
         open_connection(firmware, tmp_path, **settings) as connection,
     ):
         check_adder(connection)
+        assert connection.facts().timing_adapters_are_set
     assert "Image loaded from" in (tmp_path / "device.log").read_text()
 
 
@@ -151,7 +166,7 @@ def test_a_full_drive_leaves_the_users_file_whole(tmp_path, monkeypatch, failing
     assert not list(tmp_path.rglob("*.tmp"))
 
 
-def test_a_missing_drive_and_a_silent_controller(adder_for, tmp_path):
+def test_a_missing_drive_a_silent_controller_and_a_busy_drive(adder_for, tmp_path, umount):
     firmware, drive = adder_for("mps3-an547"), tmp_path / "drive"
     with pty() as (_, console), pty() as (_, port):
         settings = {"runner": "mps", "port": port, "console": console, "drive": str(drive)}
@@ -161,3 +176,7 @@ def test_a_missing_drive_and_a_silent_controller(adder_for, tmp_path):
         make_drive(drive)
         with pytest.raises(DeviceError, match=r"controller did not reboot it within 0\.1 s"):
             open_connection(firmware, tmp_path, timeout=0.1, **settings)
+        (drive / "mounted").touch()
+        umount.write_text("#!/bin/sh\necho target is busy. >&2; exit 32\n")
+        with pytest.raises(DeviceError, match=r"not rebooted: target is busy\."):
+            open_connection(firmware, tmp_path, **settings)

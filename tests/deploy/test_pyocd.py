@@ -24,6 +24,7 @@ from tests.deploy.stand_in_probe import StandInProbe
 pytestmark = pytest.mark.xdist_group("adder")
 
 SP, PC, XPSR = 13, 15, 16
+DEMCR = 0xE000_EDFC
 
 
 @pytest.fixture(autouse=True)
@@ -54,14 +55,20 @@ def test_what_pyocd_loads_through_the_chosen_probe_runs(adder_for, tmp_path, pro
                 return
         contents = {start: probe.memory(start, 16 << 10) for start in starts}
         with boot(with_memory(firmware, tmp_path, contents)) as simulator:
-            relay(simulator, uart, stopping)
+
+            def once_pyocd_has_left(data):
+                simulator.counter.control.write(0, probe.words[DEMCR])
+                return data
+
+            relay(simulator, uart, stopping, inward=once_pyocd_has_left)
 
     with (
         pty() as (uart, port),
         in_background(run_board),
         through_pyocd(firmware, tmp_path, port, probe="B2") as connection,
     ):
-        check_adder(connection)
+        assert check_adder(connection).cpu_cycles > 0
+    assert probe.words[DEMCR] == 0
     assert [probe.registers[r] for r in (SP, PC, XPSR)] == [
         image.stack_pointer,
         image.entry,

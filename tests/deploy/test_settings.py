@@ -59,7 +59,7 @@ def test_the_survey_follows_path_and_lists_ports(tmp_path, monkeypatch):
     monkeypatch.setattr("armsdk.deploy.doctor.comports", lambda: [ListPortInfo("/dev/ttyUSB1")])
     found = survey()
     runners = {status.runner: status for status in found.runners}
-    assert [name for name, status in runners.items() if not status.ready] == ["sim"]
+    assert [name for name, status in runners.items() if not status.ready] == ["sim", "west"]
     assert "apt install qemu-system-arm" in runners["sim"].detail
     assert runners["fvp"].detail == str(tmp_path / "FVP_Corstone_SSE-320")
     assert [port.device for port in found.ports] == ["/dev/ttyUSB1"]

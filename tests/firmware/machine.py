@@ -12,7 +12,7 @@ import numpy as np
 from armsdk.spec.npu import Family
 from tests.generate.programs import delegate_results
 
-READ, WRITE, BARRIER, MASK, UNMASK, SLEEP, TIME, LOCK, UNLOCK = range(9)
+READ, WRITE, BARRIER, MASK, RESTORE, HELD, SLEEP, TIME, LOCK, UNLOCK = range(10)
 
 ID, STATUS, CMD, RESET, QBASE, QREAD, QSIZE, PROT, CONFIG = 0, 4, 8, 12, 16, 24, 32, 36, 40
 BASEP = 0x80
@@ -98,6 +98,7 @@ class Machine:
         self.reset_polls = 2
         self.grants_access = True
         self.cache_on = True
+        self.called_masked = False
         self.accesses = []  # To the NPU: (READ, offset) or (WRITE, offset, value).
         self.now_ms = 0xFFFFFF00  # About to wrap.
         self.enabled_interrupts = set()
@@ -115,10 +116,12 @@ class Machine:
         pointer.value = ctypes.cast(self._callback, ctypes.c_void_p).value
 
     def call(self, function, *arguments):
+        self._masked = self.called_masked
         result = getattr(self.library, function)(*arguments)
         if self._error:
             raise self._error
-        assert not any([self._masked, self._locked, self._unfinished_maintenance])
+        assert self._masked == self.called_masked
+        assert not any([self._locked, self._unfinished_maintenance])
         return result
 
     def infer(self, inputs):
@@ -165,8 +168,14 @@ class Machine:
         elif event in (LOCK, UNLOCK):
             assert self._locked == (event == UNLOCK)
             self._locked = event == LOCK
+        elif event == HELD:
+            return self._masked
+        elif event == MASK:
+            found, self._masked = self._masked, True
+            return found
         else:
-            self._masked = event == MASK
+            self._masked = bool(value)
+            assert self._masked or not self.called_masked, "the caller's mask was lifted"
             if self.pending and not self._masked:
                 self.pending = False
                 self.library.armsdk_npu_irq_handler()
@@ -186,6 +195,8 @@ class Machine:
         if offset == STATUS and self._polls_left:
             self._polls_left -= 1
             return RESETTING
+        if offset == STATUS and self.called_masked:
+            self._let_the_npu_work()
         return self.registers.get(offset, 0)
 
     def _write_npu(self, offset, value):
@@ -205,6 +216,9 @@ class Machine:
     def _sleep(self):
         assert self._masked, "an interrupt could be lost before this sleep"
         self.now_ms += 10
+        self._let_the_npu_work()
+
+    def _let_the_npu_work(self):
         if self.registers[STATUS] == RUNNING and self.final_status and not self.pending:
             self._run_job()
             self.registers |= {STATUS: self.final_status, QREAD: 4}

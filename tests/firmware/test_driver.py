@@ -15,7 +15,7 @@ OK, NOT_INITIALIZED, MISMATCH, RESET_FAILED, FAULT, TIMEOUT = range(6)
 HIGH_WORDS = {0x14: 0, 0x84: 0, 0x8C: 0, 0x94: 0}
 SETTINGS = {
     Family.U55: dict.fromkeys((0x40, 0x44, 0x48, 0x4C), 0x0F1F0000),
-    Family.U65: dict.fromkeys((0x40, 0x44, 0x48, 0x4C), 0x1F3F0000) | HIGH_WORDS,
+    Family.U65: dict.fromkeys((0x40, 0x44, 0x48, 0x4C), 0x1F3F0001) | HIGH_WORDS,
     Family.U85: {0x40: 0, 0x44: 0, 0x48: 4, 0x4C: 4, 0x50: 0x00020F0B, 0x54: 0x00021F3F, 0x38: 0}
     | HIGH_WORDS,
 }
@@ -77,7 +77,7 @@ def test_register_sequence(machine_for, npu, mode):
         *writes({0x80: weights, 0x88: scratch, 0x90: fast_scratch, 0x3C: regioncfg}),
         (WRITE, 0x08, 1),
         (WRITE, 0x08, 2),
-        (READ, 0x04),
+        *[(READ, 0x04)] * 2,
     ]
 
 
@@ -87,6 +87,37 @@ def test_selectors_follow_the_ports_of_the_board(machine_for):
     machine = started(machine_for(one_delegate(), replace(board, memory=memory)))
     assert works(machine)
     assert (machine.registers[0x1C], machine.registers[0x3C]) == (0, 0x11)
+
+
+@pytest.mark.parametrize(
+    ("npu", "settings", "registers"),
+    [
+        (Npu.U55_128, {"secure": False, "burst_bytes": 128}, {RESET: 3, 0x4C: 0x0F1F0001}),
+        (Npu.U65_256, {"secure": False, "privileged": False}, {RESET: 2}),
+        (Npu.U55_128, {"memory_type": "normal"}, {RESET: 1, 0x40: 0x0F1F0020}),
+        (Npu.U85_256, {"memory_type": "normal", "burst_bytes": 64}, {0x48: 0x24, 0x54: 0x1F3F}),
+    ],
+)
+def test_access_and_bus_settings_come_from_the_board(machine_for, npu, settings, registers):
+    board = board_for(npu)
+    board = replace(board, npu=replace(board.npu, **settings))
+    machine = started(machine_for(one_delegate(npu), board))
+    assert registers.items() <= machine.registers.items()
+    assert works(machine)
+
+
+def test_a_caller_that_masks_interrupts_keeps_them_masked_and_still_has_a_time_limit(machine_for):
+    machine = started(machine_for(one_delegate()))
+    machine.called_masked = True
+    assert works(machine)
+    assert machine.registers[STATUS] == ENDED  # The interrupt is cleared.
+    machine.call("armsdk_npu_set_timeout", 2)
+    machine.final_status = None
+    machine.accesses.clear()
+    assert machine.call("model_run") == TIMEOUT
+    assert 2 * 2000 <= machine.accesses.count((READ, STATUS)) <= 2 * 2010  # At 32 MHz.
+    assert (WRITE, RESET, 1) in machine.accesses
+    assert not machine.call("armsdk_npu_wait", 20) & 1  # The hook leaves the mask too.
 
 
 @pytest.mark.parametrize("npu", NPUS)

@@ -98,7 +98,11 @@ def test_builds_are_incremental_repeatable_and_need_no_python(tmp_path, monkeypa
     assert "Building" not in log.read_text()
     second = build_firmware(one_delegate(weights=b"new weights"), U55, folder, log)
     assert log.read_text().count("Building") == 2  # The weights, and the hash.
-    assert b"new weights" in second.elf.read_bytes()
+    whole = second.elf.read_bytes()
+    assert b"new weights" in whole
+    second.elf.write_bytes(whole.replace(b"new weights", b"few weights"))
+    build_firmware(one_delegate(weights=b"new weights"), U55, folder, log)
+    assert second.elf.read_bytes() == whole
 
     monkeypatch.delenv("CFLAGS")
     copy = shutil.copytree(folder, tmp_path / "second", ignore=shutil.ignore_patterns(".*"))

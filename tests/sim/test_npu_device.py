@@ -4,6 +4,7 @@ import contextlib
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from armsdk.boards import load_board
 from armsdk.npu import NotModelledError
@@ -17,7 +18,7 @@ from tests.sim.helpers import BOARD, IDLE, compile_program
 
 ID, STATUS, CMD, RESET, QBASE, QREAD, QCONFIG, QSIZE, PROT = 0, 4, 8, 12, 16, 24, 28, 32, 36
 CONFIG, REGIONCFG, MEM_ATTR, BASEP = 0x28, 0x3C, 0x40, 0x80
-IRQ, BUS_ERROR, PARSE_ERROR, ENDED = 0x02, 0x04, 0x10, 0x20
+RUNNING, IRQ, BUS_ERROR, PARSE_ERROR, ENDED = 0x01, 0x02, 0x04, 0x10, 0x20
 COMMANDS, WEIGHTS, SCRATCH = 0x7000_0000, 0x7010_0000, 0x3100_0000
 
 pytestmark = pytest.mark.xdist_group("npu_device")
@@ -49,7 +50,7 @@ class Job:
         registers |= {BASEP: WEIGHTS, BASEP + 8: SCRATCH, MEM_ATTR + 8: 4, MEM_ATTR + 12: 4}
         for offset, value in (registers | dict(changes) | {CMD: 1}).items():
             self.npu.write(offset, value)
-        return self.npu.read(STATUS)
+        return self.npu.read(STATUS) & 0xFFFF
 
     def output(self):
         return self.qemu.read(SCRATCH + self.stream.outputs[0].offset, len(self.expected))
@@ -86,7 +87,7 @@ def test_a_job_gives_the_published_output_and_an_interrupt(qemu, outside, monkey
     assert job.output() == job.expected
     assert job.npu.read(QREAD) == len(job.commands)
     job.npu.write(CMD, 2)
-    assert job.npu.read(STATUS) == ENDED
+    assert job.npu.read(STATUS) == 0xFFFF << 16 | ENDED  # With the stop command's mask.
     assert levels == [(56, True), (56, False)]
 
 
@@ -119,6 +120,60 @@ def test_a_u85_picks_its_ports_by_memory_attribute(qemu, outside):
     assert job.output() == job.expected
 
 
+def test_a_memory_that_the_npu_sees_elsewhere(qemu, outside):
+    memory = BOARD.memory | {"isram": replace(BOARD.sram, npu_start=0x5080_0000)}
+    job = Job(qemu, outside / "tiny_cnn_u55_128", replace(BOARD, memory=memory))
+    assert job.run() == BUS_ERROR | IRQ
+    assert "the CPU's address for isram" in job.npu.failure
+    assert job.run({BASEP + 8: 0x5080_0000}) == ENDED | IRQ
+    assert job.output() == job.expected
+
+
+def test_an_irq_command_interrupts_a_job_that_goes_on(qemu, outside):
+    job = Job(qemu, outside / "tiny_cnn_u55_128")
+    job.commands = bytes.fromhex("01000400") + job.commands[:-2] + bytes.fromhex("0800")
+    qemu.write(COMMANDS, job.commands)
+    assert job.run() == RUNNING | IRQ
+    job.npu.write(CMD, 4 << 16 | 2)
+    assert job.npu.read(STATUS) == 8 << 16 | ENDED | IRQ
+    assert job.output() == job.expected
+
+
+@pytest.mark.parametrize(
+    ("case", "pmu", "counters"),
+    [("tiny_cnn_u55_128", 0x180, 4), ("kws_cnn_small_u85_256", 0x1180, 8)],
+)
+def test_the_counters_act_as_documented(qemu, outside, case, pmu, counters):
+    job = Job(qemu, outside / case)
+    control, enable, disable, overflow, clear_overflow = range(pmu, pmu + 20, 4)
+    cycles, counts, events = pmu + 0x20, pmu + 0x180, pmu + 0x200
+
+    def after_a_job(changes):
+        job.run(changes)
+        return [job.npu.read(at) for at in (cycles, counts, counts + 4, counts + 8)]
+
+    assert job.npu.read(control) == counters << 11
+    selection = {events: 35, events + 4: 386, events + 8: 391}  # Active; external reads, writes.
+    assert after_a_job(selection | {enable: 1 << 31 | 7}) == [0, 0, 0, 0]
+    once, active, read_beats, write_beats = after_a_job({control: 1})
+    assert (active, write_beats) == (once, 0)
+    assert once > 0
+    assert 0.9 < read_beats * counters * 2 / len(job.stream.constants) < 1.1  # 8 or 16 bytes.
+    assert after_a_job({disable: 2})[2] == read_beats
+    assert job.npu.read(enable) == job.npu.read(disable) == 1 << 31 | 5
+
+    job.npu.write(control, 3)
+    assert [job.npu.read(at) > 0 for at in (cycles, counts)] == [True, False]
+    job.npu.write(control, 5)
+    assert (job.npu.read(cycles), job.npu.read(control) & 15) == (0, 1)
+    total, active, *_ = after_a_job({counts: 0xFFFF_FFFF})
+    assert (active, job.npu.read(overflow)) == (total - 1, 1)
+    job.npu.write(clear_overflow, 1)
+    assert job.npu.read(overflow) == 0
+    job.npu.write(RESET, 1)
+    assert job.npu.read(enable) == job.npu.read(cycles) == 0
+
+
 def test_an_unknown_command_is_a_parse_error_at_its_offset(qemu, outside):
     job = Job(qemu, outside / "tiny_cnn_u55_128")
     qemu.write(COMMANDS, bytes.fromhex("0f010000 ff030000"))
@@ -130,6 +185,6 @@ def test_what_is_not_modelled_is_not_passed_off_as_a_device_fault(qemu, outside,
     def refuse(*_):
         raise NotModelledError("a feature")
 
-    monkeypatch.setattr("armsdk.sim.npu_device.execute", refuse)
+    monkeypatch.setattr("armsdk.sim.npu_device.interrupts", refuse)
     with pytest.raises(NotModelledError):
         Job(qemu, outside / "tiny_cnn_u55_128").run()

@@ -1,10 +1,12 @@
 """Instructions that the host runs for the guest, with QEMU on plain RAM as the oracle."""
 
 import struct
+from functools import partial
 
 import pytest
 
 from armsdk.errors import DeviceError
+from armsdk.sim import simulate
 from tests.sim.helpers import BOARD, compile_program, run_program
 
 RAM = 0x3100_0000
@@ -57,7 +59,9 @@ class PlainRegisters(dict):
 
 def test_each_form_of_load_and_store_acts_as_on_ram(tmp_path, monkeypatch):
     registers = PlainRegisters()
-    monkeypatch.setattr("armsdk.sim.simulator.InstructionCounter", lambda _: registers)
+    monkeypatch.setattr(
+        "armsdk.sim.user_program.simulate", partial(simulate, devices=lambda _: [registers])
+    )
     source = f"""
         __attribute__((noinline)) static void forms(uint32_t base) {{
             {"".join(map(CHECK.format, FORM_LIST))}

@@ -6,6 +6,7 @@
 
 #define ARMSDK_INLINE static inline __attribute__((always_inline))
 
+#define PWRMODCTL_CPDLPSTATE 0xE001E300u
 #define DWT_CTRL 0xE0001000u
 #define DWT_CYCCNT 0xE0001004u
 #define DWT_LAR 0xE0001FB0u
@@ -13,6 +14,7 @@
 #define SYST_RVR 0xE000E014u
 #define SYST_CVR 0xE000E018u
 #define NVIC_ISER 0xE000E100u
+#define SCB_CPUID 0xE000ED00u
 #define SCB_ICSR 0xE000ED04u
 #define SCB_VTOR 0xE000ED08u
 #define SCB_CCR 0xE000ED14u
@@ -34,6 +36,7 @@
 
 #define CCR_DATA_CACHE (1u << 16)
 #define CCR_INSTRUCTION_CACHE (1u << 17)
+#define CCR_BRANCH_PREDICTION (1u << 18)
 #define CCR_LOW_OVERHEAD_BRANCHES (1u << 19)
 #define CACHE_LINE 32u
 
@@ -53,12 +56,23 @@ ARMSDK_INLINE void barrier(void) {
     __asm__ volatile("dsb\n isb" ::: "memory");
 }
 
-ARMSDK_INLINE void mask_interrupts(void) {
-    __asm__ volatile("cpsid i" ::: "memory");
+/* Returns the mask that it found, for restore_interrupts. */
+ARMSDK_INLINE uint32_t mask_interrupts(void) {
+    uint32_t found;
+    __asm__ volatile("mrs %0, primask\n cpsid i" : "=r"(found)::"memory");
+    return found;
 }
 
-ARMSDK_INLINE void unmask_interrupts(void) {
-    __asm__ volatile("cpsie i\n isb" ::: "memory");
+ARMSDK_INLINE void restore_interrupts(uint32_t mask) {
+    __asm__ volatile("msr primask, %0\n isb" ::"r"(mask) : "memory");
+}
+
+/* Zero only outside handlers and with no mask of any kind, where any interrupt can be taken. */
+ARMSDK_INLINE uint32_t interrupts_held_back(void) {
+    uint32_t primask, faultmask, basepri, exception;
+    __asm__ volatile("mrs %0, primask\n mrs %1, faultmask\n mrs %2, basepri\n mrs %3, ipsr"
+                     : "=l"(primask), "=l"(faultmask), "=l"(basepri), "=l"(exception));
+    return primask | faultmask | basepri | exception;
 }
 
 /* A pending interrupt ends the wait even while interrupts are masked. */

@@ -18,13 +18,16 @@ typedef struct {
 
 const armsdk_npu_report *armsdk_npu_last_report(void);
 
-/* Belongs in the vector table, at the NPU's interrupt. */
+/* Belongs in the vector table, at the interrupt of each NPU, as long as they take turns. */
 void armsdk_npu_irq_handler(void);
+
+/* The handler for the NPU whose registers are at `base`, for NPUs that work at once. */
+void armsdk_npu_irq_handler_at(uint32_t base);
 
 /* How long one command stream may run. The default is 30 seconds. */
 void armsdk_npu_set_timeout(uint32_t milliseconds);
 
-/* The NPU's own count of its active cycles since the latest init or failure. */
+/* The active cycles of the NPU that was used last, since its latest init or failure. */
 uint64_t armsdk_npu_cycles(void);
 
 #ifdef __cplusplus

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from armsdk.boards import Board, Runner
 from armsdk.deploy.errors import UnnamedBoardError
 from armsdk.deploy.launch import Job, Target
-from armsdk.deploy.runners import attach, fvp, gdb, mps, pyocd, sim
+from armsdk.deploy.runners import attach, fvp, gdb, mps, pyocd, sim, west
 from armsdk.deploy.settings import RunnerSettings
 from armsdk.errors import InputError
-from armsdk.sim.qemu import check_board
 from armsdk.support.spelling import unknown_name
 
 _MAX_SECONDS = 1_000_000
@@ -28,7 +27,9 @@ class Capabilities:
 
 
 RUNNERS: dict[Runner, Capabilities] = {
-    "sim": Capabilities(sim.start, 300, (), ("debug_port", "sim_npu"), sim.find_tools, check_board),
+    "sim": Capabilities(
+        sim.start, 300, (), ("debug_port", "sim_npu"), sim.find_tools, sim.check_board
+    ),
     "fvp": Capabilities(fvp.start, 600, (), ("fvp", "fvp_fast"), fvp.find_tools, fvp.fvp_table),
     "gdb": Capabilities(
         gdb.start,
@@ -41,6 +42,7 @@ RUNNERS: dict[Runner, Capabilities] = {
         pyocd.start, 30, ("port",), ("board_wait", "probe", "pyocd_target"), pyocd.find_tools
     ),
     "mps": Capabilities(mps.start, 180, ("port", "drive", "console"), ("board_wait",)),
+    "west": Capabilities(west.start, 180, ("port",), ("board_wait", "probe"), west.find_tools),
     "attach": Capabilities(attach.start, 30, ("port",), ("board_wait",)),
 }
 

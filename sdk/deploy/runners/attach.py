@@ -19,7 +19,7 @@ def start(job: Job) -> Iterator[Target]:
     url, wait = str(job.settings.port), job.settings.board_wait
     with (
         _hold_board(url, job.timeout if wait is None else wait),
-        open_port(url, job.firmware.board.uart.baud) as link,
+        open_port(url, job.firmware.board.baud) as link,
     ):
         yield Target(link)
 

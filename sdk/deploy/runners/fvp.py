@@ -71,6 +71,7 @@ def _parameters(board: Board, table: FvpSettings, fast: bool) -> list[str]:
         f"{table.board_prefix}.telnetterminal0.mode=raw",
         f"{table.board_prefix}.uart0.unbuffered_output=1",
         f"{table.board_prefix}.uart0.shutdown_on_eot=0",  # Frames may hold the byte 0x04.
+        f"{table.board_prefix}.uart0.rx_overrun_mode=1",  # Hold input back, and never drop it.
         *table.parameters,
     ]
 
@@ -88,7 +89,7 @@ def _environment(executable: Path, table: FvpSettings) -> dict[str, str]:
 def start(job: Job) -> Iterator[Target]:
     board, fast = job.firmware.board, job.settings.fvp_fast
     table = fvp_table(board)
-    if table.uart_base not in (None, board.uart.base):
+    if table.uart_base not in (None, board.own_uart.base):
         raise InputError("The FVP's UART is not the board's. Build the image with --runner fvp.")
     executable = find_program(
         [job.settings.fvp or table.executables[board.npu.name.family]], _ADVICE

@@ -36,7 +36,9 @@ def _script(job: Job) -> str:
         # A reset may be masked off, or lead to a boot loader.
         f"set $sp = {job.image.stack_pointer:#x}",
         f"set $pc = {job.image.entry:#x}",
+        # OpenOCD spells it the second way. To GDB, the other spelling is just a new variable.
         "set $xpsr = 0x1000000",
+        "set $xPSR = 0x1000000",
         rf"echo {_LOADED}\n",
         # GDB stays attached, because not every server resumes the CPU on a detach.
         "continue",

@@ -1,4 +1,4 @@
-"""A program that runs beside a connection: an FVP, or GDB."""
+"""A program that runs beside a connection: an FVP, GDB or west."""
 
 import contextlib
 import os
@@ -42,6 +42,15 @@ class Helper:
                 raise DeviceError(
                     f"{self._name} did not {event} within {timeout:g} s. {self._last_lines()}"
                 )
+
+    def wait_for_success(self, event: str, timeout: float) -> None:
+        ending = self.ending(wait=timeout)
+        if ending is None:
+            raise DeviceError(
+                f"{self._name} did not {event} within {timeout:g} s. {self._last_lines()}"
+            )
+        if self._process.returncode:
+            raise DeviceError(f"{self._name} did not {event}. {ending}")
 
     def ending(self, wait: float) -> str | None:
         """Say how the program ended, if it does so within `wait` seconds."""

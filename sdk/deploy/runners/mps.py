@@ -1,6 +1,8 @@
 """Puts the image on an MPS3 or MPS4 board's drive, and reboots it through its controller."""
 
 import contextlib
+import re
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,11 +12,12 @@ from armsdk.deploy.links import Link, open_port
 from armsdk.deploy.runners import attach
 from armsdk.deploy.runners.mps_drive import install
 from armsdk.errors import DeviceError, InputError
+from armsdk.support.tools import find_tool
 
 _CONSOLE_BAUD = 115200
 _KEY_SECONDS = 0.05  # The controller's console is made for typing, and drops faster input.
 _MOUNT_SECONDS = 15
-_POWERING_UP = b"powering up"
+_REBOOTED = re.compile(rb"Powering up|Clearing SCC CPUWAIT", re.IGNORECASE)  # MPS3, and MPS4.
 
 
 @contextlib.contextmanager
@@ -29,6 +32,7 @@ def start(job: Job) -> Iterator[Target]:
     ):
         _await_drive(drive, board.mps.images_dir, console, job)
         install(job.image, board, board.mps, drive, job.log)
+        _unmount(drive, job)
         _reboot(console, job)
         try:
             yield target
@@ -58,6 +62,21 @@ def _await_drive(drive: Path, images_dir: str, console: Link, job: Job) -> None:
         )
 
 
+def _unmount(drive: Path, job: Job) -> None:
+    """A reboot pulls the drive from under the system."""
+    if not drive.resolve().is_mount():
+        return
+    command = [str(find_tool("umount")), str(drive.resolve())]
+    try:
+        subprocess.run(command, capture_output=True, check=True, timeout=job.timeout)
+    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+        said = (error.stderr or b"").decode(errors="replace").strip()
+        raise DeviceError(
+            f"Cannot unmount {drive}, so the board was not rebooted: {said or error} Close what "
+            "uses the drive, and mount it as your own user: by udisksctl, or with `user` in fstab."
+        ) from None
+
+
 def _reboot(console: Link, job: Job) -> None:
     """Return once the power has been off, so that the old firmware cannot answer for the new."""
     deadline = console.clock() + job.timeout
@@ -65,10 +84,10 @@ def _reboot(console: Link, job: Job) -> None:
         pass  # Text from an earlier boot.
     _type(console, "reboot")
     heard = b""
-    while _POWERING_UP not in heard.lower() and console.clock() < deadline:
+    while not _REBOOTED.search(heard) and console.clock() < deadline:
         heard = heard[-4096:] + console.read(deadline - console.clock())
     job.log.note(f"The controller printed:\n{heard.decode(errors='replace')}")
-    if _POWERING_UP not in heard.lower():
+    if not _REBOOTED.search(heard):
         raise DeviceError(
             f"The board's controller did not reboot it within {job.timeout:g} s. Check that "
             f"{job.settings.console} is its console, the first of the board's USB serial ports."

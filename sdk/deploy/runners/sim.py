@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
+from armsdk.boards import Board
 from armsdk.deploy.launch import Job, Target
 from armsdk.deploy.links import Link
-from armsdk.sim import Simulator, simulate
+from armsdk.sim import Simulator, qemu, simulate
 from armsdk.support.tools import find_tool
 
 
@@ -23,6 +24,10 @@ class SimulatorLink(Link):
 
     def clock(self) -> float:
         return self._simulator.clock()
+
+
+def check_board(board: Board) -> None:
+    qemu.check_board(board.for_runner("sim") if board.is_profile else board)
 
 
 def find_tools() -> str:

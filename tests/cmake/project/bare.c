@@ -3,29 +3,30 @@
 #include "armsdk/npu.h"
 #include "check.h"
 
-#define REGISTER(address) (*(volatile uint32_t *)(address))
-#define CPACR REGISTER(0xE000ED88)
-#define UART(offset) REGISTER(0x59303000 + (offset))
+#define NVIC_ICER ((volatile uint32_t *)0xE000E180)
 
-__attribute__((noinline)) static int application(void) {
+static uint32_t primask(void) {
+    uint32_t mask;
+    __asm__ volatile("mrs %0, primask" : "=r"(mask));
+    return mask;
+}
+
+int application(void) {
+    CHECK(add_init() == ARMSDK_OK)
+    CHECK_SUM(add, 0.25f, 0.5f)
+    CHECK(primask() == 0)
+
+    __asm__ volatile("cpsid i" ::: "memory");
+    CHECK_SUM(add, 0.75f, 0.5f)
+    CHECK(primask() == 1)
+    __asm__ volatile("cpsie i" ::: "memory");
+    CHECK_SUM(add, 0.5f, 0.5f)
+
+    /* There is no timer here, and still a time limit. */
+    NVIC_ICER[1] = 1u << 56 % 32;
+    armsdk_npu_set_timeout(5);
+    CHECK(add_run() == ARMSDK_ERROR_NPU_TIMEOUT)
     CHECK(add_init() == ARMSDK_OK)
     CHECK_SUM(add, 0.25f, 0.5f)
     return 0;
 }
-
-void reset(void) {
-    CPACR |= 0xFu << 20;
-    UART(0x10) = 217;
-    UART(0x08) = 1;
-    const char ending[] = {4, 'e', 'x', 'i', 't', (char)application()};
-    for (unsigned i = 0; i < sizeof ending; i++) {
-        while (UART(0x04) & 1) {
-        }
-        UART(0x00) = ending[i];
-    }
-    for (;;) {
-    }
-}
-
-__attribute__((section(".vectors"), used)) static void (*const vectors[])(void) = {
-    (void (*)(void))0x30008000, reset, [16 + 56] = armsdk_npu_irq_handler};

@@ -1,0 +1,1 @@
+../../../examples/firmware/models/tone.py

@@ -8,7 +8,7 @@ import click
 
 from armsdk.boards import builtin_board_names, load_board
 from armsdk.cli import flags
-from armsdk.cli.project import refuse_to_overwrite
+from armsdk.cli.outputs import check_outputs
 from armsdk.errors import InputError, ToolError
 from armsdk.report.model import SCHEMA, as_json
 from armsdk.report.terminal import print_pairs, print_table
@@ -26,7 +26,7 @@ from armsdk.workflow.request import check_model_file
 @flags.verbose
 def inspect(file: Path, json_file: Path | None, verbose: bool) -> None:
     """Show the inputs, outputs, delegates, CPU operators, target and memory of a .pte FILE."""
-    refuse_to_overwrite(file, {}, json_file)
+    check_outputs({"JSON report": json_file}, [file])
     if check_model_file(file).suffix.lower() not in (".pte", ".bpte"):
         raise InputError(f"{file} is not lowered yet. Make a .pte of it with `armsdk lower`.")
     facts = inspect_file(file)
@@ -99,6 +99,7 @@ def _printed_as_json(facts: Any, json_file: Path | None) -> bool:
         click.echo(as_json(facts), nl=False)
         return True
     if json_file:
+        check_outputs({"JSON report": json_file})
         write_whole(json_file, as_json(facts))
     return False
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from armsdk.cli import flags
-from armsdk.cli.project import refuse_to_overwrite
+from armsdk.cli.outputs import check_outputs
 from armsdk.data.files import save_outputs
 from armsdk.errors import InputError
 from armsdk.report.text import count_of, debugger_prompt
@@ -25,7 +25,7 @@ def simulate(file: Path, inputs: Path | None, outputs_file: Path | None, verbose
 
     If FILE holds its own inputs and expected_0..., the outputs must equal those.
     """
-    refuse_to_overwrite(file, {"inputs": inputs}, outputs_file)
+    check_outputs({"file of outputs": outputs_file}, [file, inputs])
     result = simulate_file(file, inputs)
     click.echo(f"Ran {count_of(len(result.outputs), 'sample')} on the model of {result.npu}.")
     if outputs_file:

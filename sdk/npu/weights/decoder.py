@@ -16,8 +16,8 @@ def decode_standard(stream: bytes, count: int) -> Array:
     """Exactly `count` weights, as int16."""
     try:
         weights = np.frombuffer(_decoder.call(stream, count), np.int16)
-    except (WorkerDiedError, MemoryError) as error:
-        raise WeightError("The weight stream is damaged or cut short") from error
+    except (WorkerDiedError, MemoryError):  # A damaged stream makes it ask for any amount.
+        raise WeightError("The weight stream is damaged or cut short") from None
     if weights.size != count:
         amount = "fewer" if weights.size < count else "more"
         raise WeightError(f"The weight stream holds {amount} than the {count} weights needed")

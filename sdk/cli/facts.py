@@ -9,14 +9,14 @@ import click
 from armsdk.boards import builtin_board_names, load_board
 from armsdk.cli import flags
 from armsdk.cli.outputs import check_outputs
-from armsdk.errors import InputError, ToolError
+from armsdk.errors import ToolError
 from armsdk.report.model import SCHEMA, as_json
 from armsdk.report.terminal import print_pairs, print_table
 from armsdk.support.output_files import write_whole
 from armsdk.support.resources import CMAKE_DIR
 from armsdk.support.sizes import format_size
 from armsdk.workflow.doctor import run_checks
-from armsdk.workflow.inspection import ProgramFacts, inspect_file
+from armsdk.workflow.inspection import GraphFacts, ProgramFacts, inspect_file
 from armsdk.workflow.request import check_model_file
 
 
@@ -25,11 +25,9 @@ from armsdk.workflow.request import check_model_file
 @flags.json_facts
 @flags.verbose
 def inspect(file: Path, json_file: Path | None, verbose: bool) -> None:
-    """Show the inputs, outputs, delegates, CPU operators, target and memory of a .pte FILE."""
+    """Show the inputs, outputs, delegates, CPU operators, target and memory of a model FILE."""
     check_outputs({"JSON report": json_file}, [file])
-    if check_model_file(file).suffix.lower() not in (".pte", ".bpte"):
-        raise InputError(f"{file} is not lowered yet. Make a .pte of it with `armsdk lower`.")
-    facts = inspect_file(file)
+    facts = inspect_file(check_model_file(file))
     if not _printed_as_json(facts, json_file):
         print_pairs(_describe_program(facts))
 
@@ -104,11 +102,17 @@ def _printed_as_json(facts: Any, json_file: Path | None) -> bool:
     return False
 
 
-def _describe_program(facts: ProgramFacts) -> Iterator[tuple[str, str]]:
-    yield "Target", f"{facts.npu}, {facts.memory_mode}" if facts.npu else "no NPU"
+def _describe_program(facts: ProgramFacts | GraphFacts) -> Iterator[tuple[str, str]]:
+    if isinstance(facts, ProgramFacts):
+        yield "Target", f"{facts.npu}, {facts.memory_mode}" if facts.npu else "no NPU"
     for port in (*facts.inputs, *facts.outputs):
         grid = f", scale {port.scale:.6g}, zero point {port.zero_point}" if port.scale else ""
         yield port.name, f"{port.dtype}{list(port.shape)} {port.layout or ''}".strip() + grid
+    if isinstance(facts, GraphFacts):
+        yield "Operators", ", ".join(f"{count} {kind}" for kind, count in facts.operators.items())
+        yield "Weights", format_size(facts.weight_bytes)
+        yield "Target", "none yet. `armsdk lower` compiles it, and shows its cycles and memory"
+        return
     for index, stream in enumerate(facts.streams):
         sizes = {
             "commands": stream.command_bytes,

@@ -9,6 +9,7 @@ from typing import Any
 from armsdk.boards.board import Board
 from armsdk.errors import InputError
 from armsdk.spec.npu import Family
+from armsdk.support.names import as_text
 from armsdk.support.resources import BOARDS_DIR
 from armsdk.support.sizes import parse_size
 from armsdk.support.spelling import unknown_name
@@ -86,7 +87,7 @@ def _read_with_bases(path: Path, extended_by: tuple[Path, ...]) -> Table:
         version = table.pop("format", BOARD_FORMAT)
         if version is True or version != BOARD_FORMAT:
             raise InputError(f"format: this armsdk reads format {BOARD_FORMAT}, not {version!r}.")
-        table.setdefault("name", path.stem)
+        table.setdefault("name", as_text(path.stem))
         _resolve_sizes(table)
         _resolve_paths(table, path.parent)
         base = table.pop("extends", None)

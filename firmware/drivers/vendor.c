@@ -18,7 +18,10 @@ armsdk_status armsdk_npu_execute(const armsdk_npu_job *job) {
         addresses[i] = (uintptr_t)job->regions[i].start;
         sizes[i] = job->regions[i].size;
     }
-    const int regions = sizes[ARMSDK_FAST_SCRATCH] ? ARMSDK_REGION_COUNT : ARMSDK_FAST_SCRATCH;
+    int regions = ARMSDK_REGION_COUNT;
+    while (regions > ARMSDK_FAST_SCRATCH && sizes[regions - 1] == 0) {
+        regions--;
+    }
     const int payload_size = (int)(job->header_size + job->commands_size);
 
     armsdk_status status = ARMSDK_ERROR_NOT_INITIALIZED;

@@ -10,7 +10,8 @@ unsigned int ethosu_config_select(uint64_t address, int index);
 
 /* Index -1 is the command stream. Others' jobs get what the driver would have given them. */
 __attribute__((weak)) unsigned int ethosu_config_select(uint64_t address, int index) {
-    static const uint8_t usual[] = {NPU_QCONFIG, NPU_REGIONCFG_0, NPU_REGIONCFG_1, NPU_REGIONCFG_2};
+    static const uint8_t usual[] = {NPU_QCONFIG, NPU_REGIONCFG_0, NPU_REGIONCFG_1, NPU_REGIONCFG_2,
+                                    NPU_REGIONCFG_3};
     const armsdk_npu_job *job = armsdk_vendor_job;
     (void)address;
     if (index >= ARMSDK_REGION_COUNT) {

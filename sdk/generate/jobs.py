@@ -8,14 +8,15 @@ from armsdk.memory.packing import round_up
 from armsdk.memory.plan import Location, MemoryPlan
 from armsdk.program.payload import Payload, read_payload
 from armsdk.program.plan import DelegateCall
+from armsdk.program.resident import relocated
 from armsdk.program.stream import CONSTANTS_REGION, StreamTensor
 from armsdk.spec.npu import MemoryMode
 
-# For the commands, and for regions 0 to 2. Selectors 2 and 3 use the external port.
+# For the commands, and for regions 0 to 3. Selectors 2 and 3 use the external port.
 _SELECTORS = {
-    MemoryMode.SHARED_SRAM: (2, 3, 0, 1),
-    MemoryMode.SRAM_ONLY: (1, 1, 0, 0),
-    MemoryMode.DEDICATED_SRAM: (3, 3, 3, 0),
+    MemoryMode.SHARED_SRAM: (2, 3, 0, 1, 1),
+    MemoryMode.SRAM_ONLY: (1, 1, 0, 0, 1),
+    MemoryMode.DEDICATED_SRAM: (3, 3, 3, 0, 1),
 }
 _EXTERNAL_PORT = 2
 
@@ -64,17 +65,19 @@ def describe_job(call: DelegateCall, mode: MemoryMode, plan: MemoryPlan) -> Job:
         external = getattr(plan.board, location.area.role).npu_port == "external"
         return usual | _EXTERNAL_PORT if external else usual & ~_EXTERNAL_PORT
 
+    payload, resident = relocated(stream)
     sizes = (
         len(stream.constants),
         round_up(stream.scratch_size, CACHE_LINE),
         round_up(stream.fast_scratch_size, CACHE_LINE),
+        len(resident),
     )
     for_commands, *for_regions = _SELECTORS[mode]
     inputs = zip(call.inputs, stream.inputs, strict=True)
     outputs = zip(call.outputs, stream.outputs, strict=True)
     return Job(
         index=call.index,
-        payload=read_payload(stream.payload),
+        payload=read_payload(payload),
         payload_at=memory.payload,
         regions=[
             Span(memory.regions[region], size) if region in memory.regions else None
@@ -83,7 +86,7 @@ def describe_job(call: DelegateCall, mode: MemoryMode, plan: MemoryPlan) -> Job:
         qconfig=selector(for_commands, memory.payload),
         regioncfg=sum(
             selector(usual, memory.regions.get(region)) << 2 * region
-            for region, usual in enumerate(for_regions)
+            for region, usual in enumerate(for_regions if resident else for_regions[:-1])
         ),
         copies_in=_needed([Copy(place(s), plan.buffers[t.buffer], s.size) for t, s in inputs]),
         copies_out=_needed([Copy(plan.buffers[t.buffer], place(s), s.size) for t, s in outputs]),

@@ -1,18 +1,22 @@
 """Copies of a program's command streams that raise the NPU's interrupt where the layer changes."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from armsdk.errors import InputError
 from armsdk.generate.templates import render
 from armsdk.memory.lifetimes import CACHE_LINE, TENSOR_ALIGNMENT
 from armsdk.memory.plan import MemoryPlan
+from armsdk.program.commands import KERNEL_OPERATIONS, Command, Register, read_commands
 from armsdk.program.payload import read_payload
+from armsdk.program.resident import relocated
+from armsdk.spec.npu import Family
 
-_STOP, _IRQ, _TWO_WORDS, _BRANCH = 0, 1, 1 << 14, 0x4100
-_COMMANDS_ACTION = 2
+_STOP, _IRQ, _BRANCH = 0, 1, 0x4100
+_ACCUMULATORS, _KEPT = 0x124, 1 << 6  # An Ethos-U85's ACC_FORMAT, and its bit for no output.
 _HISTORY_BITS = 16
 
 
@@ -20,7 +24,7 @@ class Span(NamedTuple):
     """Operations in a row that belong to one layer."""
 
     layer: int
-    last_command: int  # Its byte offset in the stream. A stream's last span runs to the stop.
+    operations: int  # How many. A stream's last span runs to the stop, whatever this says.
 
 
 @dataclass(frozen=True)
@@ -39,15 +43,34 @@ class _MarkedStream(NamedTuple):
     commands_size: int
 
 
-def has_branches(payload: bytes) -> bool:
-    """Such a stream does not run in the order in which it is written, and takes only one span."""
-    return any(words[0] & 0xFFFF == _BRANCH for words in _commands(payload).values())
+def find_spans(payload: bytes, operation_layers: Sequence[int]) -> list[Span] | None:
+    """Join the stream's kernel operations by layer. None if marks cannot tell them apart.
+
+    An operation that hands its result on inside an Ethos-U85 stays with the next, and both count
+    for the first one's layer, as in Vela's estimate.
+    """
+    parsed = read_payload(payload)
+    registers: dict[int, int] = defaultdict(int)
+    hands_on = []
+    for code, value in read_commands(parsed.commands):
+        registers[code] = value
+        if code in KERNEL_OPERATIONS:
+            on_chip = registers[Register.OFM_PRECISION] >> 15 or registers[_ACCUMULATORS] & _KEPT
+            hands_on.append(parsed.npu.family is Family.U85 and bool(on_chip))
+    # With a branch, operations do not run in the order in which they are written.
+    if _BRANCH in registers or not hands_on or len(hands_on) != len(operation_layers):
+        return None
+    layers = list(operation_layers)
+    for index in range(1, len(layers)):
+        if hands_on[index - 1]:
+            layers[index] = layers[index - 1]
+    return [Span(layer, len(list(run))) for layer, run in groupby(layers)]
 
 
 def render_marked(marks: Marks, plan: MemoryPlan) -> bytes:
     streams, count = [], 0
     for call, spans in zip(plan.program.delegates, marks.spans, strict=True):
-        streams.append(_mark(call.stream.payload, spans, count))
+        streams.append(_mark(relocated(call.stream).payload, spans, count))
         count += len(spans)
     return render(
         "marked.c",
@@ -58,42 +81,22 @@ def render_marked(marks: Marks, plan: MemoryPlan) -> bytes:
     )
 
 
-def _commands(payload: bytes) -> dict[int, tuple[int, ...]]:
-    """The one or two words of each, by its byte offset."""
-    data = read_payload(payload).commands
-    words = struct.unpack(f"<{len(data) // 4}I", data)
-    commands, position = {}, 0
-    while position < len(words):
-        length = 2 if words[position] & _TWO_WORDS else 1
-        commands[4 * position] = words[position : position + length]
-        position += length
-    return commands
-
-
 def _mark(payload: bytes, spans: Sequence[Span], first_number: int) -> _MarkedStream:
     """The NPU raises the interrupt once all earlier operations are complete, and runs on."""
+    parsed = read_payload(payload)
+    masks = [1 << (first_number + index) % _HISTORY_BITS for index in range(len(spans))]
+    masks_after = dict(zip(accumulate(span.operations for span in spans[:-1]), masks, strict=False))
+    commands, operations = [], 0
+    for command in read_commands(parsed.commands):
+        own_mask = {_STOP: masks[-1], _IRQ: 0}.get(command.code, command.value)
+        commands.append(Command(command.code, own_mask))
+        operations += command.code in KERNEL_OPERATIONS
+        if operations in masks_after:
+            commands.append(Command(_IRQ, masks_after.pop(operations)))
 
-    def mark(command: int, index: int) -> int:
-        return 1 << 16 + (first_number + index) % _HISTORY_BITS | command
-
-    commands = _commands(payload)
-    marked_after = {span.last_command: index for index, span in enumerate(spans[:-1])}
-    if not marked_after.keys() <= commands.keys():
-        raise InputError("The layers do not match the command stream. Lower the model again.")
-    words: list[int] = []
-    for offset, command in commands.items():
-        if command[0] & 0xFFFF == _STOP:
-            command = (mark(_STOP, len(spans) - 1),)
-        elif command[0] & 0xFFFF == _IRQ:
-            command = (_IRQ,)  # Its own mask would pass for a mark.
-        words += command
-        if offset in marked_after:
-            words.append(mark(_IRQ, marked_after[offset]))
-
-    start = read_payload(payload).commands_offset
-    high, low = divmod(len(words), 1 << 16)
-    padding = -start % TENSOR_ALIGNMENT
-    data = bytes(padding) + payload[: start - 4]
-    data += struct.pack(f"<BBH{len(words)}I", _COMMANDS_ACTION, high, low, *words)
+    words = b"".join(command.to_bytes() for command in commands)
+    padding = -parsed.commands_offset % TENSOR_ALIGNMENT
+    data = bytes(padding) + payload[: parsed.commands_offset - 3]
+    data += struct.pack("<BH", *divmod(len(words) // 4, 1 << 16)) + words
     data += bytes(-len(data) % CACHE_LINE)
-    return _MarkedStream(struct.unpack(f"<{len(data) // 4}I", data), padding, 4 * len(words))
+    return _MarkedStream(struct.unpack(f"<{len(data) // 4}I", data), padding, len(words))

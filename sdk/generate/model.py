@@ -91,6 +91,9 @@ def render_model(
         "aliases": {n: m for n, m in board.memory.items() if m.npu_start is not None},
         "steps": steps,
         "jobs": jobs,
+        "npu_weights": sorted(
+            {at.area for job in plan.jobs.values() for at in job.regions.values()} & weights.keys()
+        ),
         "selectors": {macro: value for job in jobs for macro, value in job.selectors.items()},
         "headers": sorted({header for binding in bindings for header in binding.headers}),
         "state": [buffer for buffer in plan.buffers if buffer.storage is Storage.STATE],

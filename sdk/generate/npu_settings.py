@@ -13,7 +13,7 @@ _BURST_BYTES = {Family.U55: 64, Family.U65: 128, Family.U85: 256}
 _BURST_CODES = {64: 0, 128: 1, 256: 2}
 _MEMORY_TYPES = {"device": 0, "normal": 2 << 4}
 _EXTERNAL_PORT = 1 << 2
-_HIGH_WORDS = {0x14: "QBASE", 0x84: "BASEP0", 0x8C: "BASEP1", 0x94: "BASEP2"}
+_HIGH_WORDS = {0x14: "QBASE", **{0x84 + 8 * region: f"BASEP{region}" for region in range(4)}}
 
 
 class Setting(NamedTuple):

@@ -13,6 +13,7 @@ from armsdk.memory.lifetimes import CACHE_LINE, TENSOR_ALIGNMENT, Lifetimes, buf
 from armsdk.memory.packing import Block, extent, pack, round_up
 from armsdk.program.payload import read_payload
 from armsdk.program.plan import Buffer, DelegateCall, Program, Storage
+from armsdk.program.resident import RESIDENT_REGION, relocated
 from armsdk.program.stream import CONSTANTS_REGION, FAST_SCRATCH_REGION, SCRATCH_REGION
 from armsdk.spec.npu import MemoryMode
 from armsdk.support.sizes import format_size
@@ -221,8 +222,11 @@ class _Planner:
             regions[FAST_SCRATCH_REGION] = Location(Area.SRAM_ARENA, 0)
             size = max(self._sizes[Area.SRAM_ARENA], stream.fast_scratch_size)
             self._sizes[Area.SRAM_ARENA] = size
-        padding = -read_payload(stream.payload).commands_offset % TENSOR_ALIGNMENT
-        payload = self._store(self._npu_weights, bytes(padding) + stream.payload).plus(padding)
+        commands, resident = relocated(stream)
+        if resident:
+            regions[RESIDENT_REGION] = self._store(Area.SRAM_WEIGHTS, resident)
+        padding = -read_payload(commands).commands_offset % TENSOR_ALIGNMENT
+        payload = self._store(self._npu_weights, bytes(padding) + commands).plus(padding)
         return JobMemory(payload, regions)
 
     def _store(self, area: Area, data: bytes) -> Location:

@@ -9,6 +9,7 @@ from armsdk.npu.errors import StreamError, UnwrittenReadError, not_modelled
 from armsdk.npu.memory import BlankMemory, Memory, Pattern, Port, Region
 from armsdk.npu.sequencer import execute
 from armsdk.program.payload import read_payload
+from armsdk.program.resident import RESIDENT_REGION, relocated
 from armsdk.program.stream import (
     CONSTANTS_REGION,
     FAST_SCRATCH_REGION,
@@ -29,7 +30,8 @@ def run_stream(stream: Stream, inputs: Sequence[bytes]) -> list[bytes]:
     if len(inputs) != len(stream.inputs):
         raise InputError(f"The stream takes {len(stream.inputs)} inputs, not {len(inputs)}.")
     try:
-        payload = read_payload(stream.payload)
+        commands, resident = relocated(stream)
+        payload = read_payload(commands)
     except InputError as error:
         raise StreamError(str(error)) from error
 
@@ -38,6 +40,8 @@ def run_stream(stream: Stream, inputs: Sequence[bytes]) -> list[bytes]:
         SCRATCH_REGION: _scratch(stream.scratch_size),
         FAST_SCRATCH_REGION: _scratch(stream.fast_scratch_size),
     }
+    if resident:
+        regions[RESIDENT_REGION] = Region(Memory(resident), writable=False)
 
     def locate(tensor: StreamTensor) -> tuple[Port, Pattern]:
         port = Port(tensor.region, regions.get(tensor.region))

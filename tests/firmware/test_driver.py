@@ -12,7 +12,7 @@ from tests.generate.programs import Evaluation, board_for, one_delegate, random_
 
 OK, NOT_INITIALIZED, MISMATCH, RESET_FAILED, FAULT, TIMEOUT = range(6)
 
-HIGH_WORDS = {0x14: 0, 0x84: 0, 0x8C: 0, 0x94: 0}
+HIGH_WORDS = {0x14: 0, 0x84: 0, 0x8C: 0, 0x94: 0, 0x9C: 0}
 SETTINGS = {
     Family.U55: dict.fromkeys((0x40, 0x44, 0x48, 0x4C), 0x0F1F0000),
     Family.U65: dict.fromkeys((0x40, 0x44, 0x48, 0x4C), 0x1F3F0001) | HIGH_WORDS,
@@ -74,7 +74,7 @@ def test_register_sequence(machine_for, npu, mode):
     weights, scratch, fast_scratch = (machine.addresses.get(area, 0) for area in areas)
     assert machine.accesses == [
         *writes({0x10: weights + 64 + 32, 0x20: 8, 0x1C: qconfig}),
-        *writes({0x80: weights, 0x88: scratch, 0x90: fast_scratch, 0x3C: regioncfg}),
+        *writes({0x80: weights, 0x88: scratch, 0x90: fast_scratch, 0x98: 0, 0x3C: regioncfg}),
         (WRITE, 0x08, 1),
         (WRITE, 0x08, 2),
         *[(READ, 0x04)] * 2,

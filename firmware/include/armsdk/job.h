@@ -31,7 +31,7 @@ typedef struct {
 /* For the default clock. */
 extern uint32_t armsdk_polls_per_ms;
 
-enum { ARMSDK_WEIGHTS, ARMSDK_SCRATCH, ARMSDK_FAST_SCRATCH, ARMSDK_REGION_COUNT };
+enum { ARMSDK_WEIGHTS, ARMSDK_SCRATCH, ARMSDK_FAST_SCRATCH, ARMSDK_RESIDENT, ARMSDK_REGION_COUNT };
 
 /* One command stream. Scratch, fast scratch and results are whole cache lines. */
 typedef struct {

@@ -30,6 +30,9 @@
 #ifndef NPU_REGIONCFG_2
 #define NPU_REGIONCFG_2 1
 #endif
+#ifndef NPU_REGIONCFG_3
+#define NPU_REGIONCFG_3 1
+#endif
 
 /* The job that armsdk has handed to the driver, if any. */
 extern const armsdk_npu_job *volatile armsdk_vendor_job;

@@ -18,6 +18,7 @@ from armsdk.support.sizes import format_size
 from armsdk.workflow.doctor import run_checks
 from armsdk.workflow.inspection import GraphFacts, ProgramFacts, inspect_file
 from armsdk.workflow.request import check_model_file
+from armsdk.workflow.stock_runner import scratch_warning
 
 
 @click.command()
@@ -122,6 +123,8 @@ def _describe_program(facts: ProgramFacts | GraphFacts) -> Iterator[tuple[str, s
         }
         parts = (f"{format_size(size)} of {part}" for part, size in sizes.items() if size)
         yield f"Delegate {index}", ", ".join(parts)
+    if warning := scratch_warning(stream.fast_scratch_bytes for stream in facts.streams):
+        yield "Warning", warning
     if facts.npu_cycles_estimate:
         yield "NPU", f"{facts.npu_cycles_estimate:,} cycles (Vela's estimate)"
     yield "CPU", ", ".join(facts.cpu_ops) or "input and output conversion only"

@@ -105,7 +105,8 @@ def choose_streams(
             f"The best setting ({best.settings.memory_mode} {' '.join(best.settings.tuning_flags)})"
             " gave a command stream that failed verification, so the next that passed is used."
         )
-    refined = final.with_own_settings(best)
+    starts = (final.with_own_settings(best), *fitting)
+    refined = min(map(final.with_resident_weights, starts), key=lambda candidate: candidate.rank)
     if refined.remark and refined.rank < chosen.rank and agrees(refined):
         chosen, candidates = refined, [refined, *candidates]
 

@@ -1,3 +1,4 @@
+import dataclasses
 import re
 
 import pytest
@@ -8,6 +9,7 @@ from armsdk.lower.compile.settings_search import Search
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import run_vela
 from armsdk.memory import plan_memory
+from armsdk.program.resident import relocated, spans_from_text, spans_to_text, weight_reads
 from armsdk.spec.npu import MemoryMode
 from armsdk.spec.options import LowerOptions
 from armsdk.tosa import write_graph
@@ -95,6 +97,46 @@ def test_a_small_board_gets_what_fits_or_a_refusal(graph, tmp_path):
     assert chosen(choose([graph], with_sram(U55_BOARD, 20_000), tmp_path)).sram_bytes <= 20_000
     with pytest.raises(InputError, match="does not fit isram"):
         choose([graph], with_sram(U55_BOARD, 1000), tmp_path)
+
+
+def dense_layers(count=4):
+    n = Network()
+    value = n.input(I8, (1, 1, 1, 64))
+    for _ in range(count):
+        value = n.layer(value, 64)
+    return n.finish(value)
+
+
+def test_a_budget_holds_as_many_weights_as_fit(tmp_path):
+    graph = dense_layers()
+    choices = [choose([graph], U55_BOARD, tmp_path, sram_budget=b) for b in (3000, 6000, 16_000)]
+    rows = list(map(chosen, choices))
+    assert [row.sram_bytes // 4700 for row in rows] == [0, 1, 3]
+    assert rows[0].cycles_estimate > rows[1].cycles_estimate > rows[2].cycles_estimate
+    assert sum(layer.cycles for layer in choices[2].delegates[0].layers) == rows[2].cycles_estimate
+
+    stream = choices[2].compiled[0].stream
+    commands, weights = relocated(stream)
+    assert is_exact(stream, graph)
+    read = weight_reads(dataclasses.replace(stream, payload=commands))
+    assert not {span for _, spans in read for span in spans}.intersection(stream.resident)
+    assert len(weights) == sum(size for _, size in stream.resident)
+
+
+def test_weights_stay_outside_without_a_budget_or_if_the_mode_says_so(tmp_path):
+    small, shared = with_sram(U55_BOARD, 16_000), U55_BOARD.with_memory_mode(MemoryMode.SHARED_SRAM)
+    for board, budget in (small, None), (shared, 16_000):
+        choice = choose([dense_layers()], board, tmp_path, sram_budget=budget)
+        assert not choice.compiled[0].stream.resident
+
+
+@pytest.mark.parametrize("text", ["0+16", "x", "99999999+16"])
+def test_a_list_of_resident_weights_must_match_the_commands(text):
+    stream = run_vela(write_graph(dense_layers(1)), U55).stream
+    ((_, spans),) = weight_reads(stream)
+    assert spans_from_text(spans_to_text(spans), stream) == tuple(spans)
+    with pytest.raises(InputError, match="resident weights"):
+        spans_from_text(text, stream)
 
 
 def test_only_the_large_delegate_pays_for_a_small_arena(graph):

@@ -74,6 +74,9 @@ def measure_layers(
         integer_run = IntegerRun(edge.module(check_guards=False))
         runs = [integer_run.run(*sample) for sample in tensors]
     integer = {tap.float_node: [run[index] for run in runs] for index, tap in enumerate(taps)}
+    for node, values in integer.items():
+        if node.target is torch.ops.aten.embedding.default:  # Arm looks up a flat list of ids.
+            integer[node] = [value.reshape(node.meta["val"].shape) for value in values]
     return _compare(float_module, taps, integer, tensors)
 
 

@@ -54,9 +54,7 @@ class Lowered(Struct, frozen=True, kw_only=True):
     trade_offs: tuple[TradeOff, ...] = ()
     notes: tuple[str, ...] = ()  # Choices made for the user, and other plain information.
     warnings: tuple[str, ...] = ()  # What the user should act on.
-    # A model that came as a .tflite, whose reference is LiteRT; then its form with Vela's scales,
-    # if those are shorter than LiteRT's.
-    tflite: tuple[bytes, ...] = ()
+    tflite: bytes = b""  # If the model came as one: what LiteRT runs as the integer reference.
     trail: bytes = b""  # The graphs on the way, which the checks need.
     tuned_sqnr_db: float | None = None  # Simulated, on the samples that tuning held out.
     options: LowerOptions = LowerOptions()  # With `--precision auto`, the mix that was found.

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from armsdk.program.lowered import Lowered
+
 # Each names the stage whose result is held against what went into it.
 Stage = Literal["export", "rewrite", "quantizer", "tosa", "compiler", "device"]
 
@@ -19,3 +21,11 @@ class Check(Struct, frozen=True):
 
 def first_broken(checks: Iterable[Check]) -> Check | None:
     return next((check for check in checks if check.result == "broken"), None)
+
+
+def compiler_check(lowered: Lowered, oracle: str) -> Check:
+    if lowered.unverified:
+        return Check("compiler", "unchecked", " ".join(lowered.unverified))
+    if not lowered.delegates:
+        return Check("compiler", "holds", "There is no command stream.")
+    return Check("compiler", "holds", f"Each command stream equals {oracle} on the NPU model.")

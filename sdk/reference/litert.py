@@ -9,7 +9,6 @@ import numpy as np
 from armsdk.errors import InputError
 from armsdk.program.conversions import QUANTIZE
 from armsdk.program.plan import Array, KernelCall, Port, Program, Quantization, Sample
-from armsdk.reference.compare import output_scales, steps_apart
 from armsdk.support.worker import Worker, WorkerDiedError
 
 
@@ -30,31 +29,16 @@ def run_litert(
 class LitertReference:
     """LiteRT as the reference of the program that a model was lowered to."""
 
-    name = "LiteRT's reference kernels"
-
-    def __init__(self, models: Sequence[bytes], program: Program) -> None:
-        """`models` are as in `Lowered.tflite`."""
-        self._model, *self._variants = models
-        self._scales = output_scales(program)
+    def __init__(self, model: bytes, program: Program) -> None:
+        self._model = model
         self._grids = [_first_grid(port, program) for port in program.inputs]
         self.ties = 0  # How many float inputs so far LiteRT would have rounded the other way.
-        self.leeway = 0  # The most steps by which Vela's scales have moved an output so far.
 
     def reset(self) -> None:
         """A .tflite with state is refused."""
 
     def run(self, sample: Sample) -> Sample:
-        inputs = list(map(self._untied, sample, self._grids))
-        outputs = run_litert(self._model, inputs)
-        for variant in self._variants:
-            for moved, output, scale in zip(
-                run_litert(variant, inputs), outputs, self._scales, strict=True
-            ):
-                if scale is not None:
-                    self.leeway = max(
-                        self.leeway, int(steps_apart(moved, output, scale).max(initial=0))
-                    )
-        return tuple(outputs)
+        return tuple(run_litert(self._model, list(map(self._untied, sample, self._grids))))
 
     def _untied(self, array: Array, grid: Quantization | None) -> Array:
         """Move each tie to the code that the firmware gives it."""

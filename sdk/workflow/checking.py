@@ -11,7 +11,7 @@ from armsdk.program.interface import model_spec
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Program, Sample
 from armsdk.program.reader import read_program
-from armsdk.reference.checks import Check
+from armsdk.reference.checks import Check, compiler_check
 from armsdk.reference.compare import output_scales
 from armsdk.reference.program import ModelReference
 from armsdk.workflow.evidence import Evidence
@@ -43,7 +43,8 @@ def gather_evidence(
     except InputError as error:
         problem = str(error)
     tosa = Lowering(reference, results, output_scales(program)) if results else str(problem)
-    checks = (export, *chain.check_lowering(lowered.trail, calibration, tosa), _compiler(lowered))
+    compiler = compiler_check(lowered, "its TOSA graph")
+    checks = (export, *chain.check_lowering(lowered.trail, calibration, tosa), compiler)
     evidence = Evidence(
         inputs=inputs,
         lengths=lengths,
@@ -79,14 +80,6 @@ def _with_more_calls(
         missing = _FEWEST_CALLS - sum(map(len, recordings))
         more = list(calibration[: max(missing, 0)])
     return [*recordings, more] if more else recordings
-
-
-def _compiler(lowered: Lowered) -> Check:
-    if lowered.unverified:
-        return Check("compiler", "unchecked", " ".join(lowered.unverified))
-    if not lowered.delegates:
-        return Check("compiler", "holds", "There is no command stream.")
-    return Check("compiler", "holds", "Each command stream equals its TOSA graph on the NPU model.")
 
 
 def _fits(program: Program, exact: Sequence[Sample]) -> bool:

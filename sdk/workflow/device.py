@@ -1,6 +1,5 @@
 """A deployed model: runs inputs on the target and compares what comes back."""
 
-import dataclasses
 from collections.abc import Sequence
 from types import TracebackType
 from typing import Any, Self
@@ -35,10 +34,9 @@ class Device:
     def __init__(self, request: Request, prepared: Prepared, target: Target) -> None:
         self._program = prepared.program
         self._target = target
-        self._checks = prepared.evidence.checks
+        self._checks, self._name = prepared.evidence.checks, prepared.evidence.reference_name
         self._reference = prepared.lowered and _reference_for(prepared.program, prepared.lowered)
         self._judge = Judge(prepared.program, request.max_steps, prepared.limits(request))
-        self._takes_leeway = not request.max_steps_given
         # For a model with state: the inputs since the last reset, and how many the reference saw.
         self._history: list[Sample] = []
         self._referenced = 0
@@ -54,7 +52,7 @@ class Device:
         """Run one inference. It must match the integer reference, and `expected` if given."""
         __tracebackhide__ = True
         sample = self._one_sample(inputs)
-        evidence = Evidence(inputs=[sample], checks=self._checks)
+        evidence = Evidence(inputs=[sample], checks=self._checks, reference_name=self._name)
         if expected is not None:
             evidence = replace(evidence, expected=read_expected(expected, self._program, 1))
         outputs = self._run(sample)
@@ -112,12 +110,7 @@ class Device:
     def _compare(
         self, outputs: list[Sample], evidence: Evidence, replay: Sequence[Sequence[Sample]]
     ) -> Judgement:
-        judge = self._judge
-        if isinstance(self._reference, LitertReference):
-            leeway = max(evidence.leeway, self._reference.leeway) if self._takes_leeway else 0
-            steps, name = max(judge.max_steps, leeway), self._reference.name
-            judge = dataclasses.replace(judge, max_steps=steps, reference_name=name)
-        return judge.judge(
+        return self._judge.judge(
             outputs,
             evidence,
             lambda is_right: find_culprit(

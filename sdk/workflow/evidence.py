@@ -24,7 +24,9 @@ class Evidence(Struct, frozen=True, kw_only=True):
     lengths: tuple[int, ...] = ()  # Of the recordings in them. Without any, they are one.
     labels: Labels | None = None  # Those that came with them.
     reference: list[Sample] | None = None  # The integer reference.
-    leeway: int = 0  # The steps by which the NPU's documented arithmetic moves the reference.
+    reference_name: str = "the integer reference"
+    # LiteRT's results for a .tflite itself, where the reference has the NPU's shorter scales.
+    of_the_file: list[Sample] | None = None
     exact: list[Sample] | None = None  # The float model.
     expected: list[Sample] | None = None  # The user's, or a .bpte's.
     checks: tuple[Check, ...] = ()  # The links that need no device.

@@ -126,6 +126,7 @@ def _lower(request: Request, workspace: Workspace, with_evidence: bool) -> Outco
             board_key(request.board),
             request.lowering,
             request.auto_precision and (request.min_sqnr,),
+            is_tflite(request.model) and not request.max_steps,
             with_evidence,
             request.analyze,
         )

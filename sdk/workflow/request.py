@@ -106,7 +106,6 @@ class Request:
     passes: tuple[Callable[[Any], Any], ...]
     kernels: tuple[Path, ...]
     max_steps: int
-    max_steps_given: bool
     min_sqnr: float | None
     min_channel_sqnr: float | None
     analyze: bool
@@ -149,7 +148,6 @@ def make_request(model: ModelSource, options: Options) -> Request:
         passes=tuple(given.get("passes", ())),
         kernels=tuple(map(_kernel_file, given.get("kernels", ()))),
         max_steps=_checked(given, "max_steps", 1, lambda v: isinstance(v, int) and 0 <= v < 65536),
-        max_steps_given="max_steps" in given,
         min_sqnr=_checked(given, "min_sqnr", None, math.isfinite),
         min_channel_sqnr=_checked(given, "min_channel_sqnr", None, math.isfinite),
         build_dir=Path(

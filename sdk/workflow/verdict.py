@@ -43,7 +43,6 @@ class Judge:
     program: Program
     max_steps: int
     limits: AccuracyLimits
-    reference_name: str = "the integer reference"
 
     def judge(self, actual: list[Sample], evidence: Evidence, culprit: Culprit) -> Judgement:
         oracle = evidence.reference or evidence.expected
@@ -51,7 +50,7 @@ class Judge:
             reason = "There was nothing to compare the outputs with. Give --inputs and --expected."
             return self.judge_without_device(evidence, reason, actual)
 
-        name = self.reference_name if evidence.reference else "the expected outputs"
+        name = evidence.reference_name if evidence.reference else "the expected outputs"
         if differences := self._differences(actual, oracle, name):
             blame, why = culprit(lambda other: not self._differences(other, oracle, name))
             device = Check("device", "broken", " ".join(differences))
@@ -133,7 +132,7 @@ class Judge:
     def _describe(self, index: int, actual: list[Sample], evidence: Evidence) -> OutputReport:
         got = [sample[index] for sample in actual]
         max_steps, worst = None, []
-        for oracle in filter(None, (evidence.reference, evidence.expected)):
+        for oracle in filter(None, (evidence.reference, evidence.of_the_file, evidence.expected)):
             steps = self._steps(index, actual, oracle)
             furthest = max(int(distances.max(initial=0)) for distances in steps)
             if max_steps is None or furthest > max_steps:

@@ -55,7 +55,7 @@ def lower_tflite(
     inexact = [operator for segment in segments for operator in verifier.inexact.get(segment, ())]
     return Lowered(
         pte=write_program(_in_the_form_of(whole, program)),
-        tflite=(file.data, write_tflite(shortened)) if shortened else (file.data,),
+        tflite=write_tflite(shortened) if shortened else file.data,
         delegates=tuple(
             Delegate(
                 tosa=b"",

@@ -20,6 +20,7 @@ from armsdk.boards.board import Board
 from armsdk.errors import InputError, MiscompileError
 from armsdk.lower.compile import compile_program
 from armsdk.lower.emit.backend import LocatedTosaBackend
+from armsdk.lower.emit.byte_ports import absorb_byte_casts
 from armsdk.lower.emit.package import Package
 from armsdk.lower.graph.capture import as_tensors
 from armsdk.lower.graph.failures import explained
@@ -72,6 +73,7 @@ def lower(
     quantized = quantize_model(module, calibration, spec, options, trail, progress)
     progress("Lowering to TOSA")
     delegated = delegate_model(quantized.graph, spec, options, LocatedTosaBackend)
+    absorb_byte_casts(delegated.program, options.require_npu)
     package = Package(delegated.program, board.npu.name, delegated.constant_methods)
     progress("Compiling")
     try:
@@ -127,8 +129,8 @@ def quantize_model(
         state = detach_state(module)  # First, or the rewrites would take state for a constant.
         trail.state = state.initial
         samples = state.added_to(module, as_tensors(calibration))
-        if calibrates:
-            rewrite_model(module, samples, spec.tosa_spec.is_U55_subset, options, trail)
+        u55 = spec.tosa_spec.is_U55_subset
+        notes = rewrite_model(module, samples, u55, options, trail) if calibrates else []
         scalars = scalar_results(module)
         quantized = quantize(module, samples, spec, options, progress)
         for snapshot in quantized.unrounded:
@@ -137,6 +139,7 @@ def quantize_model(
             trail.record(quantized.graph, "rounded")
         restore_scalar_results(quantized.graph, scalars)
         attach_state(quantized.graph, state)
+    quantized = dataclasses.replace(quantized, notes=(*notes, *quantized.notes))
     if calibrates and len(calibration) == 1:
         return dataclasses.replace(quantized, warnings=(ONE_SAMPLE_NOTE, *quantized.warnings))
     return quantized

@@ -47,7 +47,8 @@ class Witnesses:
         with np.errstate(invalid="ignore", over="ignore"):
             found = list(self._matches(allowed))
             if len(found) > 1:
-                return min(found, key=lambda values: np.nansum(np.abs(values - allowed.centre)))
+                centre = allowed.centre.astype(np.float64)  # Truth values have no difference.
+                return min(found, key=lambda values: np.nansum(np.abs(values - centre)))
         return found[0] if found else None
 
     def _matches(self, allowed: Allowed) -> Iterator[Array]:

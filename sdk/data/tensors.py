@@ -140,7 +140,9 @@ class Fitter:
         if spec.dtype.kind != "f":
             if not np.array_equal(converted, array):
                 raise InputError(f"{name} holds values that are not {spec.dtype}, as it must.")
-        elif self.role == "calibration" and not np.isfinite(converted).all():
+        elif self.role == "calibration" and not (
+            np.isfinite(converted).all() or _is_mask(converted)
+        ):
             raise InputError(
                 f"{name} holds NaN or infinity, from which no range can be calibrated. "
                 "Remove those samples."
@@ -158,3 +160,8 @@ def sample_count(shape: tuple[int, ...], wanted: tuple[int, ...]) -> int | None:
         if shape and shape[1:] == form:
             return shape[0]
     return None
+
+
+def _is_mask(array: Array) -> bool:
+    """An additive attention mask, which lowering makes finite."""
+    return bool(np.isin(array, (0, -np.inf)).all())

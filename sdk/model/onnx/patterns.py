@@ -37,7 +37,7 @@ _PROBES = torch.tensor(np.concatenate([-_FAR, np.linspace(-8, 8, 257), _FAR]))
 
 
 def with_layers_restored(graph: Nodes) -> Nodes:
-    for pattern in (_activation, _layer_norm, _weight_product, _biased):
+    for pattern in (_activation, _attention, _layer_norm, _weight_product, _biased):
         graph = _rewritten(graph, pattern)
     return graph
 
@@ -113,6 +113,40 @@ def _evaluated(name: str, argument: str, context: _Context, depth: int) -> torch
         if operands[-1] is None:
             return None
     return node.apply(operands)[0].ravel()
+
+
+def _attention(node: Node, context: _Context) -> Node | None:
+    """PyTorch's masked attention, known by the IsNaN that gives zeros for a wholly masked row."""
+    guard = context.writer(node.operands[0], "Where") if node.kind == "MatMul" else None
+    if guard is None or _number(guard.operands[1]) != 0:
+        return None
+    test, softmax = (
+        context.writer(guard.operands[i], kind) for i, kind in ((0, "IsNaN"), (2, "Softmax"))
+    )
+    if not (test and softmax and test.operands == softmax.outputs):
+        return None
+    masked = context.writer(softmax.operands[0], "Add")
+    scores = context.writer((masked or softmax).operands[0], "MatMul")
+    if scores is None or softmax.settings.get("axis") != -1:
+        return None
+    (query, first), (keys, second) = (_unscaled(operand, context) for operand in scores.operands)
+    mask = masked.operands[1] if masked else None
+    choice = context.writer(mask, "Where")
+    if choice and list(map(_number, choice.operands[1:])) == [0, -np.inf]:
+        mask = choice.operands[0]
+    operands = query, keys, node.operands[1], mask
+    return Node(softmax.name, "armsdk.Attention", operands, node.outputs, {"scale": first * second})
+
+
+def _unscaled(operand: Operand, context: _Context) -> tuple[Operand, float]:
+    product = context.writer(operand, "Mul")
+    if product and (factor := _number(product.operands[1])):
+        return product.operands[0], factor
+    return operand, 1.0
+
+
+def _number(operand: Operand) -> float | None:
+    return operand.item() if isinstance(operand, np.ndarray) and operand.size == 1 else None
 
 
 def _layer_norm(node: Node, context: _Context) -> Node | None:

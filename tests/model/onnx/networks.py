@@ -69,6 +69,13 @@ class Encoder(nn.Module):
         return self.head(self.layer(x)[:, 0])
 
 
+class Masked(nn.Module):
+    shape = (1, 2, 6, 4)
+
+    def forward(self, x):
+        return F.scaled_dot_product_attention(x, x.flip(2), x * 2, x[..., :1].transpose(2, 3) > -1)
+
+
 class Recurrent(nn.Module):
     shape = (1, 3, 4)
 

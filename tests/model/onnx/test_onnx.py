@@ -14,13 +14,22 @@ from armsdk.model.onnx.operators import CONVERTERS
 from armsdk.model.onnx.operators.registry import Converter
 from armsdk.workflow.checking import check_export
 from tests.helpers import BOARDS
-from tests.model.onnx.networks import Assorted, Classifier, Detector, Encoder, Recurrent, export
+from tests.model.onnx.networks import (
+    Assorted,
+    Classifier,
+    Detector,
+    Encoder,
+    Masked,
+    Recurrent,
+    export,
+)
 
 OPEN_BATCH = {0: "batch"}
 WHOLE_LAYERS = {
     Classifier: {"hardswish", "linear"},
     Detector: {"silu", "upsample_nearest2d"},
     Encoder: {"gelu", "layer_norm", "linear"},
+    Masked: {"scaled_dot_product_attention"},
     Recurrent: {"lstm", "gru"},
     Assorted: {"gelu", "mish", "upsample_bilinear2d"},
 }
@@ -53,7 +62,7 @@ def test_the_program_is_the_module_again(kind, options, tmp_path):
         if hasattr(node.target, "overloadpacket")
     }
     assert called >= WHOLE_LAYERS[kind]
-    assert not called & {"erf", "sqrt", "softplus"}
+    assert not called & {"erf", "isnan", "sqrt", "softplus"}
 
 
 def test_a_wrong_converter_breaks_the_link_to_onnx_runtime(tmp_path, monkeypatch):

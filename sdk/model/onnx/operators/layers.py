@@ -90,6 +90,13 @@ def normalize(x: Tensor, axis: int = -1, p: int = 2) -> Tensor:
     return F.normalize(x, p, axis)
 
 
+@converts("armsdk.Attention")
+def restored_attention(
+    query: Tensor, keys: Tensor, value: Tensor, mask: Tensor | None, scale: float
+) -> Tensor:
+    return F.scaled_dot_product_attention(query, keys.transpose(-1, -2), value, mask, scale=scale)
+
+
 @converts("Attention")
 def attention(
     query: Tensor, key: Tensor, value: Tensor, *others: Tensor | None, **settings: Any

@@ -71,6 +71,7 @@ class KernelCall:
     overload: str  # For example "out".
     arguments: tuple[Argument, ...]  # In schema order, without the out arguments.
     outputs: tuple[Tensor, ...]
+    fast: bool = False  # Whether it runs in float32; see fast_kernels.py.
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:

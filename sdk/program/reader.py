@@ -4,6 +4,7 @@ from armsdk.errors import InputError
 from armsdk.program.buffers import BufferTracker
 from armsdk.program.conversions import DEQUANTIZE, QUANTIZE
 from armsdk.program.delegates import DelegateReader, check_tensors, common_target
+from armsdk.program.fast_kernels import FAST_KERNELS_METHOD, has_fast_kernel
 from armsdk.program.flatbuffer import DamagedFileError, Table
 from armsdk.program.plan import Argument, DelegateCall, KernelCall, Program, Step, Storage, Tensor
 from armsdk.program.ports import read_port
@@ -155,7 +156,9 @@ class _MethodReader:
         arguments = tuple(map(self._argument, values))
         outputs = tuple(map(self._result, results))
         operator = _CORTEX_M_NAMES.get(operator, operator)
-        self._steps.append(KernelCall(operator, overload, arguments, outputs))
+        call = KernelCall(operator, overload, arguments, outputs)
+        fast = FAST_KERNELS_METHOD in self._file.methods and has_fast_kernel(call)
+        self._steps.append(KernelCall(operator, overload, arguments, outputs, fast))
 
     def _add_in_place(
         self, operator: str, overload: str, values: list[Value], target: Tensor

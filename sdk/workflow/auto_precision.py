@@ -13,15 +13,18 @@ from armsdk.reference.compare import MAX_SQNR_DB
 from armsdk.spec.options import LowerOptions, Precision
 from armsdk.workflow.analysis import MAX_SAMPLES, measure, modules_to_widen
 from armsdk.workflow.job import Job
+from armsdk.workflow.tuned_precision import lower_tuned_mix
 
 
-def lower_to_target(job: Job, target_db: float) -> Lowered:
+def lower_to_target(job: Job, target_db: float | None) -> Lowered:
     """Widen layers in the order of the error that they cause, as few as reach the target.
 
     Each mix is really lowered, and must reach the target on calibration samples and on the inputs.
     """
     if job.model.is_quantized:
         raise InputError("--precision auto cannot apply: the model is quantized already.")
+    if job.request.lowering.tune or target_db is None:
+        return lower_tuned_mix(job, target_db)
     calibration = job.calibration[:MAX_SAMPLES]
     narrow = replace(job.request.lowering, precision="int8")
     wide = replace(narrow, precision="a16w8")

@@ -6,6 +6,7 @@ A detector's boxes reach the hundreds, and on their grid its scores would all be
 from torch.fx import Node
 
 from armsdk.lower.graph.editing import DEQUANTIZE, results_of, set_results
+from armsdk.lower.graph.pins import pin_to_float
 from armsdk.lower.quantize.tune import operators
 from armsdk.lower.quantize.tune.extents import reach_of
 from armsdk.lower.quantize.tune.network import Network, copy_of
@@ -40,6 +41,7 @@ def with_parts_apart(network: Network, batch: Batch) -> Network | None:
             return twins[_first_rounding(node).name]
         moved: Node = graph.node_copy(writer_of(node), in_float)
         moved.meta = {key: value for key, value in moved.meta.items() if key not in _NPU_MARKS}
+        pin_to_float(moved, "It joins parts of an output that have different scales.")
         return moved
 
     with graph.inserting_before(graph.output_node()):

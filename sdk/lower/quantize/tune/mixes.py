@@ -14,6 +14,7 @@ from torch.fx import Node
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE
 from armsdk.lower.graph.module_precision import named_precision
 from armsdk.lower.graph.origin import module_path
+from armsdk.lower.graph.pins import is_pinned_to_16_bits
 from armsdk.lower.quantize.tune import operators
 from armsdk.lower.quantize.tune.network import EXACT, Network
 from armsdk.lower.quantize.tune.operators import kind, shape_of, writer_of
@@ -59,6 +60,7 @@ class Mixes:
         self._plan = fit_weights(network, replace(plan, grids=wide), samples)
 
         calls = [node for node in network.calls if node.target not in (QUANTIZE, DEQUANTIZE)]
+        calls = list(filter(_modules, calls))
         named = {module_path(node): named_precision(node, options) for node in calls}
         self.free = frozenset(name for name, precision in named.items() if not precision)
         self._given = frozenset(name for name, precision in named.items() if precision == "a16w8")
@@ -135,7 +137,7 @@ class _Mixed(Simulation):
         rounding = self.network.rounding_of(source)
         if not rounding or self.plan.grids[rounding.name].bits == 8 or _only_copies(reader):
             return self.values[source]
-        is_wide = module_path(reader) in self._wide
+        is_wide = _modules(reader) <= self._wide
         return (
             self.values[source]
             if is_wide
@@ -179,7 +181,9 @@ def _only_copies(node: Node) -> bool:
 
 
 def _modules(node: Node) -> Modules:
-    return frozenset({module_path(node)} if node.op == "call_function" else ())
+    """None for a port, or an operator that has 16 bits in any mix."""
+    has_choice = node.op == "call_function" and not is_pinned_to_16_bits(node)
+    return frozenset({module_path(node)} if has_choice else ())
 
 
 def _writers(rounding: Node, network: Network) -> Modules:

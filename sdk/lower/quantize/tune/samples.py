@@ -10,8 +10,8 @@ from armsdk.lower.quantize.tune.network import Network
 from armsdk.lower.quantize.tune.simulation import Batch
 
 HELD_OUT_ONE_IN = 4
-_MOST_SAMPLES = 512
-_LEAST_LIMIT = 8
+_MOST_SURVEYED, _MOST_SAMPLES = 2048, 512
+_LEAST_LIMIT = 16
 # Fitting a layer holds a few tensors of all samples at once, and every step visits all tensors.
 _MOST_VALUES_OF_A_TENSOR = 1 << 26
 _MOST_VALUES = 1 << 29
@@ -21,7 +21,7 @@ _MOST_VALUES = 1 << 29
 class Split:
     both: Batch  # Those to fit to come first.
     fitted_count: int
-    distinct_count: int  # Of all that were given.
+    distinct_count: int  # Of all that were looked at.
 
     @property
     def fitted(self) -> Batch:
@@ -38,7 +38,12 @@ class Split:
 
 def split_samples(network: Network, samples: Samples) -> Split:
     """Both parts span the usual and the extreme. A repeated sample cannot get into both."""
-    distinct = list({hash(tuple(x.numpy().tobytes() for x in s)): s for s in samples}.values())
+    size = max(1, sum(x.numel() for x in samples[0]))
+    count = min(
+        len(samples), max(min(_MOST_SURVEYED, _MOST_VALUES_OF_A_TENSOR // size), _LEAST_LIMIT)
+    )
+    surveyed = (samples[index * len(samples) // count] for index in range(count))
+    distinct = list({tuple(x.numpy().tobytes() for x in s): s for s in surveyed}.values())
     batch = tuple(map(torch.stack, zip(*distinct, strict=True)))
     reach = measure_extents(network, network.untuned_plan(), batch).reach
     peaks = torch.cat([x.amax(1) for x in reach.values()], 1)
@@ -46,7 +51,7 @@ def split_samples(network: Network, samples: Samples) -> Split:
 
     sizes = [1, *network.sizes]
     limit = min(_MOST_SAMPLES, _MOST_VALUES_OF_A_TENSOR // max(sizes), _MOST_VALUES // sum(sizes))
-    count = min(len(ranked), max(limit, _LEAST_LIMIT))
+    count = min(len(ranked), max(limit, HELD_OUT_ONE_IN))
     chosen = ranked[torch.arange(count) * len(ranked) // count]
     is_held_out = torch.arange(1, count + 1) % HELD_OUT_ONE_IN == 0
     order = torch.cat([chosen[~is_held_out], chosen[is_held_out]])

@@ -33,7 +33,8 @@ sys.addaudithook(no_new_hook)
 before = shared(), settings()
 armsdk.lower_model(sys.argv[1], passes=[lambda graph: during.append(shared())])
 assert during == [before[0]]
-assert [a for a, b in zip(settings(), before[1]) if a != b] == []
+changed = [(a, b) for a, b in zip(settings(), before[1]) if a != b]
+assert not changed, changed
 assert shared() == before[0]
 assert not hooks
 """
@@ -42,4 +43,5 @@ assert not hooks
 def test_lowering_changes_nothing_of_the_process_and_prints_nothing(tmp_path):
     command = [sys.executable, "-c", CALLER, TINY]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert not result.stdout + result.stderr, result.stdout + result.stderr
+    assert result.returncode == 0

@@ -38,7 +38,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="append",
         default=[],
         metavar="NAME=TEXT",
-        help="a runner's own option, such as drive=/media/V2M-MPS3; repeatable",
+        help="an option for every deployment, such as min_sqnr=30 or drive=/media/MPS3; repeatable",
     )
     group.addoption(
         "--armsdk-require-board",
@@ -65,6 +65,20 @@ def pytest_runtest_makereport(
             tail = log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
             report.sections.append(("armsdk serial log", "\n".join([str(log), *tail])))
     return report
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    """A test passes with a ruined output unless it sets a limit, so say so here."""
+    reports = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
+    losses = [
+        f"{report.nodeid}: {value}"
+        for report in reports
+        for name, value in getattr(report, "user_properties", ())
+        if name == "armsdk.lost_signal"
+    ]
+    if losses:
+        terminalreporter.section("armsdk: lost signal", yellow=True)
+        terminalreporter.line("\n".join(losses))
 
 
 @pytest.fixture(scope="session")
@@ -127,8 +141,25 @@ def _target_options(config: pytest.Config) -> dict[str, Any]:
         options["board_wait"] = _BOARD_WAIT_SECONDS
     for pair in config.getoption("armsdk_option"):
         name, _, text = pair.partition("=")
-        options[name.replace("-", "_")] = text
+        name = name.replace("-", "_")
+        options[name] = _typed(name, text)
     return options
+
+
+def _typed(name: str, text: str) -> Any:
+    """As the command line would read it."""
+    import click
+
+    from armsdk.cli.model_commands import deploy
+
+    kinds = {parameter.name: parameter.type for parameter in deploy.params}
+    kind = kinds.get(name)
+    if kind not in (click.FLOAT, click.INT, click.BOOL):
+        return text
+    try:
+        return kind(text)
+    except click.BadParameter as error:
+        raise pytest.UsageError(f"--armsdk-option {name}: {error.message}") from None
 
 
 def _skip_if_missing(error: ArmsdkError, config: pytest.Config) -> None:
@@ -144,6 +175,7 @@ def _properties(report: Report) -> list[tuple[str, object]]:
     names = "model board npu runner verdict npu_cycles_estimate npu_cycles_measured"
     names += " cpu_instructions ram_bytes sram_bytes code_bytes build_hash"
     values = {name: getattr(report, name) for name in names.split()}
+    values["lost_signal"] = " ".join(report.lost_signal) or None
     for output in report.outputs:
         values[f"{output.name}.max_steps"] = output.max_steps
         values[f"{output.name}.sqnr_db"] = output.sqnr_db

@@ -76,6 +76,16 @@ def test_budget(armsdk_deploy):
     )
 
 
+def test_a_ruined_output_is_in_the_summary_and_fails_under_a_limit(pytester):
+    pytester.makepyfile(
+        HEAD + "def test(armsdk_deploy):\n    armsdk_deploy(TINY, [(inputs[0] * 1000,)])"
+    )
+    result = pytester.runpytest()
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["*armsdk: lost signal*", "*has ruined output_0*"])
+    pytester.runpytest("--armsdk-option=min-channel-sqnr=20").assert_outcomes(failed=1)
+
+
 def test_a_pte_with_nothing_to_compare_never_matches(pytester):
     (pytester.path / "tiny.pte").write_bytes(armsdk.lower_model(TINY))
     pytester.makepyfile(

@@ -21,7 +21,6 @@ from armsdk.report.model import Analysis
 from armsdk.support.planned_outputs import refuse_if_planned
 from armsdk.workflow.accuracy_limits import AccuracyLimits
 from armsdk.workflow.cache import board_key, cached
-from armsdk.workflow.calibration_fit import unrepresentative
 from armsdk.workflow.evidence import Evidence, Outcome
 from armsdk.workflow.model_files import SEEDED_NOTE, is_tflite, read_compiled, seeded_samples
 from armsdk.workflow.request import Request
@@ -140,47 +139,9 @@ def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: b
         from armsdk.workflow.tflite import lower_and_evaluate
 
         return lower_and_evaluate(request, workspace)
-    from armsdk.workflow.checking import gather_evidence
-    from armsdk.workflow.job import Job
+    from armsdk.workflow.torch_model import lower_and_evaluate as from_torch
 
-    job = Job.load(request, workspace)
-    if request.auto_precision:
-        from armsdk.workflow.auto_precision import lower_to_target
-
-        lowered = lower_to_target(job, request.min_sqnr)
-    else:
-        lowered = job.lower(request.lowering)
-    data = job.calibration_data, job.input_data
-    notes = [*job.model.notes, *data[0].notes, *data[1].notes, *lowered.notes]
-    evidence, analysis, dependencies = Evidence(), None, job.model.dependencies
-    if any(part.ran_preprocess for part in data):  # Nothing watched what it read.
-        dependencies = replace(dependencies, complete=False)
-    if with_evidence:
-        workspace.progress("Checking each stage against the one before it")
-        evidence, more = gather_evidence(job.model, lowered, job.inputs.sequences, job.calibration)
-        evidence = replace(evidence, labels=job.input_data.labels)
-        notes += more
-    if request.analyze:
-        from armsdk.workflow.analysis import analyze
-
-        try:
-            analysis = analyze(job, lowered)
-        except InputError as error:
-            if not with_evidence:
-                raise
-            notes.append(f"There is no layer analysis. {error}")  # The verdict does not need it.
-    unfit = unrepresentative(job.calibration, lowered, evidence)
-    return Outcome(
-        lowered=replace(
-            lowered,
-            notes=tuple(notes),
-            warnings=(*job.model.warnings, *lowered.warnings, *unfit),
-            trail=b"",
-        ),
-        evidence=evidence,
-        analysis=analysis,
-        dependencies=dependencies,
-    )
+    return from_torch(request, workspace, with_evidence)
 
 
 def _from_pte(request: Request, with_evidence: bool) -> Prepared:

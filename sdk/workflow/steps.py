@@ -30,11 +30,10 @@ def lower_to_tosa(
     if is_tflite(request.model):
         raise InputError("A .tflite is compiled without TOSA. Leave out --tosa to get a .pte.")
     with open_workspace(request) as workspace, workspace.quiet():
-        from armsdk.workflow.job import Job
+        workspace.progress("Lowering to TOSA")
         from armsdk.workflow.tosa_file import checked_tosa
 
-        workspace.progress("Lowering to TOSA")
-        return checked_tosa(Job.load(request, workspace, for_board=False), profile)
+        return checked_tosa(request, workspace, profile)
 
 
 def analyze_model(model: ModelSource, **options: Unpack[Options]) -> Analysis:

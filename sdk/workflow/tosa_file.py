@@ -2,23 +2,29 @@
 
 from typing import Literal
 
+import torch
 from msgspec.structs import replace
 
 from armsdk.errors import AccuracyError, InputError, MiscompileError, ToolError
-from armsdk.lower.analysis.tosa_reference import TosaReference
 from armsdk.lower.check import Lowering, outputs_of
-from armsdk.lower.pipeline import lower_to_tosa
 from armsdk.reference.checks import first_broken
 from armsdk.report.text import describe_checks, describe_failure
 from armsdk.workflow.accuracy_limits import AccuracyLimits
 from armsdk.workflow.checking import check_export
 from armsdk.workflow.job import Job
+from armsdk.workflow.request import Request
+from armsdk.workflow.workspace import Workspace
 
 _APPROXIMATED = "In float, the Arm backend approximates some functions, with no stated tolerance."
 
 
-def checked_tosa(job: Job, profile: Literal["int", "fp"]) -> bytes:
-    request, recordings = job.request, job.inputs.sequences
+@torch.random.fork_rng(devices=[])  # Importing ExecuTorch draws random numbers too.
+def checked_tosa(request: Request, workspace: Workspace, profile: Literal["int", "fp"]) -> bytes:
+    from armsdk.lower.analysis.tosa_reference import TosaReference
+    from armsdk.lower.pipeline import lower_to_tosa
+
+    job = Job.load(request, workspace, for_board=False)
+    recordings = job.inputs.sequences
     # The graph is the same for both interfaces, and this one keeps its conversions.
     options = replace(request.lowering, io="float")
     file = lower_to_tosa(job.model.program, job.calibration, profile, options, passes=job.passes)
@@ -31,17 +37,17 @@ def checked_tosa(job: Job, profile: Literal["int", "fp"]) -> bytes:
     except (InputError, ToolError) as error:
         tosa = str(error)
     checks = [export, *chain.check_lowering(file.trail, job.calibration.sequences[0], tosa)]
-    job.workspace.progress(f"Checks: {describe_checks(checks)}")
+    workspace.progress(f"Checks: {describe_checks(checks)}")
     if broken := first_broken(checks):
         raise MiscompileError(describe_failure([broken.detail], broken.name, ()))
     for check in checks:
         if check.result == "unchecked":
-            job.workspace.progress(f"Unchecked: {check.detail}")
+            workspace.progress(f"Unchecked: {check.detail}")
 
     limits = AccuracyLimits(request.min_sqnr, request.min_channel_sqnr, options)
     findings = limits.examine(outputs, exact) if outputs else limits.unmeasured(str(tosa))
     if findings.shortfalls:
         raise AccuracyError(describe_failure(findings.shortfalls, "quantization", ()))
     for warning in (*findings.lost_signal, *findings.warnings):
-        job.workspace.progress(f"Warning: {warning}")
+        workspace.progress(f"Warning: {warning}")
     return file.graph

@@ -32,7 +32,7 @@ class Closeness(Struct, frozen=True):
 
     @property
     def is_wrong(self) -> bool:
-        """Rounding misses by a little everywhere, or by much next to a jump. Faults do both."""
+        """Noise throughout. `Result.far_values` covers a fault in only a few values."""
         return self.missed > 0.25 and self.sqnr_db < 20
 
 
@@ -45,6 +45,7 @@ class Result(Struct, frozen=True, kw_only=True):
     to_float: Closeness | None = None
     # Rounding an input of a steep function moves its result by many steps, through nobody's fault.
     to_float_of_rounded_inputs: Closeness | None = None
+    far_values: int = 0  # Those that no rounding of the inputs brings near. None is allowed.
 
     @property
     def is_outside_tolerance(self) -> bool:
@@ -54,7 +55,8 @@ class Result(Struct, frozen=True, kw_only=True):
     def passed_wrongly(self) -> bool:
         if self.problem:
             return False
-        return self.to_float.is_wrong and self.to_float_of_rounded_inputs.is_wrong
+        is_noise = self.to_float.is_wrong and self.to_float_of_rounded_inputs.is_wrong
+        return is_noise or self.far_values > 0
 
 
 def write_cases(folder: Path, cases: list[Case]) -> None:

@@ -2,6 +2,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.helpers import ROOT
@@ -13,7 +14,7 @@ from tests.operators.cases import (
     read_cases,
     write_result,
 )
-from tests.operators.deploy import deploy_case
+from tests.operators.deploy import deploy_case, far_values
 from tests.operators.run import EXPORT
 from tests.operators.table import update_page
 
@@ -83,3 +84,11 @@ def test_page_gets_the_place_of_each_operator(tmp_path):
 def test_pass_with_noise_for_output_is_wrong():
     assert result("abs", closeness=Closeness(missed=0.9, sqnr_db=-2)).passed_wrongly
     assert not result("abs", closeness=Closeness(missed=0.9, sqnr_db=35)).passed_wrongly
+
+
+def test_one_wrong_value_is_wrong_unless_it_lies_at_a_jump():
+    exact = np.arange(100.0)
+    actual = np.where(exact == 7, 90, exact)
+    assert far_values(actual, [exact, exact + 1]) == 1
+    assert far_values(actual, [exact, actual]) == 0
+    assert result("abs", far_values=1).passed_wrongly

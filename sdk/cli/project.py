@@ -40,18 +40,6 @@ def named_paths(model: Path, options: Options) -> list[object]:
     return [model, *options.get("kernels", ()), Path(options.get("board", model)), *read]
 
 
-def refuse_to_overwrite(model: Path, options: Options, *outputs: Path | None) -> None:
-    given = [model, *options.get("kernels", ()), *options.values()]
-    taken = {Path(path).resolve() for path in given if isinstance(path, Path)}
-    taken.add(Path(options.get("board", "")).resolve())
-    for output in filter(None, outputs):
-        if output.resolve() in taken:
-            raise InputError(
-                f"{output} is named twice, and would be overwritten. Give another name."
-            )
-        taken.add(output.resolve())
-
-
 def _project_table() -> tuple[Path | None, Table]:
     files = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
     file = next(filter(Path.is_file, files), None)

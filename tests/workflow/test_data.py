@@ -105,3 +105,17 @@ def test_each_recording_starts_from_the_first_state_everywhere(tmp_path):
     assert report.outputs[0].sqnr_db > 30
     assert np.reshape(report.device_outputs, wanted.shape) == pytest.approx(wanted, abs=0.15)
     assert (report.verdict, report.accuracy.count, report.accuracy.float_top1) == ("pass", 3, 1)
+
+
+class QuietAccumulator(Accumulator):
+    def forward(self, x):
+        with torch.no_grad():
+            self.total[:, :2].add_(self.scores(x)[:, :2])
+        return self.total + 0
+
+
+def test_state_is_found_behind_a_view_and_a_block():
+    recordings = torch.zeros(2, 3, 1, 10)
+    model = load_model(QuietAccumulator(), recordings)
+    assert len(model.intake.read(recordings, "inputs").samples.sequences) == 2
+    assert not load_model(nn.BatchNorm1d(10), (recordings[0, 0],)).intake.has_state

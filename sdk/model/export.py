@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
-from armsdk.data.samples import as_array, is_tensor
+from armsdk.data.tensors import as_array, is_tensor
 from armsdk.errors import ArmsdkError, InputError
 from armsdk.program.plan import Sample
 from armsdk.support.resources import PACKAGE_DIR

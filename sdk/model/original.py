@@ -9,7 +9,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from armsdk.data.samples import as_array
+from armsdk.data.tensors import as_array
 from armsdk.model.export import users_code
 from armsdk.program.plan import Array, Sample
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from armsdk.data.files import read_tensor_file
-from armsdk.data.samples import arrays_by_name, as_array
+from armsdk.data.tensors import arrays_by_name, as_array
 from armsdk.errors import InputError
 from armsdk.npu import run_stream
 from armsdk.program.payload import read_payload

@@ -51,7 +51,8 @@ class Graph:
                 seen(as_array(value.clone() if self._mutates else value))
             return value
 
-        return tuple(map(as_array, self._run(as_tensors(sample), evaluate)))
+        # Copies, since thousands of small tensors that are kept fragment PyTorch's heap.
+        return tuple(as_array(x).copy() for x in self._run(as_tensors(sample), evaluate))
 
 
 def as_tensors(sample: Sample) -> tuple[Tensor, ...]:

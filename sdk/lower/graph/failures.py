@@ -23,16 +23,26 @@ def explained(failure: str) -> Iterator[None]:
         raise
     except Exception as error:
         _LOG.error("%s", failure, exc_info=error)
-        # Pass managers wrap the real error in one that only lists their passes.
-        chain: list[BaseException] = [error]
-        while cause := chain[-1].__cause__:
-            if isinstance(cause, ArmsdkError):
-                raise cause from None
-            chain.append(cause)
+        chain = _causes(error)
+        if ours := next((cause for cause in chain if isinstance(cause, ArmsdkError)), None):
+            raise ours from None
         node = _node_in_hand(chain)
         place = f" at {describe(node)}" if node else ""
-        summary = next(iter(str(chain[-1]).strip().splitlines()), "")[:_LONGEST_SUMMARY]
-        raise InputError(f"{failure}{place}: {type(chain[-1]).__name__}: {summary}") from error
+        raise InputError(f"{failure}{place}: {summary_of(error)}") from error
+
+
+def summary_of(error: BaseException) -> str:
+    root = _causes(error)[-1]
+    first_line = next(iter(str(root).strip().splitlines()), "")
+    return f"{type(root).__name__}: {first_line[:_LONGEST_SUMMARY]}"
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    """Pass managers wrap the real error in one that only lists their passes."""
+    chain = [error]
+    while cause := chain[-1].__cause__:
+        chain.append(cause)
+    return chain
 
 
 def _node_in_hand(chain: list[BaseException]) -> Node | None:

@@ -7,8 +7,7 @@ classes stay as they are for anyone else in the process.
 """
 
 from collections.abc import Callable
-from contextlib import nullcontext
-from copy import copy
+from copy import copy, deepcopy
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -45,9 +44,9 @@ def building(function: Any, choose: Callable[[type], type] = fast) -> Any:
     return FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
 
 
-def lazy(module: GraphModule) -> GraphModule:
-    """A module with the same graph, whose code is generated only when it is called."""
-    result = _LazyGraphModule(module, module.graph)
+def working_copy(module: GraphModule) -> GraphModule:
+    """It shares the weights, and generates its code only if it is called."""
+    result = _LazyGraphModule(module, deepcopy(module.graph))
     result.meta = module.meta.copy()
     track_origins(result)
     return result
@@ -121,6 +120,3 @@ class _FastArmPass(arm_passes.ArmPass, _FastPass):  # type: ignore[misc]
 
 def _data(value: Any) -> Any:
     return value.data if isinstance(value, ProxyValue) else value
-
-
-fast_retracing = nullcontext

@@ -120,8 +120,11 @@ class Decomposition:
             return node.target(*positional, **named)  # type: ignore[operator]
 
         functional = dispatch_functionalize(call, FunctionalTensorMode(export=False))
-        with self._mode, enable_python_dispatcher(), _ignore_backend_decomps():
-            piece = make_fx(functional, _table())(*(x.meta["val"] for x in operands))
+        try:
+            with self._mode, enable_python_dispatcher(), _ignore_backend_decomps():
+                piece = make_fx(functional, _table())(*(x.meta["val"] for x in operands))
+        except AssertionError:  # Its parts have effects. Whole, it may have a kernel.
+            return self._call(node.target, args, kwargs, node)
         piece.graph.eliminate_dead_code()
         placeholders = piece.graph.find_nodes(op="placeholder")
         return self._copy(piece, dict(zip(placeholders, operands, strict=True)), (), node)

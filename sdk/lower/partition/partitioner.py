@@ -16,10 +16,13 @@ from torch.fx import GraphModule, Node
 from torch.fx.passes.operator_support import OperatorSupportBase, chain, create_op_support
 
 from armsdk.lower.graph import internals
+from armsdk.lower.graph.culprits import Excluded
 from armsdk.lower.graph.origin import module_path, operator_name, source_line
 from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.graph.state import state_names
 from armsdk.lower.norm.operator import NORMALIZE
+from armsdk.lower.partition.decompose import SOURCE_NODE
+from armsdk.lower.partition.support import reason_against
 from armsdk.program.lowered import CpuOperator
 
 _aten = internals.dialects.edge.aten
@@ -28,22 +31,31 @@ _CONVERSIONS = (*Q_OPS, *DQ_OPS, operator.getitem, _aten.view_copy.default)
 _SCHEMA = re.compile(r"<EdgeOpOverload: ([\w.]+)>: schema = .*? -> \S+")
 _PLAINER_REASONS = {
     "Not included in BaseTOSASupportList": "The Arm backend has no lowering for this operator.",
+    "Node was not marked as quantized": "The quantizer has no integer form of it.",
+    "Was first node in partition": "It reads floats that the CPU computes.",
     "Partition contained only ops which are removed": "It only copies, and no NPU work is near.",
 }
 
 
-def _is_wide(node: Node) -> bool:
-    value = node.meta.get("val")
-    return isinstance(value, torch.Tensor) and value.dtype in (torch.float32, torch.int64)
+def _leak(node: Node) -> str:
+    """Why no stream can give this value, if none can."""
+    value: Any = node.meta.get("val")
+    if isinstance(value, list | tuple):
+        return "The CPU needs one of its results."
+    is_wide = getattr(value, "dtype", None) in (torch.float32, torch.int64)
+    return f"The CPU needs it as {value.dtype}." if is_wide else ""
 
 
 class Partitioner(internals.Partitioner):
     """Partitions as EthosUPartitioner does, but its delegates hold TOSA graphs."""
 
-    def __init__(self, spec: ArmCompileSpec, backend: type) -> None:
+    def __init__(
+        self, spec: ArmCompileSpec, backend: type, excluded: Excluded | None = None
+    ) -> None:
         tosa_spec: Any = TOSABackend.filter_tosa_compile_specs(spec)
         super().__init__(tosa_spec)
         self.delegation_spec = DelegationSpec(backend.__name__, internals.spec_as_list(tosa_spec))
+        self._excluded = excluded or {}
         self._reasons: dict[Node, str] = {}
         self.left_on_cpu: list[Node] = []
         self.register_custom_partition_op(NORMALIZE)
@@ -62,11 +74,11 @@ class Partitioner(internals.Partitioner):
         return result
 
     def trim_region(self, module: GraphModule, tag: str) -> bool:
-        """Arm's check misses floats and int64 that leave a delegate, which no stream gives."""
+        """Arm's check misses some values that leave a delegate."""
         inside = {node for node in module.graph.nodes if is_partitioned(node, tag)}
-        leaking = [node for node in inside if _is_wide(node) and set(node.users) - inside]
+        leaking = [node for node in inside if _leak(node) and set(node.users) - inside]
         for node in leaking:
-            self._reasons.setdefault(node, f"The CPU needs it as {node.meta['val'].dtype}.")
+            self._reasons.setdefault(node, _leak(node))
             del node.meta["delegation_tag"]
         return bool(leaking)
 
@@ -74,26 +86,15 @@ class Partitioner(internals.Partitioner):
         self, stock: OperatorSupportBase, program: ExportedProgram, reporter: WhyNoPartitionReporter
     ) -> OperatorSupportBase:
         self._reasons = internals.rejections(reporter)
-        state = state_names(program)
+        state, has_floats = state_names(program), self.tosa_spec.support_float()
 
-        # Arm's check takes every buffer for a constant, which it could narrow to 32 bits.
-        def reads_no_wide_state(_: object, node: Node) -> bool:
-            inputs = node.all_input_nodes
-            return not any(x.name in state and x.meta["val"].dtype == torch.int64 for x in inputs)
+        def is_supported(_: object, node: Node) -> bool:
+            excluded = self._excluded.get(node.meta.get(SOURCE_NODE, ""))
+            if reason := excluded or reason_against(node, state, has_floats):
+                reporter.report_reject(node, reason)
+            return not reason
 
-        # Arm's x - floor(x / y) * y rounds the quotient, and the difference is then mostly noise.
-        def is_no_integer_remainder(_: object, node: Node) -> bool:
-            is_remainder = node.target == _aten.remainder.Tensor
-            return not is_remainder or bool(self.tosa_spec.support_float())
-
-        checks = {
-            "It reads int64 state.": reads_no_wide_state,
-            "A quantized quotient would leave it mostly noise.": is_no_integer_remainder,
-        }
-        return chain(
-            stock,
-            *(reporter.wrap_check(create_op_support(check), why) for why, check in checks.items()),
-        )
+        return chain(create_op_support(is_supported), stock)
 
     def cpu_operators(self) -> tuple[CpuOperator, ...]:
         """What the last partitioning left on the CPU, apart from quantizing and reshaping."""

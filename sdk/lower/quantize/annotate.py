@@ -19,7 +19,13 @@ from torchao.quantization.pt2e.quantizer import (
 
 from armsdk.lower.graph.module_precision import named_precision, precision_of
 from armsdk.lower.graph.pins import float_reason, is_pinned_to_16_bits
-from armsdk.lower.quantize.operator_kinds import LAYERS, computing_chain, is_float, keeps_scale
+from armsdk.lower.quantize.operator_kinds import (
+    LAYERS,
+    computing_chain,
+    is_float,
+    is_other_float,
+    keeps_scale,
+)
 from armsdk.lower.quantize.precision import ACTIVATIONS, CONFIGS, operand_spec
 from armsdk.spec.options import LowerOptions
 
@@ -107,7 +113,7 @@ class Annotation:
         if isinstance(spec, SharedQuantizationSpec):
             self._scales.join(slot, spec.edge_or_node)
             spec = self._specs.get(spec.edge_or_node)
-        if spec is not None:
+        if spec is not None and not is_other_float(slot if isinstance(slot, Node) else slot[0]):
             self._specs[slot] = spec
 
     def _type_movement(self, start: Node) -> None:

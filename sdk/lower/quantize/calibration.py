@@ -14,6 +14,7 @@ from torchao.quantization.pt2e import (
 )
 
 from armsdk.errors import InputError
+from armsdk.lower.graph.branches import guards
 from armsdk.lower.graph.editing import constant_value
 from armsdk.lower.graph.origin import describe
 
@@ -31,6 +32,9 @@ def calibrate(prepared: GraphModule, samples: Samples) -> None:
     calibrator = _Calibrator(prepared)
     for sample in samples:
         calibrator.run(*sample)
+    if calibrator.turn_to_untaken_branches():
+        for sample in samples:
+            calibrator.run(*sample)
     _make_room_for_biases(prepared)
 
 
@@ -40,14 +44,29 @@ class _Calibrator(Interpreter):
         self.extra_traceback = False
         self._observers = _observers(prepared)
         self._skipped = set(filter(self._is_about_to_be_clamped, self._observers))
+        self._guards = guards(prepared.graph)
+        self._seen: set[ObserverBase] = set()
+        self._shows_untaken = False
+
+    def turn_to_untaken_branches(self) -> bool:
+        """A branch is calibrated on the samples that take it. If none does, on all of them."""
+        self._skipped |= {node for node, x in self._observers.items() if x in self._seen}
+        self._shows_untaken = True
+        return bool(self._observers.keys() - self._skipped)
 
     def run_node(self, n: Node) -> Any:
         if n not in self._observers:
             return super().run_node(n)
         source = n.all_input_nodes[0]
         value = self.env[source]
-        if n in self._skipped:
+        is_used = all(
+            bool(self.env.get(test, wanted)) == wanted for test, wanted in self._guards[n]
+        )
+        if n in self._skipped or not (is_used or self._shows_untaken):
             return value
+        self._seen.add(self._observers[n])
+        if not is_used:
+            value = value.nan_to_num(posinf=0, neginf=0)
         if value.isnan().any():
             raise InputError(
                 f"{describe(source)} gives NaN on the calibration data, so it has no range to "

@@ -32,9 +32,18 @@ def is_float(node: Node) -> bool:
     return isinstance(value, Tensor) and value.is_floating_point()
 
 
+def is_other_float(node: Node) -> bool:
+    """Only float32 can be quantized, so the writer and readers of these stay as they are."""
+    return is_float(node) and node.meta["val"].dtype != torch.float32
+
+
+def _stays_float(node: Node) -> bool:
+    return bool(float_reason(node)) or any(map(is_other_float, (node, *node.all_input_nodes)))
+
+
 def keeps_scale(node: Node) -> bool:
     """Views, concatenations, clamps and the like only move or select codes."""
-    return node.target in _SCALE_KEEPING and not float_reason(node)
+    return node.target in _SCALE_KEEPING and not _stays_float(node)
 
 
 def computing_chain(first: Node, config: Any, may_fuse: Callable[[Node], bool]) -> list[Node]:
@@ -51,7 +60,7 @@ def computing_chain(first: Node, config: Any, may_fuse: Callable[[Node], bool]) 
 
 def _is_quantizable(chain: list[Node], config: Any) -> bool:
     targets = tuple(node.target for node in chain)
-    if targets not in _CHAINS or any(_is_huge_fill(x) or float_reason(x) for x in chain):
+    if targets not in _CHAINS or any(_is_huge_fill(x) or _stays_float(x) for x in chain):
         return False
     check = _CHAINS[targets]
     return not check or (

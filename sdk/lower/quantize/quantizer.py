@@ -1,6 +1,7 @@
 """What torchao's flow calls: Arm's decompositions, and then our annotation."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from executorch.backends.arm.common.annotation_meta import ArmAnnotationInfo
@@ -10,9 +11,12 @@ from torch.fx import GraphModule, Node
 from torchao.quantization.pt2e import quantizer
 from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
+from armsdk.lower.graph.culprits import Excluded, without_culprits
 from armsdk.lower.graph.internals import PassManager, arm_passes
-from armsdk.lower.graph.retrace import building, lazy
+from armsdk.lower.graph.pins import pin_to_float
+from armsdk.lower.graph.retrace import building, working_copy
 from armsdk.lower.quantize.annotate import Annotation
+from armsdk.lower.quantize.loops import check_loops
 from armsdk.lower.rewrite.sigmoid import decompose_sigmoids, sigmoids
 from armsdk.spec.options import LowerOptions
 
@@ -32,16 +36,25 @@ class Quantizer(quantizer.Quantizer):  # type: ignore[misc]
 
     def transform_for_annotation(self, model: GraphModule) -> GraphModule:
         """Decompose what will be quantized. The CPU runs an operator better whole."""
+        model = without_culprits(list(model.graph.nodes), partial(self._decomposed, model))
+        check_loops(model, self._spec)
+        # Only now, since the passes bring out the sigmoids of recurrent layers.
+        decompose_sigmoids(model, filter(self._decomposes, sigmoids(model)))
+        return model
+
+    def _decomposed(self, original: GraphModule, excluded: Excluded) -> GraphModule:
+        model = working_copy(original)
+        for node in model.graph.nodes:
+            if node.name in excluded:
+                pin_to_float(node, excluded[node.name])
         quantized = Annotation(model.graph, self._options).quantized
         for node in model.graph.nodes:
             node.meta[DISALLOW_TFA_META_KEY] = node not in quantized
             if node in quantized:
                 mark_quantized(node)
-        model = _Decompositions(self._spec).transform_for_annotation_pipeline(lazy(model))
+        model = _Decompositions(self._spec).transform_for_annotation_pipeline(model)
         for node in model.graph.nodes:
             node.meta.pop(DISALLOW_TFA_META_KEY, None)
-        # Only now, since the passes bring out the sigmoids of recurrent layers.
-        decompose_sigmoids(model, filter(self._decomposes, sigmoids(model)))
         return model
 
     def annotate(self, model: GraphModule) -> GraphModule:

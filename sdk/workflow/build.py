@@ -6,6 +6,7 @@ from pathlib import Path
 
 from armsdk.errors import InputError
 from armsdk.generate import Firmware, build_firmware, generated_names, write_library
+from armsdk.generate.kernels import MissingKernelError
 from armsdk.memory import plan_memory
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.support.host_memory import reporting_out_of_memory
@@ -32,13 +33,14 @@ def build(request: Request, workspace: Workspace, prepared: Prepared) -> Firmwar
     if prepared.lowered:
         write_whole(workspace.pte, prepared.pte)
     workspace.progress("Building the firmware")
-    firmware = build_firmware(
-        prepared.program,
-        request.board.for_runner(request.runner.runner),
-        workspace.folder,
-        workspace.log,
-        kernel_sources=request.kernels,
-    )
+    with _locating_missing_kernels(prepared):
+        firmware = build_firmware(
+            prepared.program,
+            request.board.for_runner(request.runner.runner),
+            workspace.folder,
+            workspace.log,
+            kernel_sources=request.kernels,
+        )
     workspace.record(firmware.build_hash)
     return firmware
 
@@ -47,9 +49,26 @@ def build_library(request: Request, workspace: Workspace, prepared: Prepared, na
     """Write the sources of the model alone, without start-up code, UART or main."""
     _check_limits(request, prepared)
     workspace.start_building(prepared.pte)
-    write_library(
-        prepared.program, request.board, workspace.folder, name, kernel_sources=request.kernels
-    )
+    with _locating_missing_kernels(prepared):
+        write_library(
+            prepared.program, request.board, workspace.folder, name, kernel_sources=request.kernels
+        )
+
+
+@contextmanager
+def _locating_missing_kernels(prepared: Prepared) -> Iterator[None]:
+    """A .pte does not tell where in the model an operator is, but its lowering does."""
+    try:
+        yield
+    except MissingKernelError as error:
+        on_cpu = prepared.lowered.cpu_operators if prepared.lowered else ()
+        places = dict.fromkeys(
+            f"It is in {op.module or 'the model'} ({op.source or 'no source line'}). {op.reason}"
+            for op in on_cpu
+            if op.name == error.operator
+        )
+        error.args = ("\n  ".join([str(error), *places]),)
+        raise
 
 
 def write_depfile(path: Path, target: Path, sources: Iterable[Path]) -> None:

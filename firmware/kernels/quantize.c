@@ -13,6 +13,17 @@
     "vrintn.f32 " q ", " q "\n"                                                                    \
     "vadd.f32 " q ", " q ", %[zero_point]\n"                                                       \
     "vcvt.s32.f32 " q ", " q ", #" fraction_bits "\n"
+
+#define TO_INTEGERS(q)                                                                             \
+    "vmul.f32 " q ", " q ", %[factor]\n"                                                           \
+    "vcvtn.s32.f32 " q ", " q "\n"
+
+/* Element 4 * i + j goes to lane i of register j. */
+#define LOAD_16                                                                                    \
+    "vld40.32 {q0, q1, q2, q3}, [%[in]]\n"                                                         \
+    "vld41.32 {q0, q1, q2, q3}, [%[in]]\n"                                                         \
+    "vld42.32 {q0, q1, q2, q3}, [%[in]]\n"                                                         \
+    "vld43.32 {q0, q1, q2, q3}, [%[in]]!\n"
 #endif
 
 void armsdk_quantize_int8(const armsdk_quantization *q, int8_t *out, const float *in,
@@ -21,10 +32,7 @@ void armsdk_quantize_int8(const armsdk_quantization *q, int8_t *out, const float
     /* clang-format off */
     __asm__ volatile("wls lr, %[blocks], 2f\n"
                      "1:\n"
-                     "vld40.32 {q0, q1, q2, q3}, [%[in]]\n"
-                     "vld41.32 {q0, q1, q2, q3}, [%[in]]\n"
-                     "vld42.32 {q0, q1, q2, q3}, [%[in]]\n"
-                     "vld43.32 {q0, q1, q2, q3}, [%[in]]!\n"
+                     LOAD_16
                      TO_CODES("q3", "24")
                      TO_CODES("q2", "24")
                      "vsri.32 q3, q2, #8\n"
@@ -49,6 +57,51 @@ void armsdk_quantize_int8(const armsdk_quantization *q, int8_t *out, const float
     for (uint32_t i = 0; i < count; i++) {
         out[i] = (int8_t)armsdk_quantize_one(q, in[i]);
     }
+}
+
+/* Here narrowing does the clamping, and the zero point is added to eight integers at once. That
+ * would make NaN the zero point. But NaN raises the FPU's invalid flag, as do values beyond 2^31,
+ * and such a tensor is converted again. */
+void armsdk_quantize_int8_full_range(const armsdk_quantization *q, int8_t *out, const float *in,
+                                     uint32_t count) {
+    uint32_t done = 0;
+#if ARMSDK_HELIUM
+    const float *from = in;
+    int8_t *to = out;
+    uint32_t status, flags;
+    /* clang-format off */
+    __asm__ volatile("vmrs %[status], fpscr\n"
+                     "bic %[flags], %[status], #1\n"
+                     "vmsr fpscr, %[flags]\n"
+                     "wls lr, %[blocks], 2f\n"
+                     "1:\n"
+                     LOAD_16
+                     TO_INTEGERS("q0")
+                     "vqmovnb.s32 q0, q0\n"
+                     TO_INTEGERS("q2")
+                     "vqmovnt.s32 q0, q2\n"
+                     TO_INTEGERS("q1")
+                     "vqmovnb.s32 q1, q1\n"
+                     TO_INTEGERS("q3")
+                     "vqmovnt.s32 q1, q3\n"
+                     "vqadd.s16 q0, q0, %[zero_point]\n"
+                     "vqmovnb.s16 q0, q0\n"
+                     "vqadd.s16 q1, q1, %[zero_point]\n"
+                     "vqmovnt.s16 q0, q1\n"
+                     "vstrb.8 q0, [%[out]], #16\n"
+                     "le lr, 1b\n"
+                     "2:\n"
+                     "vmrs %[flags], fpscr\n"
+                     "vmsr fpscr, %[status]\n"
+                     : [in] "+&r"(from), [out] "+&r"(to), [status] "=&r"(status),
+                       [flags] "=&r"(flags)
+                     : [blocks] "r"(count / 16), [factor] "r"(q->factor),
+                       [zero_point] "r"(q->zero_point)
+                     : "q0", "q1", "q2", "q3", "lr", "memory");
+    /* clang-format on */
+    done = flags & 1 ? 0 : count - count % 16;
+#endif
+    armsdk_quantize_int8(q, out + done, in + done, count - done);
 }
 
 void armsdk_quantize_int16(const armsdk_quantization *q, int16_t *out, const float *in,

@@ -33,6 +33,9 @@ typedef struct {
 
 void armsdk_quantize_int8(const armsdk_quantization *q, int8_t *out, const float *in,
                           uint32_t count);
+/* For all 256 codes, with the zero point among them. `out` must not overlap `in`. */
+void armsdk_quantize_int8_full_range(const armsdk_quantization *q, int8_t *out, const float *in,
+                                     uint32_t count);
 void armsdk_quantize_int16(const armsdk_quantization *q, int16_t *out, const float *in,
                            uint32_t count);
 void armsdk_dequantize_int8(const armsdk_quantization *q, float *out, const int8_t *in,

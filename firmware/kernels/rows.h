@@ -28,6 +28,10 @@ typedef struct {
 void armsdk_select(const armsdk_rows *rows, armsdk_operands operands,
                    const armsdk_selection *selection);
 
+/* The same in one pass, for float32 rows of one axis. */
+void armsdk_select_floats(const armsdk_rows *rows, armsdk_operands operands,
+                          const armsdk_selection *selection);
+
 /* beta * bias + alpha * the dot product, in float32 with a sum in double. A row has one axis at
  * most. Operands: output, left, right, bias. */
 void armsdk_dot(const armsdk_rows *rows, armsdk_operands operands, double alpha, double beta);

@@ -25,7 +25,7 @@ def has_fast_kernel(call: KernelCall) -> bool:
     return False
 
 
-def fast_kernels_note(program: Program) -> str | None:
+def fast_kernels_notes(program: Program) -> tuple[str, ...]:
     """Suggests the option, if it would speed up any operator of some size."""
     names = {
         call.operator.removeprefix("aten::").strip("_"): None
@@ -34,10 +34,10 @@ def fast_kernels_note(program: Program) -> str | None:
         if max(tensor.count for tensor in call.inputs) >= _FEWEST_ELEMENTS
     }
     if not names:
-        return None
+        return ()
     return (
         f"The CPU computes {', '.join(names)} in float64. With --fast-kernels it would use float32 "
-        "and far fewer instructions, and the last bits of the results could change."
+        "and far fewer instructions, and the last bits of the results could change.",
     )
 
 

@@ -10,6 +10,7 @@ import torch.ao.quantization.fx._decomposed  # Registers quantized_decomposed.
 from armsdk.errors import InputError
 from armsdk.program.plan import Argument, Array, KernelCall, Sample, Tensor
 from armsdk.program.tensor_types import SCALAR_TYPES
+from armsdk.reference.fast_kernels import run_fast_kernel
 
 # These change only the type or the order in memory, and the output tensor states both.
 _COPIES = ("dim_order_ops::_to_dim_order_copy", "dim_order_ops::_clone_dim_order", "aten::clone")
@@ -22,13 +23,18 @@ Reader = Callable[[Tensor], Array]
 def run_kernel(call: KernelCall, read: Reader) -> Sample:
     """Give the outputs of an operator, whose input tensors come from `read`."""
     try:
-        results = _evaluate(call, read)
+        results = _evaluate_fast(call, read) if call.fast else _evaluate(call, read)
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"PyTorch gives no reference for {call.operator}: {error}") from error
     return tuple(
         result.to(_torch_type(tensor.dtype)).numpy().reshape(tensor.shape)
         for tensor, result in zip(call.outputs, results, strict=True)
     )
+
+
+def _evaluate_fast(call: KernelCall, read: Reader) -> list[torch.Tensor]:
+    arguments = [read(value) if isinstance(value, Tensor) else value for value in call.arguments]
+    return list(map(torch.from_numpy, run_fast_kernel(call.operator, arguments)))
 
 
 def _evaluate(call: KernelCall, read: Reader) -> list[torch.Tensor]:

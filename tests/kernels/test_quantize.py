@@ -49,6 +49,15 @@ def conversions():
         limits = np.iinfo(dtype)
         codes = np.resize(np.linspace(limits.min, limits.max, 256).astype(dtype), reals.shape)
         torch_type = getattr(torch, dtype)
+        # One NaN or huge value sends a whole tensor the slower way.
+        tame = reals[np.abs(reals) < 2.0**30 * settings[0]]
+        arguments = (constant(tame), *settings, TYPE_CODES[dtype])
+        yield (
+            Case(
+                KernelCall(QUANTIZE, "out", arguments, (temporary(np.resize(codes, tame.shape)),))
+            ),
+            operators.quantize_per_tensor(torch.tensor(tame), *settings, torch_type),
+        )
         for shape, order in [
             (reals.shape, None),
             *(((count,), None) for count in (1, 7, 16, 35)),
@@ -91,7 +100,7 @@ def quantize_call(source, out):
     return KernelCall(QUANTIZE, "out", (source, 0.05, 3, -128, 127, 1), (out,))
 
 
-def test_an_image_takes_under_two_instructions_an_element(tmp_path):
+def test_an_image_takes_under_one_and_a_half_instructions_an_element(tmp_path):
     image = Draw(1).finite(1, 3, 96, 96)
     source = temporary(image)
     call = quantize_call(source, temporary(image.astype(np.int8)))
@@ -99,7 +108,7 @@ def test_an_image_takes_under_two_instructions_an_element(tmp_path):
         inference = device.infer([image.tobytes()])
     expected = Case(quantize_call(constant(image), call.outputs[0])).expected()
     assert inference.outputs == (expected[0].tobytes(),)
-    assert inference.cpu_instructions < 1.75 * image.size
+    assert inference.cpu_instructions < 1.4 * image.size
 
 
 def test_plain_conversions_link_nothing_else():

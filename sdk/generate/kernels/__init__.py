@@ -14,6 +14,7 @@ from armsdk.generate.kernels import (  # noqa: F401
     reductions,
     windows,
 )
+from armsdk.generate.kernels.fast import FAST_BINDERS
 from armsdk.generate.kernels.function import Function, KernelBinding, UnsupportedCallError
 from armsdk.generate.kernels.registry import BINDERS, check_arguments
 from armsdk.generate.kernels.supplied import bind_supplied, supplied_kernels, symbol_for
@@ -70,7 +71,7 @@ def bind_kernel(
     if not has_kernel(call.operator, call.overload):
         raise MissingKernelError(call)
     try:
-        binder = BINDERS[call.operator][call.overload]
+        binder = FAST_BINDERS[call.operator] if call.fast else BINDERS[call.operator][call.overload]
         arguments = [function, *map(as_view, call.arguments)]
         check_arguments(binder, arguments)
         if any(tensor.size for tensor in call.outputs):

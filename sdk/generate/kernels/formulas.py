@@ -14,6 +14,7 @@ from armsdk.generate.kernels.function import (
     memory_order,
     merged_axes,
 )
+from armsdk.generate.kernels.loops import Loops, deserves_loops, fail_if
 
 Operand: TypeAlias = View | Number
 Dtype: TypeAlias = np.dtype[Any]
@@ -23,6 +24,7 @@ INTEGER = np.dtype("int64")
 BOOL = np.dtype("bool")
 
 _NAMES = "abcdefg"
+_LONG_RUN = 16  # From so many elements, a call of memcpy pays.
 
 
 def is_real(dtype: Dtype) -> bool:
@@ -101,8 +103,23 @@ def map_elements(
     formula = define_formula(function, out, expression, operands, each, fails_if)
     inputs = [operand for operand in operands if isinstance(operand, np.ndarray)]
     views = [out, *(np.broadcast_to(view, out.shape) for view in inputs)]
-    walk = function.define_walk(views, merged_axes(views, memory_order(out)))
-    function.call("armsdk_map", walk, function.operands(views), formula, can_fail=True)
+    axes = merged_axes(views, memory_order(out))
+    if deserves_loops(views):
+        loops = Loops(function, views, axes)
+        position = f"values[{len(views)}].integer"
+        body = [*load_operands(loops, views), *fail_if(f"!{formula}(values)")]
+        body += [loops.store(0, "values[0]"), f"{position}++;"]
+        start = [f"armsdk_value values[{len(views) + 1}];", f"{position} = 0;"]
+        loops.emit([*start, *loops.around(body)])
+    else:
+        walk = function.define_walk(views, axes)
+        function.call("armsdk_map", walk, function.operands(views), formula, can_fail=True)
+
+
+def load_operands(loops: Loops, views: Sequence[View]) -> list[str]:
+    """Fill the `values` of a formula from all views but the first, which is its result."""
+    members = enumerate(_member(view.dtype) for view in views)
+    return [f"values[{i}].{member} = {loops.load(i)};" for i, member in members if i]
 
 
 def assign(function: Function, out: View, source: Operand) -> None:
@@ -116,8 +133,12 @@ def assign(function: Function, out: View, source: Operand) -> None:
     if not out.size or in_place:
         return
     size = out.itemsize
-    if axes and axes[-1][1:] == (size, size):
+    if axes and axes[-1][1:] == (size, size) and (len(axes) == 1 or axes[-1][0] >= _LONG_RUN):
         size *= axes.pop()[0]
+    elif deserves_loops(views):
+        loops = Loops(function, views, axes)
+        loops.emit(loops.around([f"{loops.bits(0)} = {loops.bits(1)};"]))
+        return
     function.use("copy.c")
     function.call("armsdk_copy", function.define_walk(views, axes), function.operands(views), size)
 

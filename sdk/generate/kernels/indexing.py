@@ -15,6 +15,7 @@ from armsdk.generate.kernels.function import (
     View,
     merged_axes,
 )
+from armsdk.generate.kernels.loops import Loops, deserves_loops, fail_if
 from armsdk.generate.kernels.registry import binds
 
 Mode = Literal["GATHER", "SCATTER", "SCATTER_ADD"]
@@ -39,6 +40,9 @@ def _emit(
     size = dense.itemsize
     if mode != "SCATTER_ADD" and axes and axes[-1][1:] == (size, size, *[0] * len(indices)):
         size *= axes.pop()[0]
+    elif mode == "GATHER" and deserves_loops(views):
+        _gather_in_loops(Loops(function, views, axes), indexed_axes, from_end)
+        return
     table = function.define("int32_t", braces(n for axis in indexed_axes for n in axis), "[]")
     indexing = function.struct(
         "armsdk_indexing", mode=f"ARMSDK_{mode}", from_end=from_end, size=size, axes=table
@@ -46,6 +50,18 @@ def _emit(
     function.use("index.c")
     walk = function.define_walk(views, axes)
     function.call("armsdk_index", walk, function.operands(views), indexing, can_fail=True)
+
+
+def _gather_in_loops(loops: Loops, indexed_axes: Sequence[tuple[int, int]], from_end: bool) -> None:
+    body, terms = [], []
+    for number, (length, stride) in enumerate(indexed_axes):
+        name = f"index{number}"
+        body.append(f"int64_t {name} = {loops.load(2 + number)};")
+        if from_end:
+            body.append(f"{name} += {name} < 0 ? {length} : 0;")
+        body += fail_if(f"{name} < 0 || {name} >= {length}")
+        terms.append(f"(int32_t){name} * {stride}")
+    loops.emit(loops.around([*body, f"{loops.bits(0)} = {loops.bits(1, ' + '.join(terms))};"]))
 
 
 def advanced_index(

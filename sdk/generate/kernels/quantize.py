@@ -127,7 +127,10 @@ def _convert_fast(
     ]
     if rows == 1:
         function.use(f"{verb}.c")
-        function.call(f"armsdk_{verb}_{codes.dtype}", *arguments, codes.size)
+        kernel = f"armsdk_{verb}_{codes.dtype}"
+        if codes.dtype == np.int8 and code_range == (-128, 127) and abs(zero_point) <= 128:
+            kernel += "_full_range"
+        function.call(kernel, *arguments, codes.size)
     else:
         layout = function.struct(
             "armsdk_transposition",

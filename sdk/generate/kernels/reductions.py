@@ -15,9 +15,11 @@ from armsdk.generate.kernels.formulas import (
     assign,
     define_formula,
     is_real,
+    load_operands,
     require_real,
 )
-from armsdk.generate.kernels.function import Function, UnsupportedCallError, View
+from armsdk.generate.kernels.function import Function, UnsupportedCallError, View, merged_axes
+from armsdk.generate.kernels.loops import Loops, deserves_loops
 from armsdk.generate.kernels.movement import cut
 from armsdk.generate.kernels.registry import binds
 
@@ -74,6 +76,16 @@ class _Fold:
             expression, first = self.integer, f"{{.integer = {literal(self.first_integer)}}}"
         dtypes = [BOOL if self.logical else out.dtype] * len(inputs)
         step = define_formula(function, out, expression, inputs, dtypes)
+        if deserves_loops(views):
+            outer = merged_axes(views, [axis for axis in range(out.ndim) if axis not in axes])
+            loops = Loops(function, views, [*outer, *merged_axes(views, axes)])
+            store = [loops.store(0, "values[0]")]
+            body = [*load_operands(loops, views), f"{step}(values);", *store * cumulative]
+            row = [f"armsdk_value values[{len(views)}] = {{{first}}};"]
+            row += loops.around(body, first=len(outer))
+            row += [f"values[0].real /= {divisor};"] * bool(divisor) + store * (not cumulative)
+            loops.emit(loops.around(row, stop=len(outer)))
+            return
         fold = function.struct(
             "armsdk_fold", first=first, step=step, divisor=divisor, cumulative=cumulative
         )
@@ -212,7 +224,11 @@ def _select(
         nan_first=not sort,
     )
     views = [*(per_row(result, x, rows) for result in results), x]
-    call_on_rows(function, "armsdk_select", views, rows, selection)
+    kernel = "armsdk_select"
+    if x.dtype == np.float32 and len(merged_axes(views, rows)) <= 1:
+        kernel = "armsdk_select_floats"
+        function.use("select.c")
+    call_on_rows(function, kernel, views, rows, selection)
 
 
 @binds("argmax.out", "max.dim_max")

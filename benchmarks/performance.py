@@ -1,57 +1,91 @@
-"""Print the tables of docs/performance.md: armsdk beside stock ExecuTorch, measured in one run.
+"""Print the tables of benchmarks/performance.md: armsdk beside stock.
 
-    python -m benchmarks.performance [MODEL ...] [--board BOARD] [--jobs N]
+    python -m benchmarks.performance [MODEL ...] [--board BOARD] [--jobs N] [--stock FILE]
 
-Cycles are Vela's estimates. Lowering time is CPU time from the float module to the .pte, that of
-child processes included, with an empty cache and without imports.
+PyTorch models run beside stock ExecuTorch, and .tflite models beside plain Vela, always at int8
+and in stock's memory mode. Cycles are Vela's estimates. Lowering time is CPU time from the model
+to the checked .pte, that of child processes included, with an empty cache and without imports.
 """
 
 import argparse
 import gc
 import itertools
+import json
 import multiprocessing
 import os
+import runpy
+import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 import torch
 
 import armsdk
-from armsdk.workflow.inspection import ProgramFacts, inspect_file
+from armsdk.boards import load_board
+from armsdk.lower.compile import VelaSettings, run_vela
+from armsdk.memory import plan_memory
+from armsdk.program.reader import read_program
+from armsdk.spec.npu import MemoryMode
 from benchmarks import stock
-from benchmarks.models import CASES, MODEL_CASES
+from benchmarks.models import CALIBRATION_SAMPLES, CASES, MODEL_CASES, Case
 
 BOARDS = {"corstone-300": "ethos-u55-128", "corstone-320": "ethos-u85-256"}
 LEAN: armsdk.Options = {"io": "quantized", "layout": "nhwc"}
+CONVOLUTIONAL = ("ds_cnn", "resnet8", "mobilenet_v1", "mobilenet_v2")
+CHECKED_SAMPLES = 2
+
+Source = Callable[[], Case] | Path
+
+
+class Build(NamedTuple):
+    cycles: int
+    ram_bytes: int
+    seconds: float | None
 
 
 @dataclass(frozen=True)
 class Result:
     name: str
     npu: str
-    stock: dict[str, Any]
-    like_stock: ProgramFacts  # Its memory mode and float NCHW interface.
-    lean: ProgramFacts  # Its memory mode, with the quantized NHWC interface.
-    fastest: ProgramFacts
-    smallest: ProgramFacts
-    sqnr_db: float
-    lowering_seconds: float
+    stock: Build
+    default: Build  # With stock's interface.
+    smallest: Build  # With --optimize size and, from PyTorch, the quantized NHWC interface.
 
     def ratios(self) -> dict[str, float]:
-        cycles = self.stock["cycles"]
-        ram = self.stock["scratch_bytes"] + self.stock["planned_bytes"]
-        return {
-            "Cycles, like stock": (self.like_stock.npu_cycles_estimate or 0) / cycles,
-            "Cycles, lean": (self.lean.npu_cycles_estimate or 0) / cycles,
-            "Cycles, fastest": (self.fastest.npu_cycles_estimate or 0) / cycles,
-            "RAM, smallest": self.smallest.ram_bytes / ram,
-            "Lowering time": self.lowering_seconds / self.stock["lowering_cpu_seconds"],
+        ratios = {
+            "Default: cycles": self.default.cycles / self.stock.cycles,
+            "Default: RAM": self.default.ram_bytes / self.stock.ram_bytes,
+            "Smallest: cycles": self.smallest.cycles / self.stock.cycles,
+            "Smallest: RAM": self.smallest.ram_bytes / self.stock.ram_bytes,
         }
+        if self.default.seconds and self.stock.seconds:
+            ratios["Default: lowering time"] = self.default.seconds / self.stock.seconds
+        return ratios
+
+
+def groups(shared: Path) -> dict[str, dict[str, Source]]:
+    """The trained networks and the .tflite files lie beside the project, if they are there."""
+    trained = shared / "trained" / "models.py"
+    cases = runpy.run_path(str(trained))["LOCAL_CASES"] if trained.exists() else {}
+    files = sorted(shared.glob("outside/*/model.tflite"))
+    return {
+        "Seeded models, beside stock ExecuTorch": dict(MODEL_CASES),
+        "Trained networks, beside stock ExecuTorch": {
+            f"trained_{name}": partial(trained_case, make) for name, make in cases.items()
+        },
+        "`.tflite` models, beside plain Vela": {file.parent.name: file for file in files},
+    }
+
+
+def trained_case(make: Callable[[], Any]) -> Case:
+    module, calibration, test, _ = make()
+    return Case(module, calibration[:CALIBRATION_SAMPLES], test)
 
 
 def cpu_seconds() -> float:
@@ -60,73 +94,95 @@ def cpu_seconds() -> float:
     return float(sum(os.times()[:4]) + running)
 
 
-def measure(name: str, board: str) -> Result:
-    case, npu = CASES[name](), BOARDS[board]
-    with tempfile.TemporaryDirectory() as scratch, stock.redirect_output(Path(os.devnull)):
+def build(model: torch.nn.Module | Path, board: str, options: armsdk.Options) -> Build:
+    with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         os.environ["ARMSDK_CACHE_DIR"] = str(folder / "cache")
-        common: armsdk.Options = {
-            "board": board,
-            "calibration": case.calibration,
-            "inputs": case.evaluation,
-            "build_dir": folder / "build",
-        }
-
-        def lower(options: armsdk.Options) -> ProgramFacts:
-            (folder / "m.pte").write_bytes(armsdk.lower_model(case.module, **common | options))
-            return inspect_file(folder / "m.pte")
-
-        start = cpu_seconds()
-        fastest = lower(LEAN)
-        seconds = cpu_seconds() - start
-        report = armsdk.deploy_model(case.module, **common | LEAN)
         # Stock never checks the fit: in its mode, MobileNetV2 is too large for Corstone-320.
         roomy = folder / "roomy.toml"
         roomy.write_text(f'extends = "{board}"\nmemory.isram.size = "16MiB"\n')
-        same_memory: armsdk.Options = {"board": roomy, "memory_mode": stock.MEMORY_MODES[npu]}
-        like_stock, lean = lower(same_memory), lower(same_memory | LEAN)
-        smallest = lower(LEAN | {"optimize": "size"})
-        theirs = stock.measure(name, npu, "int8")
-    sqnr_db = report.outputs[0].sqnr_db
-    if report.verdict != "pass" or sqnr_db is None or "error" in theirs:
-        raise RuntimeError(f"{name} on {board}: {theirs.get('error', report.reasons)}")
-    return Result(name, npu, theirs, like_stock, lean, fastest, smallest, sqnr_db, seconds)
+        mode = stock.MEMORY_MODES[BOARDS[board]]
+        place: armsdk.Options = {"board": roomy, "memory_mode": mode, "build_dir": folder / "build"}
+        start = cpu_seconds()
+        program = read_program(armsdk.lower_model(model, **place | options))
+        seconds = cpu_seconds() - start
+        cycles = sum(call.cycles_estimate or 0 for call in program.delegates)
+        return Build(cycles, plan_memory(program, load_board(str(roomy))).ram_bytes, seconds)
+
+
+def measure_pytorch(
+    case: Case, board: str, stored: stock.Record | None = None
+) -> tuple[Build, Build, Build]:
+    case = case._replace(evaluation=case.evaluation[:CHECKED_SAMPLES])
+    data: armsdk.Options = {"calibration": case.calibration, "inputs": case.evaluation}
+    default = build(case.module, board, data)
+    smallest = build(case.module, board, data | LEAN | {"optimize": "size"})
+    theirs = stored or stock.measure(case, BOARDS[board], "int8")
+    if "error" in theirs:
+        raise RuntimeError(theirs["error"])
+    ram_bytes = theirs["scratch_bytes"] + theirs["planned_bytes"]
+    seconds = None if stored else theirs["lowering_cpu_seconds"]  # Times compare only in one run.
+    return Build(theirs["cycles"], ram_bytes, seconds), default, smallest
+
+
+def measure_tflite(file: Path, board: str) -> tuple[Build, Build, Build]:
+    mode = MemoryMode(stock.MEMORY_MODES[BOARDS[board]])
+    plain = run_vela(file.read_bytes(), VelaSettings.for_board(load_board(board), mode))
+    theirs = Build(plain.cycles_estimate, plain.ram_bytes, None)
+    return theirs, build(file, board, {}), build(file, board, {"optimize": "size"})
+
+
+def measure(shared: Path, stored: dict[str, stock.Record], name: str, board: str) -> Result:
+    source = next(group[name] for group in groups(shared).values() if name in group)
+    with stock.redirect_output(Path(os.devnull)):
+        if isinstance(source, Path):
+            builds = measure_tflite(source, board)
+        else:
+            builds = measure_pytorch(source(), board, stored.get(f"{name}/{BOARDS[board]}/int8"))
+    result = Result(name, BOARDS[board], *builds)
+    print(result, file=sys.stderr, flush=True)
+    return result
 
 
 def table(results: Sequence[Result]) -> Iterator[list[str]]:
-    columns = list(results[0].ratios())
-    heads = ["Model", "NPU", "Stock kcycles", *columns, "Fastest mode", "dB: ours, stock"]
-    yield heads
-    yield ["---"] * len(heads)
+    columns = list(min((result.ratios() for result in results), key=len))
+    yield ["Model", "NPU", "Stock kcycles", "Stock RAM, bytes", *columns]
+    yield ["---"] * (4 + len(columns))
     for result in results:
-        yield [
-            f"`{result.name}`",
-            result.npu.split("-")[1].upper(),
-            f"{result.stock['cycles'] / 1000:,.0f}",
-            *(f"{ratio:.2f}" for ratio in result.ratios().values()),
-            str(result.fastest.memory_mode),
-            f"{result.sqnr_db:.1f}, {result.stock['sqnr_db']:.1f}",
-        ]
-    means = (geometric_mean(result.ratios()[column] for result in results) for column in columns)
-    yield ["Geometric mean", "", "", *(f"**{mean:.2f}**" for mean in means), "", ""]
+        figures = f"{result.stock.cycles / 1000:,.0f}", f"{result.stock.ram_bytes:,}"
+        ratios = (f"{result.ratios()[column]:.2f}" for column in columns)
+        yield [f"`{result.name}`", result.npu.split("-")[1].upper(), *figures, *ratios]
+    convolutional = [result for result in results if result.name in CONVOLUTIONAL]
+    for label, rows in ("Geometric mean", results), ("Of the convolutional four", convolutional):
+        if rows:
+            means = (geometric_mean(row.ratios()[column] for row in rows) for column in columns)
+            yield [label, "", "", "", *(f"**{mean:.3f}**" for mean in means)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("models", nargs="*", default=list(MODEL_CASES), metavar="MODEL")
+    parser.add_argument("models", nargs="*", metavar="MODEL")
     parser.add_argument("--board", nargs="+", choices=BOARDS, default=list(BOARDS))
     parser.add_argument("--jobs", type=int, default=1, help="models measured at once")
+    parser.add_argument("--shared", type=Path, default=Path(__file__).parents[2] / "shared")
+    parser.add_argument("--stock", type=Path, help="results of benchmarks.stock to reuse")
     args = parser.parse_args()
-    if unknown := set(args.models) - set(MODEL_CASES):
-        parser.error(f"unknown model {min(unknown)}; choose from {', '.join(MODEL_CASES)}")
+    stored = json.loads(args.stock.read_text())["results"] if args.stock else {}
+    sources = groups(args.shared)
+    names = [name for group in sources.values() for name in group]
+    if unknown := set(args.models) - set(names):
+        parser.error(f"unknown model {min(unknown)}; choose from {', '.join(names)}")
 
     torch.set_num_threads(1)  # Thread pools do not survive a fork.
-    measure("abs", args.board[0])  # Keeps lazy imports out of the timings.
+    with stock.redirect_output(Path(os.devnull)):
+        measure_pytorch(CASES["abs"](), args.board[0])  # Keeps lazy imports out of the timings.
     gc.freeze()  # Otherwise each child copies the whole heap on its first collection.
+    jobs = itertools.product([args.shared], [stored], args.models or names, args.board)
     with multiprocessing.get_context("fork").Pool(args.jobs, maxtasksperchild=1) as pool:
-        results = pool.starmap(measure, itertools.product(args.models, args.board), chunksize=1)
-    for row in table(results):
-        print(f"| {' | '.join(row)} |")
+        results = pool.starmap(measure, jobs, chunksize=1)
+    for title, group in sources.items():
+        if rows := [result for result in results if result.name in group]:
+            print(f"\n## {title}\n", *(f"| {' | '.join(row)} |" for row in table(rows)), sep="\n")
 
 
 if __name__ == "__main__":

@@ -86,6 +86,7 @@ lowering = _group(
     ),
     click.option("--optimize", type=_choice(*get_args(Objective)), help="Cycles or RAM.  [speed]"),
     click.option("--sram-budget", metavar="SIZE", help="A hard limit on SRAM, such as 256KiB."),
+    _switch("--fast-kernels", "Run softmax, norms and matrix products on the CPU in float32."),
     _switch("--require-npu", "Fail if anything but I/O conversion is left on the CPU."),
     click.option("--min-sqnr", type=float, metavar="DB", help="The least accuracy against float."),
     click.option(

@@ -33,6 +33,7 @@ from armsdk.lower.quantize import Quantized, is_quantized, prepare_float, quanti
 from armsdk.lower.quantize.scalar_results import restore_scalar_results, scalar_results
 from armsdk.lower.rewrite import rewrite_model
 from armsdk.program.conversions import cpu_operator_names
+from armsdk.program.fast_kernels import FAST_KERNELS_METHOD, fast_kernels_notes
 from armsdk.program.lowered import CpuOperator, Lowered
 from armsdk.program.plan import Sample
 from armsdk.program.reader import read_program
@@ -74,7 +75,8 @@ def lower(
     progress("Lowering to TOSA")
     delegated = delegate_model(quantized.graph, spec, options, LocatedTosaBackend)
     absorb_byte_casts(delegated.program, options.require_npu)
-    package = Package(delegated.program, board.npu.name, delegated.constant_methods)
+    marks = {FAST_KERNELS_METHOD: True} if options.fast_kernels else {}
+    package = Package(delegated.program, board.npu.name, delegated.constant_methods | marks)
     progress("Compiling")
     try:
         compiled = compile_program(
@@ -97,7 +99,8 @@ def lower(
             raise error from None
         return replace(retry, notes=(*retry.notes, SIGMOID_NOTE))
 
-    computing = cpu_operator_names(read_program(compiled.pte))
+    plan = read_program(compiled.pte)
+    computing = cpu_operator_names(plan)
     cpu_operators = tuple(op for op in delegated.cpu_operators if op.name in computing)
     if options.require_npu and computing:
         heading = f"--require-npu is set, but the CPU would run {', '.join(computing)}."
@@ -107,7 +110,7 @@ def lower(
         delegates=compiled.delegates,
         cpu_operators=cpu_operators,
         trade_offs=compiled.trade_offs,
-        notes=(*quantized.notes, *delegated.notes, *compiled.notes),
+        notes=(*quantized.notes, *delegated.notes, *compiled.notes, *fast_kernels_notes(plan)),
         warnings=quantized.warnings if package.graphs else (*quantized.warnings, NO_DELEGATE_NOTE),
         trail=trail.to_bytes(),
         tuned_sqnr_db=quantized.findings.sqnr_db if quantized.findings else None,

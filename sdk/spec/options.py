@@ -24,3 +24,4 @@ class LowerOptions(Struct, frozen=True, kw_only=True):
     optimize: Objective = "speed"
     sram_budget: int | None = None
     require_npu: bool = False
+    fast_kernels: bool = False

@@ -59,6 +59,7 @@ class Options(TypedDict, total=False):
     optimize: Objective
     sram_budget: int | str
     require_npu: bool
+    fast_kernels: bool
     passes: Sequence[Callable[[Any], Any]]
     kernels: Sequence[PathLike]
 
@@ -87,7 +88,7 @@ class Options(TypedDict, total=False):
 
 
 _MODEL_SUFFIXES = (".py", ".pt2", ".onnx", ".tflite", ".pte", ".bpte")
-_QUANTIZING_ONLY = ("module_precision", "passes", "precision", "sigmoid", "tune")
+_QUANTIZING_ONLY = ("fast_kernels", "module_precision", "passes", "precision", "sigmoid", "tune")
 _LOWERING_ONLY = ("calibration", "io", "layout", "optimize", *_QUANTIZING_ONLY)
 
 

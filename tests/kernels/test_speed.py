@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
+import armsdk
 from armsdk.generate.kernels import loops
 from armsdk.program.fast_kernels import fast_kernels_notes, has_fast_kernel
 from tests.kernels.cases import Case, Draw, assert_same, make_case
 from tests.kernels.device import program_of, run_on_device
 from tests.kernels.generators import GENERATOR_OF, draw_case
+from tests.lower.helpers import Function, normal_samples
 
 pytestmark = [pytest.mark.xdist_group("kernels"), pytest.mark.filterwarnings("ignore::UserWarning")]
 
@@ -101,3 +104,17 @@ def test_the_option_is_suggested_only_where_it_would_help():
 
     assert "softmax in float64. With --fast-kernels" in note(large, 1)[0]
     assert [note(large, 0), note(small, 1), note(large, 1, fast=True)] == [()] * 3
+
+
+def test_the_option_reaches_the_device_and_the_reference(tmp_path):
+    """An Ethos-U55 has no product of two 16-bit tensors, so that is left to the CPU."""
+    model = Function(lambda self, x: torch.relu(x @ x.transpose(1, 2)))
+    samples = normal_samples((2, 24, 16))
+    options = {"board": "corstone-300", "precision": "a16w8", "max_steps": 0, "build_dir": tmp_path}
+    exact, fast = (
+        armsdk.deploy_model(model, calibration=samples, inputs=samples, fast_kernels=on, **options)
+        for on in (False, True)
+    )
+    assert (exact.verdict, fast.verdict) == ("pass", "pass")
+    assert fast.cpu_instructions < exact.cpu_instructions / 2
+    assert ["--fast-kernels" in " ".join(report.notes) for report in (exact, fast)] == [True, False]

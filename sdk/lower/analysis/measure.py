@@ -60,8 +60,9 @@ def measure_layers(
     float_module, module = prepare_model(program, passes), prepare_model(program, passes)
     tag_nodes(module)
     spec = EthosUCompileSpec(str(npu))
-    quantized = quantize_model(module, calibration, spec, options).graph
-    taps = find_taps(float_module, quantized)
+    result = quantize_model(module, calibration, spec, options)
+    quantized = result.graph
+    taps = find_taps(float_module, quantized, result.gains)
     # With each tap as an output, the integer graph gives them in the model's own layout.
     output = quantized.graph.output_node()
     with quantized.graph.inserting_before(output):
@@ -73,7 +74,7 @@ def measure_layers(
     with torch.no_grad():
         integer_run = IntegerRun(edge.module(check_guards=False))
         runs = [integer_run.run(*sample) for sample in tensors]
-    integer = {tap.float_node: [run[index] for run in runs] for index, tap in enumerate(taps)}
+    integer = {tap.float_node: [run[i] / tap.gain for run in runs] for i, tap in enumerate(taps)}
     for node, values in integer.items():
         if node.target is torch.ops.aten.embedding.default:  # Arm looks up a flat list of ids.
             integer[node] = [value.reshape(node.meta["val"].shape) for value in values]
@@ -122,7 +123,7 @@ def _compare(
         node, group = tap.float_node, groups[tap.float_node]
         layer = layer_of([part for part in group if part in varying or part is node])
         left -= set(layer)
-        values = torch.stack(exact[node])
+        values = torch.stack(exact[node]) * tap.gain
         slack = (tap.high - tap.low) / 2**tap.bits
         outside = (values < tap.low - slack) | (values > tap.high + slack)
         readers = (set(node.users) & set(other) for other in groups.values())

@@ -22,6 +22,7 @@ class Tap:
     low: float  # The range that its codes cover.
     high: float
     bits: int
+    gain: torch.Tensor | float  # By how much tuning scaled each channel.
 
 
 def tag_nodes(module: GraphModule) -> None:
@@ -32,7 +33,9 @@ def tag_nodes(module: GraphModule) -> None:
         node.meta["nn_module_stack"] = {**stack, _TAG + node.name: innermost}
 
 
-def find_taps(float_module: GraphModule, quantized: GraphModule) -> list[Tap]:
+def find_taps(
+    float_module: GraphModule, quantized: GraphModule, gains: dict[str, torch.Tensor]
+) -> list[Tap]:
     """The taps in the float graph's order. A node that became many is tapped at the last."""
     float_nodes = {node.name: node for node in float_module.graph.nodes}
     taps: dict[Node, Tap] = {}
@@ -45,7 +48,8 @@ def find_taps(float_module: GraphModule, quantized: GraphModule) -> list[Tap]:
             continue
         low, high = ((code - zero_point) * scale for code in (lowest, highest))
         tapped = _past_folded(original)
-        taps[tapped] = Tap(tapped, next(iter(node.users)), low, high, 8 * dtype.itemsize)
+        gain = gains.get(node.name, 1.0)
+        taps[tapped] = Tap(tapped, next(iter(node.users)), low, high, 8 * dtype.itemsize, gain)
     return [
         taps[node]
         for node in float_module.graph.nodes

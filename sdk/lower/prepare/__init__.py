@@ -8,13 +8,18 @@ from torch.fx import GraphModule
 from armsdk.lower.graph.capture import flat_module
 from armsdk.lower.graph.failures import explained
 from armsdk.lower.graph.trail import Trail
+from armsdk.lower.prepare.control_flow import flatten_control_flow
 from armsdk.lower.prepare.functionalize import functionalize
 from armsdk.lower.prepare.refusals import check_operators
 from armsdk.lower.prepare.user_passes import UserPass, run_user_passes
 
 
 def prepare_model(
-    program: ExportedProgram, passes: Sequence[UserPass] = (), trail: Trail | None = None
+    program: ExportedProgram,
+    passes: Sequence[UserPass] = (),
+    trail: Trail | None = None,
+    *,
+    keeps_control_flow: bool = False,
 ) -> GraphModule:
     """A flat copy of `program` after the user's passes, without in-place operators."""
     trail = trail or Trail()
@@ -25,4 +30,8 @@ def prepare_model(
             module = run_user_passes(module, passes)
             trail.record(module, "user")
         check_operators(module)
-        return functionalize(module)
+        module = functionalize(module)
+        if not keeps_control_flow and (flat := flatten_control_flow(module)) is not module:
+            check_operators(flat)
+            module = functionalize(flat)
+        return module

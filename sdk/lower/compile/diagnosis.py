@@ -19,6 +19,10 @@ _ADVICE = (
 )
 
 
+class VelaRefusalError(InputError):
+    """Vela cannot compile a graph, and no repair helps."""
+
+
 def is_shippable(outcome: Outcome) -> bool:
     """Whether the stream may still go to a device, where its outputs are compared in any case."""
     fault = outcome.fault
@@ -40,7 +44,7 @@ def failure(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) 
     if fault.symptom is Symptom.WRONG:
         message = _wrong_stream(outcome, fault, settings, stem)
         return MiscompileError(f"{message} {_ADVICE}", stem.with_suffix(".tosa"))
-    return InputError(
+    return VelaRefusalError(
         f"Vela cannot compile {_place(outcome)} for {settings.npu}: {fault.detail.rstrip('.')}. "
         f"{_save_reproducer(outcome, fault, settings, stem)} {_ADVICE}"
     )

@@ -1,0 +1,106 @@
+"""Fourier transforms, complex arithmetic and the audio front ends that are made of them."""
+
+import math
+
+import pytest
+import torch
+from torch import fft, nn
+
+from armsdk.errors import InputError
+from tests.lower.helpers import U55, U85, Function, lower_and_run, normal_samples, seeded
+from tests.lower.rewrite.helpers import assert_same_floats, rewritten
+
+SAMPLES = normal_samples((2, 100), count=1)
+WINDOW = torch.hann_window(32)
+MEL = (1 - (torch.arange(17.0) - torch.linspace(2, 14, 5)[:, None]).abs() / 3).clamp(min=0)
+# Their loudness spans 40 dB.
+WAVES = [(x * 10 ** (-i / 8),) for i, (x,) in enumerate(normal_samples((1, 256), count=16))]
+
+
+def stft(x, hop=16, **arguments):
+    return torch.stft(x, 32, hop, **{"window": WINDOW, "return_complex": True, **arguments})
+
+
+def enhanced(x):
+    z = stft(x, 8)
+    return torch.istft(z * z.abs().sigmoid(), 32, 8, window=WINDOW, length=x.shape[-1])
+
+
+def log_mel(x):
+    """As torchaudio writes it."""
+    z = stft(x.reshape(-1, x.shape[-1]))
+    power = z.reshape(x.shape[:-1] + z.shape[-2:]).abs().pow(2.0)
+    return 10 * (power.transpose(-1, -2) @ MEL.T).transpose(-1, -2).clamp(min=1e-10).log10()
+
+
+def written_out(x):
+    angle = torch.outer(torch.arange(32.0), torch.arange(17.0)) * 2 * math.pi / 32
+    frames = x.unfold(-1, 32, 16) * WINDOW
+    return (((frames @ angle.cos()) ** 2 + (frames @ angle.sin()) ** 2) @ MEL.T + 1e-6).log()
+
+
+FUNCTIONS = {
+    "magnitude": lambda x: stft(x).abs(),
+    "uneven_hop": lambda x: torch.view_as_real(stft(x[0], 13, center=False, normalized=True)),
+    "tiny_hop": lambda x: stft(x, 1, onesided=False).imag,
+    "short_window": lambda x: stft(x, 40, win_length=19, window=WINDOW[5:24])[..., :-1].real,
+    "as_pairs": lambda x: stft(x, return_complex=False).pow(2).sum(-1),
+    "log_mel": lambda x: log_mel(x[None]),
+    "written_out": written_out,
+    "rfft_of_frames": lambda x: fft.rfft(x.unfold(1, 20, 7), 32).abs().square(),
+    "along_rows": lambda x: fft.fft(x, dim=0, norm="ortho").real,
+    "two_axes": lambda x: fft.fft2(x).real + fft.irfft2(fft.rfftn(x) * (1 + 2j), x.shape),
+    "correlation": lambda x: fft.irfft(fft.rfft(x[0]) * fft.rfft(x[1]).conj()),
+    "quotient": lambda x: torch.view_as_real((fft.ifft(x[0]) - x[1]) / (fft.ifft(x[1]) + 3)),
+    "polar": lambda x: (torch.polar(x[0].abs(), x[1]) + torch.exp(1j * x[0])).angle().cos(),
+    "inverse": enhanced,
+    "in_place": lambda x: stft(x).abs().add_(1).log_(),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_same_floats_without_a_complex_tensor(name):
+    model = Function(lambda self, x: FUNCTIONS[name](x))
+    module = rewritten(model, SAMPLES)
+    values = [node.meta.get("val") for node in module.graph.nodes]
+    assert not any(torch.is_tensor(value) and value.is_complex() for value in values)
+    assert_same_floats(module, model, SAMPLES, atol=1e-4)
+
+
+def test_log_mel_of_loud_and_quiet_sounds(tmp_path):
+    outcome = lower_and_run(Function(lambda self, x: log_mel(x)), WAVES, tmp_path)
+    assert outcome.sqnr_db > 40
+    assert "npu" in outcome.steps
+    assert "--require-npu" in outcome.lowered.cpu_operators[-1].reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("board", [U55, U85])
+@pytest.mark.parametrize("function", [log_mel, written_out, enhanced])
+def test_front_end_of_a_network(function, board, tmp_path):
+    def forward(self, x):
+        return self.head(function(x).flatten(1)[:, :64])
+
+    model = seeded(lambda: Function(forward, head=nn.Linear(64, 8)))
+    assert lower_and_run(model, WAVES, tmp_path, board).sqnr_db > 25
+
+
+@pytest.mark.slow
+def test_front_end_wholly_on_the_npu(tmp_path):
+    model = Function(lambda self, x: written_out(x))
+    outcome = lower_and_run(model, WAVES[:2], tmp_path, require_npu=True)
+    assert outcome.sqnr_db > 10
+    assert any("spectrum in 16 bits" in note for note in outcome.lowered.notes)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (stft, r"returns a complex tensor .*helpers.py:\d+.*view_as_real"),
+        (lambda x: stft(x).sqrt().real, r"aten::sqrt \(helpers.py:\d+\).*\.real and \.imag"),
+        (lambda x: fft.rfft(x, 8192).real, r"aten::fft_rfft .* more than 4,096 points"),
+    ],
+)
+def test_what_stays_complex_is_refused(function, message):
+    with pytest.raises(InputError, match=message):
+        rewritten(Function(lambda self, x: function(x)), SAMPLES)

@@ -22,7 +22,7 @@ def main():
     parser.add_argument("--folder", type=Path, help="default: build/operators-SEED-PER_TEST")
     parser.add_argument("--workers", default="auto")
     parser.add_argument("--resume", action="store_true", help="skip the cases that have passed")
-    parser.add_argument("--update-docs", action="store_true", help="rewrite docs/operators.md")
+    parser.add_argument("--update-docs", action="store_true", help="rewrite benchmarks/operators.md")
     args = parser.parse_args()
 
     folder = (args.folder or ROOT / "build" / f"operators-{args.seed}-{args.per_test}").resolve()
@@ -54,7 +54,7 @@ def main():
     results = [read_result(folder, case) for case in cases]
     print(summary(results))
     if args.update_docs:
-        update_page(ROOT / "docs" / "operators.md", results)
+        update_page(ROOT / "benchmarks" / "operators.md", results)
     passing = sum(not result.problem for result in results) / len(results)
     crashed = any(not case.result_file(folder).exists() for case in cases)
     sys.exit(passing < LEAST_PASSING or crashed or any(r.passed_wrongly for r in results))

@@ -1,4 +1,4 @@
-"""Writes the results of a run of the operator suite into docs/operators.md."""
+"""Writes the results of a run of the operator suite into benchmarks/operators.md."""
 
 import re
 from collections import defaultdict

@@ -48,7 +48,7 @@ class Channel:
         self._sequence = 0
         self._pace = 0
         self._successes = 0
-        self.failures = 0  # Of all requests but the first, which meets a booting board.
+        self.damaged_exchanges = 0  # But for hellos, which meet a booting board.
         self._noise_count = 0
         self._noise = b""  # The end of what came in place of the awaited reply.
 
@@ -74,8 +74,8 @@ class Channel:
             reply, damaged = self._await(request, patience, deadline)
             if reply is not None:
                 self._speed_up()
-                self.failures += 0 if kind is Kind.HELLO else failures
                 return reply
+            self.damaged_exchanges += damaged and kind is not Kind.HELLO
             if damaged or kind is not Kind.RUN:  # An inference may well be silent for long.
                 failures += 1
                 self._slow_down(failures)

@@ -81,8 +81,8 @@ class Connection:
 
     @property
     def repeats(self) -> int:
-        """How many requests had to be sent again because of damage or loss."""
-        return self._channel.failures
+        """How many requests had to be sent again because bytes were lost or damaged."""
+        return self._channel.damaged_exchanges
 
     def facts(self) -> Facts | None:
         """None from a Zephyr application."""

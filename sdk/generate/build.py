@@ -100,12 +100,13 @@ def _usable(folder: Path) -> Path:
 def _build(board: Board, product: Path, log: Path, has_user_code: bool) -> None:
     folder = product.parent
     objects = folder / OBJECTS_FOLDER
-    # Ninja goes by times, and would take a damaged file for a finished one.
     linked = objects / "linked.sha256"
-    if product.is_file() and not (
-        linked.is_file() and linked.read_bytes() == file_digest(product).encode()
-    ):
-        product.unlink()
+    last_digest = linked.read_bytes() if linked.is_file() else None
+    for file in filter(Path.is_file, (folder / ELF_FILE, folder / ARCHIVE_FILE)):
+        is_whole = file_digest(file).encode() == last_digest
+        # Ninja would take a damaged product for a finished one. The other is of earlier sources.
+        if is_whole != (file == product):
+            file.unlink()
     try:
         if isinstance(board, ZephyrBoard):
             zephyr_board = board.zephyr_settings.board
@@ -190,6 +191,7 @@ def _explain(output: str, board: Board, log: Path, has_user_code: bool) -> Armsd
             f"{size + int(overflow[2]):,} bytes, and there are {size:,}. Give it a larger memory "
             "in the [placement] table of a board file, or leave fewer operators on the CPU."
         )
+    output = re.sub(r"(CMake Error.*:)\n", r"\1", output)  # Its message is on the next line.
     lines = [line.strip() for line in output.splitlines() if _ERROR_LINE.search(line)]
     # Compiler commands match too, because of -Werror.
     causes = [line for line in lines if " -o " not in line and not line.startswith("collect2")]

@@ -47,7 +47,7 @@ class Status(IntEnum):
 _START, _CLEAR_IRQ, _ALLOW_GATING = 0x1, 0x2, 0xC
 _HISTORY_SHIFT = 16  # STATUS gathers the masks of irq and stop commands there, and CMD clears them.
 _HISTORY = 0xFFFF << _HISTORY_SHIFT
-_ANSWERS_TO_GO_ON = 2
+_ANSWERS_TO_GO_ON = 3
 _BEAT_EVENTS = {
     "sram": (Event.SRAM_READ_BEAT, Event.SRAM_WRITE_BEAT),
     "external": (Event.EXTERNAL_READ_BEAT, Event.EXTERNAL_WRITE_BEAT),
@@ -66,7 +66,8 @@ class _UnreachableError(Exception):
 class NpuDevice:
     """Runs a job inside the write that starts it.
 
-    At an irq command it waits for the CPU to clear the interrupt and read STATUS, or to poll.
+    At an irq command it gives the CPU time to look, as the next operation would: until that clears
+    the command's mask, or has cleared the interrupt or read STATUS three times in all.
     """
 
     def __init__(self, qemu: Qemu, board: Board, npu: Npu) -> None:
@@ -80,7 +81,7 @@ class NpuDevice:
         self._npu = npu
         self._pmu = Pmu(npu)
         self._job: Iterator[int] | None = None  # One that waits at an irq command.
-        self._answers = 0
+        self._answers = self._mask = 0
         self._modelled = (
             range(Register.CONFIG + 4),
             range(Register.POWER_CTRL, Register.AXI_EXT + 4)
@@ -114,6 +115,9 @@ class NpuDevice:
             self._registers[Register.STATUS] &= ~(value & _HISTORY)
             if value & _CLEAR_IRQ:
                 self._set_status(self._registers[Register.STATUS] & ~Status.IRQ)
+            if self._job and value & self._mask:
+                self._go_on(self._job)
+            elif value & _CLEAR_IRQ:
                 self._note_answer()
             if value & _START and self._job is None:
                 self._job = self._run_job()
@@ -133,7 +137,7 @@ class NpuDevice:
         finally:
             if not status & Status.RUNNING:
                 self._end_job()
-        self._answers = 0
+        self._answers, self._mask = 0, status & _HISTORY
         self._set_status(self._registers[Register.STATUS] & _HISTORY | status | Status.IRQ)
         self.busy_seconds += time.monotonic() - start
 

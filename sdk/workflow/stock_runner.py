@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable
 
+from armsdk.program.plan import Program
 from armsdk.support.sizes import format_size
 
 STOCK_FAST_SCRATCH = 384 << 10
+
+
+def program_warning(program: Program) -> str | None:
+    return scratch_warning(call.stream.fast_scratch_size for call in program.delegates)
 
 
 def scratch_warning(fast_scratch_sizes: Iterable[int]) -> str | None:

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BOARD ?= corstone-320
 BIN := .venv/bin
-C_SOURCES = $(shell find firmware tests examples -name '*.[ch]' -o -name '*.cpp')
+C_SOURCES = $(shell find firmware zephyr tests examples -name '*.[ch]' -o -name '*.cpp')
 
 .PHONY: setup deploy test test-slow lint format system-packages
 

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import click
 
+from armsdk.cli.board_check import check_board
 from armsdk.cli.facts import boards, cmake_dir, doctor, inspect
 from armsdk.cli.model_commands import analyze, build, deploy, lower
 from armsdk.cli.simulation import run, simulate
@@ -34,6 +35,7 @@ def armsdk() -> None:
 
 for _command in (deploy, analyze, lower, build, inspect, simulate, run, boards, doctor, cmake_dir):
     armsdk.add_command(_command)
+armsdk.add_command(check_board)
 
 
 def main() -> NoReturn:

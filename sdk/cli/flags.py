@@ -95,19 +95,17 @@ lowering = _group(
     click.option("--build-dir", type=FOLDER, help="[armsdk-build/MODEL-BOARD]"),
     verbose,
 )
+runner = click.option("--runner", type=_choice(*get_args(Runner)), help="[the board's first]")
 firmware = _group(
     click.option("--kernel", "kernels", type=FILE, multiple=True, help="C file with your kernels."),
-    click.option("--runner", type=_choice(*get_args(Runner)), help="[the board's first]"),
+    runner,
+    _switch("--profile", "Report the NPU's cycles by layer, measured where the target can."),
 )
 inputs = click.option("--inputs", type=DATA, help="Samples to run.  [the model's example]")
 debug_port = click.option(
     "--debug-port", type=click.IntRange(1, 65535), help="sim: wait for a debugger on this port."
 )
-running = _group(
-    inputs,
-    click.option("--expected", type=DATA, help="Outputs that the device must match."),
-    click.option("--labels", type=FILE, help="Class indices, to report top-1 accuracy."),
-    click.option("--max-steps", type=int, help="Allowed distance in quantization steps.  [1]"),
+connection = _group(
     click.option("--port", metavar="URL", help="The board's UART: a device or any pyserial URL."),
     click.option("--timeout", type=float, metavar="SECONDS", help="For start-up and each request."),
     debug_port,
@@ -117,10 +115,17 @@ running = _group(
     click.option("--gdb", metavar="PROGRAM", help="gdb: the executable."),
     click.option("--gdb-server", metavar="HOST:PORT", help="gdb: the server."),
     click.option("--gdb-command", "gdb_commands", multiple=True, help="gdb: run before loading."),
-    click.option("--probe", metavar="ID", help="pyocd: the probe's unique ID."),
+    click.option("--probe", metavar="ID", help="pyocd, west: the probe's unique ID."),
     click.option("--pyocd-target", metavar="NAME", help="pyocd: the target type."),
     click.option("--drive", metavar="FOLDER", help="mps: where the board's drive is mounted."),
     click.option("--console", metavar="URL", help="mps: the controller's serial port."),
+)
+running = _group(
+    inputs,
+    click.option("--expected", type=DATA, help="Outputs that the device must match."),
+    click.option("--labels", type=FILE, help="Class indices, to report top-1 accuracy."),
+    click.option("--max-steps", type=int, help="Allowed distance in quantization steps.  [1]"),
+    connection,
 )
 json_file = click.option("--json", "json_file", type=FILE, help="Write the report as JSON.")
 html_file = click.option("--html", "html_file", type=FILE, help="Write the report as one page.")

@@ -15,15 +15,15 @@ from armsdk.errors import ArmsdkError, InputError
 from armsdk.generate import write_board_support
 from armsdk.report.model import as_json, stopped_run_json
 from armsdk.report.page import analysis_page, report_page, stopped_run_page
-from armsdk.report.terminal import print_analysis, print_lowering, print_report
+from armsdk.report.terminal import print_analysis, print_lowering, print_pairs, print_report
 from armsdk.support.output_files import write_whole
 from armsdk.support.sizes import format_size
 from armsdk.workflow import steps
-from armsdk.workflow.build import build as build_firmware
-from armsdk.workflow.build import build_library, open_workspace, write_depfile
+from armsdk.workflow.build import build_library, build_product, open_workspace, write_depfile
 from armsdk.workflow.prepare import Prepared
 from armsdk.workflow.request import DEFAULT_BOARD, Options, Request, choose_board, make_request
 from armsdk.workflow.shipping import prepare_to_ship, require_sound
+from armsdk.workflow.stock_runner import program_warning
 from armsdk.workflow.workspace import Workspace
 
 optional_model = click.argument("model", type=flags.FILE, required=False)
@@ -116,7 +116,10 @@ def lower(
         else:
             request = steps.unlowered_request(model, options)
             with open_workspace(request) as workspace:
-                data = _sound(request, workspace, options).pte
+                prepared = _sound(request, workspace, options)
+            data = prepared.pte
+            if warning := program_warning(prepared.program):
+                print_pairs([("Warning", warning)])
     write_whole(output, data)
     click.echo(f"Wrote {output} ({format_size(len(data))})")
 
@@ -132,7 +135,11 @@ def lower(
 def build(
     model: Path | None, library: str | None, depfile: Path | None, board_support: bool, **given: Any
 ) -> None:
-    """Generate the CMake project in --build-dir, and build firmware.elf there."""
+    """Generate the CMake project in --build-dir, and build firmware.elf there.
+
+    For a vendor's board it builds libmodel.a, whose header is model/model.h, unless --runner west
+    asks for a Zephyr application.
+    """
     # The hidden flags are how the CMake package calls armsdk.
     board_name = given["board"] or DEFAULT_BOARD
     if board_support:
@@ -145,7 +152,7 @@ def build(
     with open_workspace(request, library or "model", to_keep=True) as workspace:
         prepared = _sound(request, workspace, options)
         if library is None:
-            click.echo(f"Built {build_firmware(request, workspace, prepared).elf}")
+            click.echo(f"Built {build_product(request, workspace, prepared)}")
             return
         build_library(request, workspace, prepared, library)
     if depfile:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from armsdk.program.loads import StreamLoads
 from armsdk.spec.npu import MemoryMode
 from armsdk.spec.options import LowerOptions
 
@@ -24,6 +25,7 @@ class Delegate(Struct, frozen=True, kw_only=True):
     unverified_reason: str | None = None  # None if its stream was run and agreed with the graph.
     repairs: tuple[str, ...] = ()
     layers: tuple[LayerCycles, ...] = ()
+    loads: StreamLoads = StreamLoads()
 
 
 class CpuOperator(Struct, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ from armsdk.program.lowered import CpuOperator, TradeOff
 from armsdk.program.plan import Sample
 from armsdk.reference.checks import Check, Stage
 from armsdk.reference.compare import Element
+from armsdk.report.profile import LayerProfile, Source
 from armsdk.support.names import as_text
 
 SCHEMA = 1
@@ -109,6 +110,8 @@ class Report(Struct, frozen=True, kw_only=True):
     memory: tuple[MemoryReport, ...] = ()
     trade_offs: tuple[TradeOff, ...] = ()
     analysis: Analysis | None = None
+    layers: tuple[LayerProfile, ...] = ()  # With --profile.
+    layers_source: Source | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()  # Those of the notes that call for action.
     build_dir: str

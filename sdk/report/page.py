@@ -5,7 +5,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from armsdk.errors import ArmsdkError
-from armsdk.report import text
+from armsdk.report import profile, text
 from armsdk.report.model import Analysis, Report, stop_reason
 from armsdk.support.sizes import format_size
 
@@ -30,7 +30,7 @@ def _render(**values: Any) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"text": text, "format_size": format_size}
+    environment.globals |= {"text": text, "profile": profile, "format_size": format_size}
     page = environment.get_template("page.html")
     absent = {"report": None, "analysis": None, "problem": None}
     return page.render(absent | values).encode(errors="replace")

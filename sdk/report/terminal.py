@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from armsdk.program.lowered import TradeOff
-from armsdk.report import text
+from armsdk.report import profile, text
 from armsdk.report.model import Analysis, Report
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "unverified": "bold yellow"}
@@ -23,6 +23,9 @@ def print_report(report: Report, *, with_trade_offs: bool = False) -> None:
     """Print the summary that `armsdk deploy` ends with."""
     style = _VERDICT_STYLES["unverified" if report.lost_signal else report.verdict]
     verdict = Text(report.verdict.upper(), _VERDICT_STYLES["fail"] if report.blame else style)
+    if source := report.layers_source:
+        print_table(profile.headings(source), map(profile.row, report.layers))
+        print_pairs([("Profile", profile.EXPLANATIONS[source])])
     _print_summary(report, Text.assemble(verdict, "  ", text.headline(report)), with_trade_offs)
     print_pairs([("Build", report.build_dir)])
     if report.reasons:

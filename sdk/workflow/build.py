@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from armsdk.errors import InputError
-from armsdk.generate import Firmware, build_firmware, generated_names, write_library
+from armsdk.generate import Firmware, build_archive, build_firmware, generated_names, write_library
 from armsdk.generate.kernels import MissingKernelError
 from armsdk.memory import plan_memory
 from armsdk.program.conversions import cpu_operator_names
@@ -13,6 +13,7 @@ from armsdk.support.host_memory import reporting_out_of_memory
 from armsdk.support.output_files import write_whole
 from armsdk.support.sizes import format_size
 from armsdk.workflow.prepare import Prepared
+from armsdk.workflow.profile import marks_for
 from armsdk.workflow.request import Request
 from armsdk.workflow.workspace import Workspace
 
@@ -40,9 +41,26 @@ def build(request: Request, workspace: Workspace, prepared: Prepared) -> Firmwar
             workspace.folder,
             workspace.log,
             kernel_sources=request.kernels,
+            marks=marks_for(request, prepared),
         )
     workspace.record(firmware.build_hash)
     return firmware
+
+
+def build_product(request: Request, workspace: Workspace, prepared: Prepared) -> Path:
+    """Firmware, but for a profile its library: the simulator's image is of no use on that board."""
+    if not request.board.is_profile or request.runner.runner != "sim":
+        return build(request, workspace, prepared).elf
+    _check_limits(request, prepared)
+    workspace.start_building(prepared.pte)
+    if prepared.lowered:
+        write_whole(workspace.pte, prepared.pte)
+    workspace.progress("Building the library")
+    folder, log = workspace.folder, workspace.log
+    with _locating_missing_kernels(prepared):
+        return build_archive(
+            prepared.program, request.board, folder, log, kernel_sources=request.kernels
+        )
 
 
 def build_library(request: Request, workspace: Workspace, prepared: Prepared, name: str) -> None:

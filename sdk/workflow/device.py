@@ -17,8 +17,10 @@ from armsdk.reference.program import ModelReference
 from armsdk.report.model import Report
 from armsdk.report.text import describe_failure
 from armsdk.workflow.blame import find_culprit
+from armsdk.workflow.device_notes import with_device_notes
 from armsdk.workflow.evidence import Evidence
 from armsdk.workflow.prepare import Prepared, read_expected
+from armsdk.workflow.profile import with_profile
 from armsdk.workflow.reporting import make_report
 from armsdk.workflow.request import Request
 from armsdk.workflow.running import Target
@@ -41,7 +43,9 @@ class Device:
         self._history: list[Sample] = []
         self._referenced = 0
         outputs, judgement = self._check_deployment(prepared.evidence)
-        self.report: Report = make_report(request, prepared, target, outputs, judgement)
+        report = make_report(request, prepared, target, outputs, judgement)
+        report = with_device_notes(report, target)
+        self.report: Report = with_profile(report, prepared, target) if request.profile else report
         self.reset()
 
     def run(self, *inputs: Any) -> tuple[Array, ...]:

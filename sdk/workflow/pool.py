@@ -37,7 +37,8 @@ class DevicePool:
         if prepared.evidence.no_reference:
             raise InputError(prepared.evidence.no_reference)
         kernels = list(map(file_digest, request.kernels))
-        key = digest(prepared.pte, request.board, request.runner, request.lowering, kernels)
+        settings = request.board, request.runner, request.lowering, request.profile
+        key = digest(prepared.pte, settings, kernels)
         target = self._targets.pop(key, None)
         if target is None or not target.is_usable:
             firmware = build(request, workspace, prepared)

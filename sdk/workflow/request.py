@@ -82,6 +82,7 @@ class Options(TypedDict, total=False):
     min_sqnr: float
     min_channel_sqnr: float
     analyze: bool
+    profile: bool
     build_dir: PathLike
     progress: Callable[[str], None]
     verbose: bool
@@ -110,6 +111,7 @@ class Request:
     min_sqnr: float | None
     min_channel_sqnr: float | None
     analyze: bool
+    profile: bool
     build_dir: Path
     progress: Callable[[str], None]
     verbose: bool
@@ -157,6 +159,7 @@ def make_request(model: ModelSource, options: Options) -> Request:
             )
         ),
         analyze=given.get("analyze", False),
+        profile=given.get("profile", False),
         progress=given.get("progress", lambda _: None),
         verbose=given.get("verbose", False),
     )

@@ -1,5 +1,6 @@
 """Firmware running on a target, taking and giving tensors in the model's own form."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from armsdk.deploy import Inference, RunnerSettings, connect
@@ -15,16 +16,17 @@ class Target:
         self.log = log
         self.last_inference: Inference | None = None
         self.is_usable = True
-        self._connection = connect(firmware, settings, log)
+        self.connection = connect(firmware, settings, log)
 
-    def run(self, sample: Sample) -> Sample:
+    def run(self, sample: Sample, events: Sequence[int] = ()) -> Sample:
+        """With `events`, the firmware also counts these by layer."""
         program = self.firmware.program
         inputs = [
             port.tensor.to_bytes(to_device(port, array))
             for port, array in zip(program.inputs, sample, strict=True)
         ]
         try:
-            self.last_inference = self._connection.infer(inputs)
+            self.last_inference = self.connection.infer(inputs, events)
         except BaseException:
             self.close()  # After a fault or an interrupt, nothing is known of its state.
             raise
@@ -34,8 +36,8 @@ class Target:
         )
 
     def reset(self) -> None:
-        self._connection.reset()
+        self.connection.reset()
 
     def close(self) -> None:
         self.is_usable = False
-        self._connection.close()
+        self.connection.close()

@@ -1,17 +1,19 @@
 """The steps of the Python API, which the command line and the pytest plugin use too."""
 
+import logging
 from pathlib import Path
 from typing import Literal, Unpack, cast
 
 from armsdk.errors import InputError
 from armsdk.report.model import Analysis, Report
-from armsdk.workflow.build import build, open_workspace
+from armsdk.workflow.build import build_product, open_workspace
 from armsdk.workflow.device import Device
 from armsdk.workflow.model_files import is_tflite
 from armsdk.workflow.pool import DevicePool
 from armsdk.workflow.prepare import Prepared, prepare
 from armsdk.workflow.request import ModelSource, Options, Request, make_request
 from armsdk.workflow.shipping import log_lost_signal, prepare_to_ship, require_sound
+from armsdk.workflow.stock_runner import program_warning
 from armsdk.workflow.workspace import Workspace
 
 
@@ -19,7 +21,10 @@ def lower_model(model: ModelSource, **options: Unpack[Options]) -> bytes:
     """Quantize and compile a model, and give the bytes of its .pte if the checks hold."""
     request = unlowered_request(model, options)
     with open_workspace(request) as workspace:
-        return _sound(request, workspace).pte
+        prepared = _sound(request, workspace)
+    if warning := program_warning(prepared.program):
+        logging.getLogger("armsdk").warning("%s: %s", request.model_name, warning)
+    return prepared.pte
 
 
 def lower_to_tosa(
@@ -44,10 +49,13 @@ def analyze_model(model: ModelSource, **options: Unpack[Options]) -> Analysis:
 
 
 def build_model(model: ModelSource, **options: Unpack[Options]) -> Path:
-    """Generate and build the firmware, and give the path of its ELF file."""
+    """Generate and build the firmware, and give the path of its ELF file.
+
+    For a vendor's board, it is the path of the model's static library.
+    """
     request = make_request(model, options)
     with open_workspace(request, to_keep=True) as workspace:
-        return build(request, workspace, _sound(request, workspace)).elf
+        return build_product(request, workspace, _sound(request, workspace))
 
 
 def open_device(model: ModelSource, **options: Unpack[Options]) -> Device:

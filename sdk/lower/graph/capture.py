@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
+from torch.fx._lazy_graph_module import _LazyGraphModule
 from torch.fx.graph import CodeGen
 from torch.utils import _pytree as pytree
 
@@ -33,7 +34,7 @@ def flat_module(program: ExportedProgram) -> GraphModule:
         raise InputError("The model returns no tensor.")
     output.args = (tuple(tensors),)
     graph.set_codegen(CodeGen())
-    flat = copy.deepcopy(GraphModule(module, graph))
+    flat = copy.deepcopy(_LazyGraphModule(module, graph))  # Most edits are never run.
     track_origins(flat)
     return flat
 

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from executorch.exir.pass_base import ExportPass, NodeMetadata, ProxyValue
 from torch._subclasses.fake_tensor import FakeTensor
-from torch.fx import GraphModule, Proxy
+from torch.fx import Graph, GraphModule, Proxy
 from torch.fx._lazy_graph_module import _LazyGraphModule
 from torch.fx.node import map_aggregate
 from torch.fx.passes.infra.pass_base import PassResult
@@ -72,11 +72,8 @@ class _FastPass(PassRoot):
             result = map_aggregate(args[0], _data)
         else:
             result = infer(tracer.fake_tensor_mode, target, *map_aggregate((args, kwargs), _data))
-        name = None
-        if isinstance(target, torch._ops.OpOverload):
-            name = tracer.graph._target_to_str(target.overloadpacket.__name__)
         arguments = map_aggregate((args, kwargs), argument)
-        node = tracer.graph.create_node(kind, target, *arguments, name)
+        node = tracer.graph.create_node(kind, target, *arguments, _name_for(target))
         source = tracer.source_node.meta
         inherited = (source.keys() & _COPY_META_FIELDS) - meta.data.keys()
         node.meta.update({field: copy(source[field]) for field in inherited})
@@ -116,6 +113,13 @@ class _FastArmPass(arm_passes.ArmPass, _FastPass):  # type: ignore[misc]
     ) -> ProxyValue:
         """`updated` only asks to format Python's whole stack, and to add a line of it to `meta`."""
         return super().call_operator(op, args, kwargs, meta)
+
+
+@cache
+def _name_for(target: Any) -> str:
+    """The one that ExecuTorch would give a call, before it is made unique."""
+    is_aten = isinstance(target, torch._ops.OpOverload)
+    return str(Graph()._target_to_str(target.overloadpacket.__name__ if is_aten else target))
 
 
 def _data(value: Any) -> Any:

@@ -8,9 +8,11 @@ from typing import Any
 
 from executorch.exir.pass_base import NodeMetadata, ProxyValue
 
-from armsdk.lower.graph.internals import TableOps, arm_passes
+from armsdk.lower.graph.inference import infer
+from armsdk.lower.graph.internals import TableOps, arm_passes, dialects
 
 _TABLES = frozenset(TableOps.included_ops())
+_CAST = dialects.edge.aten._to_copy.default
 
 
 class TypedTables(arm_passes.ArmPass):  # type: ignore[misc]
@@ -22,5 +24,6 @@ class TypedTables(arm_passes.ArmPass):  # type: ignore[misc]
         result = super().call_operator(op, args, kwargs, meta, updated)
         if op in _TABLES and meta.data.get("input_qparams") and meta.data.get("output_qparams"):
             dtype = next(iter(meta["output_qparams"].values())).dtype
-            result.data = result.node.meta["val"] = result.data.to(dtype)
+            typed = infer(self.fake_tensor_mode, _CAST, (result.data,), {"dtype": dtype})
+            result.data = result.node.meta["val"] = typed
         return result

@@ -18,6 +18,8 @@ def find_culprit(
     image = firmware.elf.read_bytes()
     if any(call.stream.constants not in image for call in firmware.program.delegates):
         return "device", f"{firmware.elf} does not hold the weights that were compiled."
+    if any(call.stream.payload not in image for call in firmware.program.delegates):
+        return "device", f"{firmware.elf} does not hold the commands that were compiled."
     if target.settings.runner == "sim":
         return (
             "compiler",

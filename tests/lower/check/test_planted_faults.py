@@ -27,7 +27,7 @@ def test_a_fault_is_blamed_on_its_stage_and_layer(stage, fault, model, tmp_path)
     [
         ("tosa", "stale_state", "streaming"),
         ("compiler", "negate", "residual"),
-        ("device", "swap_channels", "residual"),
+        ("device", "wrong_padding", "residual"),
     ],
 )
 def test_a_fault_is_blamed_on_its_stage(stage, fault, model, tmp_path):

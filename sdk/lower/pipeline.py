@@ -5,6 +5,7 @@ Each leaves its graph on a trail, against which `check/` holds the result on any
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -18,7 +19,9 @@ from torch.fx import GraphModule
 
 from armsdk.boards.board import Board
 from armsdk.errors import InputError, MiscompileError
-from armsdk.lower.compile import compile_program
+from armsdk.lower.compile import Compilation, compile_program
+from armsdk.lower.compile.acceptance import vela_objection
+from armsdk.lower.compile.diagnosis import VelaRefusalError
 from armsdk.lower.emit.backend import LocatedTosaBackend
 from armsdk.lower.emit.byte_ports import absorb_byte_casts
 from armsdk.lower.emit.package import Package
@@ -72,15 +75,9 @@ def lower(
     trail = Trail()
     module = prepare_model(program, passes, trail)
     quantized = quantize_model(module, calibration, spec, options, trail, progress)
-    progress("Lowering to TOSA")
-    delegated = delegate_model(quantized.graph, spec, options, LocatedTosaBackend)
-    absorb_byte_casts(delegated.program, options.require_npu)
-    marks = {FAST_KERNELS_METHOD: True} if options.fast_kernels else {}
-    package = Package(delegated.program, board.npu.name, delegated.constant_methods | marks)
-    progress("Compiling")
     try:
-        compiled = compile_program(
-            package.graphs, package.serialize, board, options, calibration, artifacts
+        delegated, compiled = _place_and_compile(
+            quantized.graph, spec, calibration, board, options, artifacts, progress
         )
     except MiscompileError as error:
         if options.sigmoid != "auto" or not quantized.sigmoid_tables:
@@ -111,10 +108,41 @@ def lower(
         cpu_operators=cpu_operators,
         trade_offs=compiled.trade_offs,
         notes=(*quantized.notes, *delegated.notes, *compiled.notes, *fast_kernels_notes(plan)),
-        warnings=quantized.warnings if package.graphs else (*quantized.warnings, NO_DELEGATE_NOTE),
+        warnings=(*quantized.warnings, *([] if compiled.delegates else [NO_DELEGATE_NOTE])),
         trail=trail.to_bytes(),
         tuned_sqnr_db=quantized.findings.sqnr_db if quantized.findings else None,
     )
+
+
+def _place_and_compile(
+    graph: GraphModule,
+    spec: ArmCompileSpec,
+    calibration: Sequence[Sample],
+    board: Board,
+    options: LowerOptions,
+    artifacts: Path,
+    progress: Callable[[str], None],
+) -> tuple[Delegated, Compilation]:
+    """Vela takes nearly every graph, so it is asked about single operators only after a refusal."""
+
+    def attempt(objection: Callable[[bytes], str | None]) -> tuple[Delegated, Compilation]:
+        progress("Lowering to TOSA")
+        delegated = delegate_model(graph, spec, options, LocatedTosaBackend, objection)
+        absorb_byte_casts(delegated.program, options.require_npu)
+        marks = {FAST_KERNELS_METHOD: True} if options.fast_kernels else {}
+        package = Package(delegated.program, board.npu.name, delegated.constant_methods | marks)
+        progress("Compiling")
+        return delegated, compile_program(
+            package.graphs, package.serialize, board, options, calibration, artifacts
+        )
+
+    try:
+        return attempt(lambda tosa: None)
+    except VelaRefusalError as refusal:
+        try:
+            return attempt(partial(vela_objection, board=board))
+        except InputError:
+            raise refusal from None
 
 
 def quantize_model(
@@ -159,7 +187,7 @@ def lower_to_tosa(
     """The whole model as one TOSA graph. In the integer profile it takes and gives codes."""
     spec = TosaCompileSpec(_TOSA_PROFILES[profile])
     trail = Trail()
-    module = prepare_model(program, passes, trail)
+    module = prepare_model(program, passes, trail, keeps_control_flow=profile == "fp")
     if profile == "int":
         module = quantize_model(module, calibration, spec, options, trail).graph
     else:

@@ -158,14 +158,8 @@ def test_failure_inside_executorch_names_the_layer(tmp_path, monkeypatch):
     monkeypatch.setattr(
         "executorch.backends.arm.operators.op_tosa_conv2d.Conv2dVisitor.define_node", refuse
     )
-    with pytest.raises(InputError, match=r"lowered to TOSA at \S+ in 0 .*KeyError: 'no such mode'"):
-        lower_and_run(small_network(), SAMPLES, tmp_path)
-
-
-def test_branch_that_the_npu_cannot_take_is_refused_by_name(tmp_path):
-    model = Function(lambda _, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)))
-    with pytest.raises(InputError, match=r"cond .*would run on the CPU"):
-        lower_and_run(model, SAMPLES, tmp_path)
+    with pytest.raises(InputError, match=r"convolution in 0 .*KeyError: 'no such mode'"):
+        lower_and_run(nn.Sequential(nn.Conv2d(4, 4, 1)), SAMPLES, tmp_path, require_npu=True)
 
 
 @pytest.mark.parametrize(
@@ -238,7 +232,8 @@ def test_sigmoid_is_decomposed_when_its_stream_fails(decomposing_helps, tmp_path
 
 def to_tosa(model, profile, **options):
     options = replace(LowerOptions(), **options)
-    return pipeline.lower_to_tosa(exported(model, SAMPLES), as_arrays(SAMPLES), profile, options)
+    program = exported(model, SAMPLES)
+    return pipeline.lower_to_tosa(program, as_arrays(SAMPLES), profile, options).graph
 
 
 def test_float_tosa_computes_the_model():

@@ -10,4 +10,6 @@ def vela_objection(tosa: bytes, board: Board) -> str | None:
     """Why it cannot compile the graph, even with our repairs."""
     settings = VelaSettings.for_board(board, board.memory_modes[0])
     fault = repair(prevent(read_graph(tosa), settings.npu), settings, []).fault
-    return fault and f"Vela cannot compile it for {settings.npu}: {fault.detail.rstrip('.')}."
+    if fault is None:
+        return None
+    return f"Vela cannot compile it for {settings.npu}: {fault.detail.rstrip('.')}."

@@ -48,14 +48,20 @@ def use_strips(
             for variant, plan in zip(variants, plans, strict=True)
         ]
         candidate = Search(program, cut, board, options).attempt(start.settings)
-        enough = (1 - _LEAST_SAVING) * best.memory.ram_bytes
-        if candidate and (candidate.memory.ram_bytes < enough or candidate.fits > best.fits):
+        if candidate and _is_better(candidate, best):
             best = candidate
             for compiler, variant, plan in zip(compilers, cut, plans, strict=True):
                 compiler.adopt(variant, _in_words(plan))
         if best.fits and options.optimize == "speed":
             break
     return best is not start
+
+
+def _is_better(candidate: Candidate, best: Candidate) -> bool:
+    """With less RAM it may still not fit, since strips can repeat weights."""
+    if candidate.fits != best.fits:
+        return candidate.fits
+    return candidate.memory.ram_bytes < (1 - _LEAST_SAVING) * best.memory.ram_bytes
 
 
 def _in_words(plan: Sequence[Stretch]) -> tuple[str, ...]:

@@ -35,8 +35,8 @@ def _is_swappable(operator: Operator) -> bool:
 
 def _cycles(npu: Npu, operator: Operator, output: Sequence[int]) -> float:
     if operator.kind == "CONV2D":
-        _, *kernel, depth = operator.inputs[1].shape
-        return convolution_cycles(npu, output, kernel, depth)
+        weights = operator.inputs[1].shape
+        return convolution_cycles(npu, output, weights[1:3], weights[3])
     kernel = operator.attributes.get("kernel") or operator.inputs[1].shape[:2]
     return depthwise_cycles(npu, output, kernel)
 

@@ -44,7 +44,8 @@ def _hoist_activations(graph: Graph) -> Graph:
 def _hoist(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
     if operator.kind not in _ACTIVATIONS or operator.output.dtype is DType.INT32:
         return None
-    value, moves = operator.inputs[0], []
+    value = operator.inputs[0]
+    moves: list[Operator] = []
     while graph.only_consumer(value) and (producer := graph.producers.get(value)):
         if producer.kind == "RESCALE" and moves and pointwise_operands(operator):
             result = builder.copy(operator, value, shape=value.shape)

@@ -62,7 +62,7 @@ def needed(operator: Operator, spans: Spans) -> dict[int, Spans] | None:
     elif kind == "SLICE":
         offset = operator.inputs[1].integers[axis]
         part = Spans(axis, spans.starts + offset, spans.stops + offset)
-    return part and {0: part}
+    return None if part is None else {0: part}
 
 
 def window_reach(operator: Operator, spans: Spans) -> Spans:

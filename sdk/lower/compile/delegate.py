@@ -8,6 +8,7 @@ from pathlib import Path
 from armsdk.boards.board import Board
 from armsdk.lower.compile.cases import Case, random_cases
 from armsdk.lower.compile.diagnosis import failure, is_shippable, unverified_reason
+from armsdk.lower.compile.loads import stream_loads
 from armsdk.lower.compile.repair import Outcome, prevent, repair
 from armsdk.lower.compile.speed_rewrites import (
     Improvement,
@@ -146,4 +147,5 @@ class DelegateCompiler:
             unverified_reason=reason,
             repairs=self.variant.repairs,
             layers=tuple(LayerCycles(module, count) for module, count in cycles.items()),
+            loads=stream_loads(compiled, self.variant.module_at),
         )

@@ -41,11 +41,14 @@ def with_resident_weights(
         if (size := sum(size for _, size in new)) <= room:
             room -= size
             cycles = {op: n - layers.savings.get(op, 0) for op, n in graph.operator_cycles.items()}
+            loads = internal[layers.delegate].operator_loads
+            moved = {op: loads[op] for op in layers.savings if op in loads}
             graphs[layers.delegate] = replace(
                 graph,
                 stream=replace(graph.stream, resident=(*graph.stream.resident, *sorted(new))),
                 cycles_estimate=graph.cycles_estimate - sum(layers.savings.values()),
                 operator_cycles=cycles,
+                operator_loads={**graph.operator_loads, **moved},
             )
     return tuple(graphs)
 

@@ -72,11 +72,15 @@ class Variant:
         operators = dict(enumerate(self.source.operators, len(self.source.constants)))
         return {operators[i]: size for i, size in compiled.operator_usage.items() if i in operators}
 
+    def module_at(self, index: int) -> str:
+        """Vela counts the constants among the operators."""
+        position = index - len(self.source.constants)
+        return self.source.operators[position].module if position >= 0 else ""
+
     def cycles_by_module(self, compiled: CompiledGraph) -> dict[str, int]:
         """Vela's estimate for each module, in the order of the graph."""
         cycles: dict[str, int] = {}
         for index, count in sorted(compiled.operator_cycles.items()):
-            position = index - len(self.source.constants)
-            module = self.source.operators[position].module if position >= 0 else ""
+            module = self.module_at(index)
             cycles[module] = cycles.get(module, 0) + count
         return cycles

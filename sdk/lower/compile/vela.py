@@ -93,6 +93,8 @@ class CompiledGraph:
     operators_by_offset: Mapping[int, int] = field(default_factory=dict, compare=False)
     # By the same positions, the bytes of SRAM that are live while each runs.
     operator_usage: Mapping[int, int] = field(default_factory=dict, compare=False)
+    # By the same positions, the fields of a program.loads.Load.
+    operator_loads: Mapping[int, list[int]] = field(default_factory=dict, compare=False)
 
     @property
     def ram_bytes(self) -> int:
@@ -144,7 +146,7 @@ def run_vela(
         outputs=tuple(StreamTensor(*fields) for fields in reply["outputs"]),
     )
     details = (reply[name] for name in ("operator_cycles", "operators_by_offset", "operator_usage"))
-    return CompiledGraph(stream, reply["cycles"], settings, *details)
+    return CompiledGraph(stream, reply["cycles"], settings, *details, reply["operator_loads"])
 
 
 def _system_text(settings: VelaSettings) -> str:

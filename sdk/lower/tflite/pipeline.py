@@ -14,6 +14,7 @@ from armsdk.lower.tflite.scaling import with_short_scales
 from armsdk.lower.tflite.segment import Segment
 from armsdk.lower.tflite.verify import Verifier
 from armsdk.memory import plan_memory
+from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.lowered import CpuOperator, Delegate, LayerCycles, Lowered
 from armsdk.program.plan import Port, Program, Sample
 from armsdk.program.writer import write_program
@@ -41,15 +42,17 @@ def lower_tflite(
     segments = _segments(stages)
     compiled = dict(zip(segments, candidates[0].compiled if candidates else (), strict=True))
 
+    program = _assemble(graph, stages, compiled)
     on_cpu = {
         operator: reason
         for operator, reason in partition.on_cpu.items()
         if operator not in conversions and operator.kind not in VIEWS
     }
+    if not cpu_operator_names(program):  # They only convert inputs and outputs.
+        on_cpu = {}
     if options.require_npu and on_cpu:
         listed = (f"  {operator.label}: {reason}" for operator, reason in on_cpu.items())
         raise InputError("\n".join(["--require-npu is set, but the CPU would run:", *listed]))
-    program = _assemble(graph, stages, compiled)
     on_npu = {operator for segment in segments for operator in segment.graph.operators}
     shortened = with_short_scales(whole, on_npu, board.npu.name.family)
     inexact = [operator for segment in segments for operator in verifier.inexact.get(segment, ())]
@@ -102,15 +105,15 @@ def _segments(stages: Sequence[Stage]) -> list[Segment]:
 def _assemble(
     graph: Graph, stages: Sequence[Stage], compiled: Mapping[Segment, CompiledGraph]
 ) -> Program:
-    steps, settings = Steps(graph), None
+    steps, npu, memory_mode = Steps(graph), None, None
     for stage in stages:
         if isinstance(stage, Operator):
             run_on_cpu(steps, stage)
         else:
             result, part = compiled[stage], stage.graph
             steps.run_stream(result.stream, part.inputs, part.outputs, result.cycles_estimate)
-            settings = result.settings
-    return steps.finish(settings and settings.npu, settings and settings.memory_mode)
+            npu, memory_mode = result.settings.npu, result.memory_mode
+    return steps.finish(npu, memory_mode)
 
 
 def _in_the_form_of(model: Graph, program: Program) -> Program:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from numpy.typing import DTypeLike
 
 from armsdk.spec.npu import Family
 from armsdk.tflite.graph import Graph, Operator, Tensor
@@ -69,12 +70,12 @@ def _sums_fit_32_bits(operator: Operator) -> bool:
     return bool(reach.max() <= np.iinfo(np.int32).max)
 
 
-def _with_bias(operator: Operator, dtype: type[np.integer]) -> Operator:
+def _with_bias(operator: Operator, dtype: DTypeLike) -> Operator:
     """Gives a layer without a bias one of zeros."""
     count = 3 if operator.kind == "TRANSPOSE_CONV" else 2
-    *operands, bias = (*operator.operands, None)[: count + 1]
+    operands, bias = operator.operands[:count], operator.operands[count:]
     x, weights = operands[0 if count == 2 else 2], operands[1]
-    values = np.zeros(weights.shape[0]) if bias is None else np.asarray(bias.data)
+    values = np.asarray(bias[0].data) if bias else np.zeros(weights.shape[0])
     scales = tuple(np.multiply(x.scales, weights.scales))
     typed = Tensor(
         -1, "", np.dtype(dtype), values.shape, values.astype(dtype), scales, (0,) * len(scales)
@@ -91,7 +92,7 @@ def _with_exact_scales(dense: Operator) -> Operator:
         return dense
     if not weights.scales or any(weights.zero_points):
         return dense
-    scales = np.broadcast_to(np.float32(weights.scales), weights.shape[0])
+    scales = np.broadcast_to(np.array(weights.scales, np.float32), weights.shape[0])
     # LiteRT takes ties away from zero and the NPU up, unless the scale is a trifle larger.
     has_ties = np.multiply(x.scales, scales) / dense.output.scales * _COARSE_SCALE % 1 == 0
     scales = np.where(has_ties, np.nextafter(scales, np.float32(np.inf)), scales)

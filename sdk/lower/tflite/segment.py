@@ -69,7 +69,10 @@ class Segment:
             except (StreamError, VelaError):
                 return BEYOND_ANY_TOLERANCE
             for tensor in self.graph.outputs:
-                difference = results[tensor.index].astype(np.int64) - values[tensor.index]
-                if steps := int(np.abs(difference).max(initial=0)):
-                    furthest = max(furthest, steps if tensor.grid else BEYOND_ANY_TOLERANCE)
+                actual, expected = results[tensor.index], values[tensor.index]
+                if tensor.grid:
+                    difference = np.abs(actual.astype(np.int64) - expected)
+                    furthest = max(furthest, int(difference.max(initial=0)))
+                elif actual.tobytes() != expected.tobytes():
+                    return BEYOND_ANY_TOLERANCE
         return furthest

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from armsdk.errors import InputError
 from armsdk.model.dependencies import Dependencies, path_state

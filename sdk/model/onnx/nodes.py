@@ -50,7 +50,8 @@ class Nodes:
 
 def refuse_unknown_operators(file: OnnxFile) -> None:
     """All at once, before any work. What only has constants and shapes needs no converter."""
-    varying, unknown = {port.name for port in file.inputs}, {}
+    varying = {port.name for port in file.inputs}
+    unknown: dict[str, str] = {}
     for node in file.model.graph.node:
         has_body = any(attribute.HasField("g") for attribute in node.attribute)
         if not is_standard(node.domain):

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from armsdk.model.onnx.nodes import Node, Nodes, Operand, as_argument
+from armsdk.program.plan import Array
 
 _POINTWISE = (
     "Add",
@@ -53,7 +54,7 @@ class _Context:
         node = self.writers.get(operand) if isinstance(operand, str) else None
         return node if node and node.kind == kind else None
 
-    def with_constant(self, node: Node | None, kind: str) -> tuple[Node | None, np.ndarray]:
+    def with_constant(self, node: Node | None, kind: str) -> tuple[Node | None, Array]:
         """Of a node with one constant operand: the writer of the other, and the constant."""
         for source, constant in (node.operands, node.operands[::-1]) if node else ():
             if isinstance(constant, np.ndarray) and (writer := self.writer(source, kind)):
@@ -210,7 +211,7 @@ def _biased(node: Node, context: _Context) -> Node | None:
     return None
 
 
-def _fits(layer: Node, parameter: np.ndarray, context: _Context) -> bool:
+def _fits(layer: Node, parameter: Array, context: _Context) -> bool:
     """Whether a gain or bias has the shape of the layer's own, and nothing needs it without."""
     shape = context.shapes[layer.outputs[0]][layer.settings.get("axis", -1) :]
     return parameter.shape == shape and context.uses[layer.outputs[0]] == 1

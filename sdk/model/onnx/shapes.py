@@ -47,7 +47,7 @@ def _sizes_of(
     """Nothing if the shapes cannot be those of these inputs."""
     if len(shapes) != len(ports):
         return {}
-    sizes = {}
+    sizes: dict[str, int] = {}
     for port, shape in zip(ports, shapes, strict=True):
         extra = len(shape) - len(port.shape)
         if extra == 0 and shape and not is_one_sample and _is_batch(port):

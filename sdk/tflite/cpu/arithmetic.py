@@ -181,6 +181,6 @@ def resize_bilinear(steps: Steps, operator: Operator, x: Tensor, _size: Tensor) 
     if corners == bool(operator.option("halfPixelCenters")):
         raise ValueError("it needs one of align_corners and half_pixel_centers")
     result = steps.new(operator.output.shape, np.float32)
-    arguments = [as_nchw(real_values(steps, x)), result.shape[1:3], corners, None]
+    arguments = as_nchw(real_values(steps, x)), result.shape[1:3], corners, None
     steps.call_into("upsample_bilinear2d.vec_out", arguments, as_nchw(result))
     return finished(steps, operator, result)

@@ -78,7 +78,7 @@ def requantized(
     value = steps.call("add.out", value, half, 1)
     value = steps.call("bitwise_right_shift.Tensor_out", value, wide(shifts))
     value = steps.call("add.Scalar_out", value, grid.zero_point, 1)
-    ends = np.float32(_fused_range(operator)) / np.float32(grid.scale)
+    ends = np.array(_fused_range(operator), np.float32) / np.float32(grid.scale)
     codes = np.trunc(ends + np.copysign(0.5, ends)) + grid.zero_point
     low, high = map(int, np.clip(codes, grid.minimum, grid.maximum))
     return steps.cast(steps.call("clamp.out", value, low, high), operator.output.dtype)

@@ -50,8 +50,8 @@ def _power(x: Any, y: Any) -> Any:
     return (x**y).to(x.dtype) if isinstance(x, Tensor) and not x.is_floating_point() else x**y
 
 
-def _where(condition: Tensor, x: Any, y: Tensor) -> Tensor:
-    if not isinstance(x, Tensor) and y.ndim:
+def _where(condition: Tensor, x: Any, y: Any) -> Tensor:
+    if isinstance(y, Tensor) and not isinstance(x, Tensor):
         return y.masked_fill(condition, x)
     return torch.where(condition, x, y)
 
@@ -69,7 +69,7 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "LessOrEqual": operator.le,
 }
 CONVERTERS.update({kind: Converter(function, numbers=(0, 1)) for kind, function in _BINARY.items()})
-CONVERTERS["Where"] = Converter(_where, numbers=(1,))
+CONVERTERS["Where"] = Converter(_where, numbers=(1, 2))
 
 
 @converts("Mod")

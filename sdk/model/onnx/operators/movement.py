@@ -78,13 +78,14 @@ def cut(x: Tensor, starts: Sizes, ends: Sizes, axes: Sizes = (), steps: Sizes = 
     return x
 
 
-def gather(x: Tensor, indices: Tensor | int, axis: int = 0) -> Tensor:
+def gather(x: Tensor, indices: Any, axis: int = 0) -> Tensor:
     axis %= x.ndim
     if isinstance(indices, int):
         return x.select(axis, indices)
     if axis == 0 and x.ndim == 2 and isinstance(x, torch.nn.Parameter):
         return F.embedding(indices, x)
-    return x[(*[slice(None)] * axis, indices)]
+    index: tuple[Any, ...] = (*[slice(None)] * axis, indices)
+    return x[index]
 
 
 CONVERTERS["Gather"] = Converter(gather, numbers=(1,))
@@ -139,7 +140,7 @@ def depth_to_space(x: Tensor, blocksize: int, mode: str = "DCR") -> Tensor:
 
 
 @converts("SpaceToDepth")
-def space_to_depth(x: Tensor, blocksize: int) -> Tensor:
+def space_to_depth(x: Tensor, blocksize: int) -> Any:
     return (
         F.pixel_unshuffle(x, blocksize)
         .unflatten(1, (-1, blocksize**2))

@@ -59,5 +59,5 @@ def _prepared(
     return weights, torch.zeros(directions, x.shape[1], size), options
 
 
-def _by_direction(y: Tensor, state: Tensor) -> Tensor:
+def _by_direction(y: Tensor, state: Tensor) -> Any:
     return y.unflatten(2, (len(state), -1)).transpose(1, 2)

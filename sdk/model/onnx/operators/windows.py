@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from armsdk.model.onnx.operators.registry import converts
+from armsdk.program.plan import Array
 
 Sizes = Sequence[int]
 
@@ -142,7 +143,7 @@ def resize(x: Tensor, opset: int, mode: str = "nearest", **settings: Any) -> Ten
     return _linear(x, sources)
 
 
-def _sources(transform: str, before: int, after: int, scale: float) -> np.ndarray:
+def _sources(transform: str, before: int, after: int, scale: float) -> Array:
     """Where along an axis of the input each element of the output lies."""
     places = np.arange(after, dtype=np.float32)
     if transform == "asymmetric":
@@ -158,7 +159,7 @@ def _sources(transform: str, before: int, after: int, scale: float) -> np.ndarra
     )
 
 
-def _nearest(x: Tensor, sources: Sequence[np.ndarray], rounding: str) -> Tensor:
+def _nearest(x: Tensor, sources: Sequence[Array], rounding: str) -> Tensor:
     shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
     whole = np.ceil if rounding in ("ceil", "round_prefer_floor") else np.floor
     axes = list(zip(x.shape, sources, strict=True))

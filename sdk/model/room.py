@@ -6,7 +6,7 @@ most tensors through small buffers and compresses weights, so only what it canno
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ _CONVOLUTIONS = (aten.conv2d.default, aten.conv2d.padding)
 _WEIGHTED = (*_CONVOLUTIONS, aten.conv1d.default, aten.conv1d.padding, aten.linear.default)
 # Within these, every Ethos-U runs a convolution.
 _LARGEST_KERNEL, _LARGEST_STRIDE, _LARGEST_EXTENT = 8, 3, 1 << 16
+_MOST_STRIPS = 32  # As in lower/compile/strips.
 _SAMPLED_CHANNELS = 64
 # Vela's coder adapts as it goes, so it may beat the entropy of a whole channel by a little.
 _SHARE_OF_ENTROPY = 0.85
@@ -61,6 +62,11 @@ def least_needs(model: Model, board: Board, io: Io) -> Iterator[Need]:
     npu_ram = ram if MemoryMode.DEDICATED_SRAM in board.memory_modes else (sram,)
     for node in graph.whole_on_the_npu():
         yield Need(f"{graph.describe(node)} at 8 bits", _count(node), npu_ram)
+    for node in graph.averaged_all_over():
+        # Vela's cascades end there. It is whole in external memory, or cut into strips in SRAM.
+        if external not in npu_ram or _count(node) > board.external.size:
+            what = f"even one strip of {graph.describe(node)} ({format_size(_count(node))} whole)"
+            yield Need(what, _count(node) // _MOST_STRIPS, (sram,))
 
     layers = [node for node in graph.varying if node.target in _WEIGHTED]
     yield from graph.weights_need(layers, (sram, external), board)
@@ -96,12 +102,17 @@ class _Graph:
         return f"the result {shape} of layer {path or node.name}"
 
     def whole_on_the_npu(self) -> Iterator[Node]:
-        """A stream's own inputs and outputs are whole, and so is what is averaged all over."""
+        """A stream's own inputs and outputs are whole."""
         for node in filter(_runs_on_any_npu, self.varying):
             before = self._of_one_size(node.all_input_nodes[0], lambda n: n.all_input_nodes)
             yield from (source for source in before if source in self._inputs)
+            if any(later in self._outputs for later in self._of_one_size(node, lambda n: n.users)):
+                yield node
+
+    def averaged_all_over(self) -> Iterator[Node]:
+        for node in filter(_runs_on_any_npu, self.varying):
             after = self._of_one_size(node, lambda n: n.users)
-            if any(n in self._outputs or any(map(self._averages_all, n.users)) for n in after):
+            if any(self._averages_all(user) for later in after for user in later.users):
                 yield node
 
     def weights_need(
@@ -176,10 +187,9 @@ def _runs_on_any_npu(node: Node) -> bool:
     if node.target not in _CONVOLUTIONS or len(node.all_input_nodes) < 2:
         return False
     image, weight = map(_value, node.all_input_nodes[:2])
-    defaults = (None, None, None, [1], [0], [1], 1)
-    _, _, _, stride, _, dilation, groups = (*node.args, *defaults[len(node.args) :])
-    assert isinstance(stride, list) and isinstance(dilation, list)  # noqa: PT018
-    return (
+    given: list[Any] = list(node.args[3:])
+    stride, _, dilation, groups = given + [[1], [0], [1], 1][len(given) :]
+    return bool(
         node.all_input_nodes[1].op == "placeholder"
         and (image.dim(), image.shape[0], image.dtype) == (4, 1, torch.float32)
         and max(*image.shape, weight.shape[0]) <= _LARGEST_EXTENT

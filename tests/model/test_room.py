@@ -18,7 +18,7 @@ def small(tmp_path):
     path = tmp_path / "small.toml"
     path.write_text(
         'extends = "corstone-300"\n[memory]\n'
-        'isram = { start = 0x3100_0000, size = "64KiB", npu_port = "sram" }\n'
+        'isram = { start = 0x3100_0000, size = "16KiB", npu_port = "sram" }\n'
         'ddr = { start = 0x7000_0000, size = "96KiB", npu_port = "external" }\n'
     )
     return path
@@ -33,7 +33,12 @@ def widening(*tail):
     [
         (nn.ReLU(), (1, 30_000), r"ddr .* 120,000 bytes .* its input \[1, 30000\].* 98,304"),
         (widening(), (1, 1, 48, 48), r"294,912 bytes .* its output \[1, 32, 48, 48\]"),
-        (widening(nn.AdaptiveAvgPool2d(1)), (1, 1, 48, 48), r"isram .* 73,728 bytes .* layer 0"),
+        (
+            widening(nn.Conv2d(32, 64, 1), nn.AdaptiveAvgPool2d(1)),
+            (1, 1, 100, 100),
+            r"isram .* one strip .* layer 2",
+        ),
+        (nn.Conv2d(1, 1, 3, 3), (1, 1, 150, 150), r"isram .* 22,500 bytes .* input .* at 8 bits"),
         (nn.Linear(400, 400), (1, 400), "its 160,000 weights, even compressed"),
     ],
 )
@@ -58,13 +63,18 @@ def pruned():
 
 @pytest.mark.parametrize(
     ("module", "shape"),
-    [(widening(nn.Conv2d(32, 1, 3)), (1, 1, 48, 48)), (pruned(), (1, 400))],
-    ids=["cascaded", "compressed"],
+    [
+        (widening(nn.Conv2d(32, 1, 3)), (1, 1, 48, 48)),
+        (widening(nn.AdaptiveAvgPool2d(1)), (1, 1, 48, 48)),
+        (pruned(), (1, 400)),
+    ],
+    ids=["cascaded", "cut into strips", "compressed"],
 )
 def test_what_vela_can_shrink_is_left_to_it(module, shape, small):
     board = load_board(small)
     needs = list(least_needs(load_model(module, (torch.rand(shape),)), board, "float"))
-    assert 0 < max(need.size for need in needs) < board.sram.size
+    assert needs
+    assert all(need.size < board.memory[need.memories[-1]].size for need in needs)
 
 
 WEIGHTS = {
@@ -90,11 +100,19 @@ def test_vela_never_compresses_below_the_bound(kind, board, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("board", ["corstone-300", "corstone-320"])
-def test_a_tensor_that_is_averaged_all_over_is_really_whole(board, tmp_path):
-    module, example = widening(nn.AdaptiveAvgPool2d(1)), (torch.rand(1, 1, 16, 512),)
-    options = {"board": board, "optimize": "size", "io": "quantized", "build_dir": tmp_path}
+@pytest.mark.parametrize(
+    "module",
+    [
+        nn.Conv2d(1, 1, 3, 3),
+        widening(),
+        nn.Sequential(nn.Conv2d(1, 64, 1), nn.AdaptiveAvgPool2d(1)),
+    ],
+    ids=["input", "output", "averaged"],
+)
+def test_the_smallest_lowering_never_needs_less_sram_than_the_bound(module, tmp_path):
+    board, example = load_board("corstone-300"), (torch.rand(1, 1, 128, 128),)
+    options = {"board": board.name, "optimize": "size", "io": "quantized", "build_dir": tmp_path}
     program = read_program(armsdk.lower_model(module, inputs=example, **options))
-    needs = least_needs(load_model(module, example), load_board(board), "quantized")
-    bound = max(need.size for need in needs)
-    assert 32 * 16 * 512 == bound <= plan_memory(program, load_board(board)).ram_bytes
+    needs = least_needs(load_model(module, example), board, "quantized")
+    bound = max(need.size for need in needs if need.memories == ("isram",))
+    assert bound <= plan_memory(program, board).sram_bytes

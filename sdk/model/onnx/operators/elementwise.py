@@ -53,6 +53,8 @@ def _power(x: Any, y: Any) -> Any:
 def _where(condition: Tensor, x: Any, y: Any) -> Tensor:
     if isinstance(y, Tensor) and not isinstance(x, Tensor):
         return y.masked_fill(condition, x)
+    if isinstance(x, float) and isinstance(y, float):  # An additive mask, in its usual form.
+        return torch.full(condition.shape, x).masked_fill(condition.logical_not(), y)
     return torch.where(condition, x, y)
 
 

@@ -174,7 +174,7 @@ def _nearest(x: Tensor, sources: Sequence[Array], rounding: str) -> Tensor:
     return x
 
 
-def _linear(x: Tensor, sources: Sequence[np.ndarray]) -> Tensor:
+def _linear(x: Tensor, sources: Sequence[Array]) -> Tensor:
     axes = list(zip(x.shape, sources, strict=True))
     sizes = [len(places) for places in sources]
     for transform in ("half_pixel", "align_corners"):

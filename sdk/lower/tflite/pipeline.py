@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from armsdk.boards.board import Board
 from armsdk.errors import InputError
+from armsdk.lower.compile.loads import stream_loads
 from armsdk.lower.compile.settings_search import Candidate, Search, check_room
 from armsdk.lower.compile.vela import CompiledGraph, VelaSettings
 from armsdk.lower.tflite.partition import Partition, Stage
@@ -65,6 +66,9 @@ def lower_tflite(
                 unverified_reason=verifier.unverified.get(segment),
                 repairs=tuple(verifier.repairs) if segment is segments[0] else (),
                 layers=_layer_cycles(segment, result),
+                loads=stream_loads(
+                    result, [op.layer for op in segment.graph.operators].__getitem__
+                ),
             )
             for segment, result in compiled.items()
         ),

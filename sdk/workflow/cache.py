@@ -61,9 +61,10 @@ def cached(
         if result is None or not is_fresh(result):
             result = compute()
             if is_worth_keeping(result) and place() == entry:
-                body = msgspec.msgpack.encode(result, enc_hook=_pack_array)
-                write_whole(entry, hashlib.sha256(body).digest() + body)
-                _prune()
+                with suppress(UnicodeEncodeError):  # It names a file that the locale cannot spell.
+                    body = msgspec.msgpack.encode(result, enc_hook=_pack_array)
+                    write_whole(entry, hashlib.sha256(body).digest() + body)
+                    _prune()
         return result
 
 

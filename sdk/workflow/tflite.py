@@ -7,8 +7,10 @@ from itertools import chain, islice
 
 import msgspec
 
+from armsdk.data.items import Data
 from armsdk.data.sample_set import as_set
-from armsdk.data.samples import Data, DataSet, Intake, Role
+from armsdk.data.samples import DataSet, Intake
+from armsdk.data.tensors import Role
 from armsdk.lower.tflite import lower_tflite
 from armsdk.lower.tflite.prepare import input_codes, refuse_unsupported
 from armsdk.model.dependencies import Dependencies

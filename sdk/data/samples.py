@@ -22,12 +22,10 @@ from armsdk.data.preparation import Preparation
 from armsdk.data.sample_set import SampleSet
 from armsdk.data.sound import SoundReader
 from armsdk.data.tables import TableReader
-from armsdk.data.tensors import Fitter, Role, arrays_by_name, as_array, is_tensor
+from armsdk.data.tensors import Fitter, Role, arrays_by_name, is_tensor
 from armsdk.errors import InputError
 from armsdk.program.interface import TensorSpec
 from armsdk.program.plan import Sample
-
-__all__ = ["Data", "Role", "arrays_by_name", "as_array", "is_tensor"]
 
 MAX_ITEMS = 1_000_000  # An iterable may have no end.
 

@@ -27,7 +27,8 @@ _FUNCTIONS = (
     *("({x}.abs() + 0.5).log()", "({x}.square() + 0.1).sqrt()", "(-{x}.abs()).exp()", "1 - {x}"),
     *("{x} * 0.5 + 1", "{x} / 3", "-{x}", "{x}.clamp(-1, 2)", "{x}.clamp(min=0.1)", "{x}.sin()"),
     *("{x} * {x}", "{x} ** 2", "F.normalize({x}, dim=1)", "torch.where({x} > 0, {x}, 0.1 * {x})"),
-    "({x} + 0.1).relu_()",
+    *("({x} + 0.1).relu_()", "{x}.cumsum({axis})", "{x}.masked_fill({x} < -0.5, 0.25)"),
+    "{x}.sigmoid().cumprod({axis})",  # Runs on the CPU, and so cuts the model into regions.
 )
 _JOINS = (
     *("{x} + {y}", "{x} + {y}", "({x} + {y}).relu()", "{x} - {y}", "{x} * {y}"),
@@ -44,11 +45,13 @@ _MOVEMENTS = (
     *("{x}.chunk(2, {axis})[0]", "{x}.split([1, {x}.shape[1] - 1], 1)[1]", "{x}.roll(1, {axis})"),
     *("torch.mul(*{x}.chunk(2, {axis}))", "{x}.unbind({axis})[1]", "F.pad({x}, (1, 2))"),
     *("F.pad({x}, (1, 1, 1, 1), 'reflect')", "F.pad({x}, (1, 0, 0, 1), 'replicate')"),
+    *("{x}[:, [1, 0]]", "{x}.repeat_interleave(2, {axis})", "{x}[:, :1].expand_as({x})"),
     *("F.pixel_shuffle({x}, 2)", "F.pixel_unshuffle({x}, 2)", "F.channel_shuffle({x}, 2)"),
 )
 _REDUCTIONS = (
     *("{x}.mean({axis})", "{x}.mean((2, 3))", "{x}.sum({axis})", "{x}.amax({axis})"),
     *("{x}.max({axis}).values", "{x}.mean({axis}, keepdim=True)", "{x}.var({axis})"),
+    *("{x}.std({axis})", "{x}.logsumexp({axis})", "{x}.norm(dim={axis})"),
 )
 
 
@@ -162,6 +165,10 @@ def learned_term(b: Builder, x: Variable) -> str:
 
 
 def attention(b: Builder, x: Variable) -> str | None:
+    if x.rank == 4:
+        layer = b.layer(f"nn.Conv2d({x.shape[1]}, {3 * x.shape[1]}, 1)")
+        mix = f"lambda q, k, v: (v @ (q.mT @ k).softmax(-1) + v).view_as({x})"
+        return f"({mix})(*{layer}({x}).flatten(2).chunk(3, 1))"
     if x.rank != 3:
         return None
     size, y = x.shape[-1], b.partner(x)

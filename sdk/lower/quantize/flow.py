@@ -1,6 +1,5 @@
 """Post-training quantization, and the choices that it makes by measuring."""
 
-import copy
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
@@ -13,7 +12,8 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from armsdk.lower.graph.listing import Listing
 from armsdk.lower.graph.module_precision import precision_of
-from armsdk.lower.graph.origin import describe, module_path, track_origins
+from armsdk.lower.graph.origin import describe, module_path
+from armsdk.lower.graph.retrace import working_copy
 from armsdk.lower.graph.trail import Snapshot
 from armsdk.lower.norm.replace import (
     FoundNorm,
@@ -118,8 +118,7 @@ class _Recipe:
     decomposed_sigmoids: Collection[str] = ()
 
     def apply(self) -> Quantized:
-        graph = GraphModule(self.graph, copy.deepcopy(self.graph.graph))
-        track_origins(graph)
+        graph = working_copy(self.graph)
         chosen = [norm for norm in find_norms(graph) if norm.node.name in self.decomposed_norms]
         decompose_norms(graph, chosen)
         use_norm_operator(graph, find_norms(graph))

@@ -97,7 +97,10 @@ class Annotation:
         config = CONFIGS[precision]
 
         def may_fuse(node: Node) -> bool:
-            return precision in (default, precision_of(node, self._options))
+            # A ReLU only passes on a scale, so naming it alone does not part it from its layer.
+            return precision == precision_of(node, self._options) or (
+                precision == default and keeps_scale(node)
+            )
 
         chain = [first] if is_port else computing_chain(first, config, may_fuse)
         self.quantized.update(chain)

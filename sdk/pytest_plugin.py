@@ -147,19 +147,17 @@ def _target_options(config: pytest.Config) -> dict[str, Any]:
 
 
 def _typed(name: str, text: str) -> Any:
-    """As the command line would read it."""
-    import click
+    import msgspec
 
-    from armsdk.cli.model_commands import deploy
+    from armsdk.workflow.request import Options
 
-    kinds = {parameter.name: parameter.type for parameter in deploy.params}
-    kind = kinds.get(name)
-    if kind not in (click.FLOAT, click.INT, click.BOOL):
+    kind = Options.__annotations__.get(name)
+    if kind not in (float, int, bool):
         return text
     try:
-        return kind(text)
-    except click.BadParameter as error:
-        raise pytest.UsageError(f"--armsdk-option {name}: {error.message}") from None
+        return msgspec.convert(text, kind, strict=False)
+    except msgspec.ValidationError:
+        raise pytest.UsageError(f"--armsdk-option {name} cannot be {text!r}.") from None
 
 
 def _skip_if_missing(error: ArmsdkError, config: pytest.Config) -> None:

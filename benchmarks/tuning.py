@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +83,7 @@ def measure_ours(case: Case, precision: str, folder: Path, tune: bool) -> Result
     reference = ModelReference(read_program(lowered.pte), [x.tosa for x in lowered.delegates])
     outputs = [reference.run(tuple(x.numpy() for x in sample)) for sample in case.evaluation]
     chosen = next(setting for setting in lowered.trade_offs if setting.chosen)
-    spans = zip(stages, stages[1:], strict=False)
+    spans = pairwise(stages)
     return distances(case, [torch.tensor(output) for (output,) in outputs]) | {
         "cycles": chosen.cycles_estimate,
         "ram_bytes": chosen.ram_bytes,

@@ -1,4 +1,4 @@
-"""Trains a small GroupNorm network on scikit-learn's digits, and checks it on the device.
+"""Trains a small GroupNorm network on scikit-learn's digits, and gives its top-1 on the device.
 
     python examples/digits.py [BOARD]
 
@@ -46,6 +46,7 @@ def deploy(board: str = "corstone-320") -> armsdk.Report:
         train(seen, seen_labels),
         board=board,
         calibration=seen[:200],
+        tune=True,
         inputs=list(held_out.split(1)),
         labels=held_out_labels,
         build_dir=f"armsdk-build/digits-{board}",

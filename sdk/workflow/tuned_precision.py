@@ -51,7 +51,7 @@ def lower_tuned_mix(job: Job, target_db: float | None) -> Lowered:
 
     plain = job.lower(replace(narrow, tune=False))
     try:
-        lowered, layers = _lower_mix(job, mixes, narrow, goal) or (job.lower(wide), None)
+        lowered, layers = _lower_mix(job, mixes, narrow, goal, target_db) or (job.lower(wide), None)
     except InputError as error:
         lowered = job.lower(narrow)
         warning = f"--precision auto kept int8, since the layers that need 16 bits fail. {error}"
@@ -65,7 +65,7 @@ def lower_tuned_mix(job: Job, target_db: float | None) -> Lowered:
 
 
 def _lower_mix(
-    job: Job, mixes: Mixes, narrow: LowerOptions, goal: float
+    job: Job, mixes: Mixes, narrow: LowerOptions, goal: float, target_db: float | None
 ) -> tuple[Lowered, list[str]] | None:
     """None if 16 bits throughout are needed, or cost no more."""
     aim = goal
@@ -74,13 +74,13 @@ def _lower_mix(
         modules = mixes.widening[min(index, len(mixes.widening) - 1)]
         if modules == mixes.free:
             return None
-        settings = dict(_settings(modules, mixes.free))
+        settings = dict(module_settings(modules, mixes.free))
         given = dict(narrow.module_precision)
         lowered = job.lower(
             replace(narrow, module_precision=tuple(sorted((settings | given).items())))
         )
         shortfall = goal - (lowered.tuned_sqnr_db or 0)
-        if shortfall > _MARGIN_DB / 2:
+        if shortfall > (_MARGIN_DB if target_db is None else _MARGIN_DB / 2):
             aim = mixes.sqnr_db(modules) + shortfall
             continue
         if mixes.share(modules) > _NEARLY_ALL and _is_slower_than_wide(job, lowered, narrow):
@@ -99,7 +99,7 @@ def _is_slower_than_wide(job: Job, lowered: Lowered, narrow: LowerOptions) -> bo
     return bool(wide and mixed and mixed.cycles_estimate >= wide.cycles_estimate)
 
 
-def _settings(
+def module_settings(
     wide: Modules, modules: Collection[str], name: str = "", inherited: Precision = "int8"
 ) -> Iterator[tuple[str, Precision]]:
     """The fewest entries of `module_precision` that give 16 bits to `wide` among `modules`."""
@@ -115,7 +115,7 @@ def _settings(
     for module in sorted(set(modules) - {name}):
         children.setdefault(".".join(module.split(".")[:depth]), []).append(module)
     for child, inside in children.items():
-        yield from _settings(wide, inside, child, own)
+        yield from module_settings(wide, inside, child, own)
 
 
 def _described(settings: dict[str, Precision]) -> list[str]:

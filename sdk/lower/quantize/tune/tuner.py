@@ -12,7 +12,7 @@ from armsdk.lower.graph.trail import Snapshot
 from armsdk.lower.quantize.calibration import Samples
 from armsdk.lower.quantize.tune import joins
 from armsdk.lower.quantize.tune.editing import float_listing, quantized_graph
-from armsdk.lower.quantize.tune.equalize import equalize
+from armsdk.lower.quantize.tune.equalize import equalize, equalize_for_weights
 from armsdk.lower.quantize.tune.judge import Judge, Score
 from armsdk.lower.quantize.tune.network import Group, Network, labelled_copy
 from armsdk.lower.quantize.tune.operators import writer_of
@@ -37,6 +37,9 @@ class Stage:
     network: Network
     plan: Plan
     steps: tuple[str, ...] = ()  # Those that led to it.
+
+    def after(self, step: str, plan: Plan, network: Network | None = None) -> "Stage":
+        return Stage(network or self.network, plan, tuple(dict.fromkeys((*self.steps, step))))
 
 
 @dataclass(frozen=True)
@@ -115,11 +118,22 @@ def _candidates(start: Stage, samples: Split, judge: Judge, progress: Progress) 
         fitted = _fit_activations(start, samples, judge, progress)
         for stage in (fitted,) if fitted is start else (fitted, start):
             progress("Tuning: weights and biases")
-            plan = fit_weights(stage.network, stage.plan, samples)
-            step = ("fitted weights and biases",) if stage.network.layers else ()
-            yield Stage(stage.network, plan, stage.steps + step)
+            yield _fit_weights(stage, samples, judge)
     if start.steps:
         yield replace(start, plan=round_to_nearest(start.network, start.plan))
+
+
+def _fit_weights(stage: Stage, samples: Split, judge: Judge) -> Stage:
+    if not stage.network.layers:
+        return stage
+    options = [stage]
+    if equalized := equalize_for_weights(stage.network, stage.plan, samples):
+        options.append(stage.after("equalized channels", equalized))
+    options = [
+        x.after("fitted weights and biases", fit_weights(x.network, x.plan, samples))
+        for x in options
+    ]
+    return max(options, key=lambda x: judge(x.network, x.plan).mean) if equalized else options[0]
 
 
 def _fit_activations(start: Stage, samples: Split, judge: Judge, progress: Progress) -> Stage:
@@ -132,7 +146,7 @@ def _fit_activations(start: Stage, samples: Split, judge: Judge, progress: Progr
         plan = replace(plan, grids=grids)
         found = judge(network, plan, "activations")
         if helps := found.mean > score.mean and found.spares(first):
-            best, score = Stage(network, plan, (*best.steps, step)), found
+            best, score = best.after(step, plan, network), found
         return helps
 
     progress("Tuning: ranges")
@@ -145,9 +159,7 @@ def _fit_activations(start: Stage, samples: Split, judge: Judge, progress: Progr
         # So few samples seldom show what headroom is for, so each of the others has its turn.
         roomy = ranges.grids(ranges.gains_by_headroom)
         if (shared := _shared(start, roomy)) != start.plan.grids:
-            best = Stage(
-                start.network, replace(start.plan, grids=shared), (*start.steps, "headroom")
-            )
+            best = start.after("headroom", replace(start.plan, grids=shared))
             score = judge(best.network, best.plan, "activations")
         pools = pooled.layers.keys() - start.network.layers.keys()
         behind = {x for x in pooled.groups if any(writer_of(s).name in pools for s in x.sites)}
@@ -155,7 +167,7 @@ def _fit_activations(start: Stage, samples: Split, judge: Judge, progress: Progr
     if pooled is not start.network:
         attempt("pools' own scales", pooled, plan, grids)
     progress("Tuning: equalizing channels")
-    if equalized := equalize(best.network, best.plan, samples):
+    for equalized in equalize(best.network, best.plan, samples):
         attempt("equalized channels", best.network, equalized, equalized.grids)
     return best
 

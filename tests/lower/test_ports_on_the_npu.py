@@ -84,6 +84,7 @@ def test_bytes_on_the_simulator(layout, tmp_path):
     assert report.outputs[0].sqnr_db > 35
 
 
+@pytest.mark.slow
 def test_embedding_with_64_bit_ids(tmp_path):
     model = seeded(lambda: nn.Sequential(nn.Embedding(20, 8), nn.Linear(8, 4)))
     samples = [(torch.arange(6)[None] + 4 * first,) for first in range(4)]

@@ -20,9 +20,11 @@ aten = torch.ops.aten
 BYTE_TABLE = "armsdk_byte_table"  # In a quantize's meta["custom"]: an input's position, and codes.
 
 _CASTS = (aten.to, aten._to_copy)
-_MOVES = (aten.permute, aten.permute_copy, aten.transpose, aten.reshape, aten.view, aten.flatten)
-_MOVES += (aten.unsqueeze, aten.squeeze, aten.slice, aten.select, aten.expand, aten.index)
-_MOVES += (aten.contiguous, aten.clone, aten.flip)
+_MOVES = (
+    *(aten.permute, aten.permute_copy, aten.transpose, aten.reshape, aten.view, aten.flatten),
+    *(aten.unsqueeze, aten.squeeze, aten.slice, aten.select, aten.expand, aten.index),
+    *(aten.contiguous, aten.clone, aten.flip),
+)
 _ALL_BYTES = torch.arange(256, dtype=torch.uint8)
 
 
@@ -104,7 +106,8 @@ def _sink_cast(result: Node) -> None:
     path = [result]
     while is_any(path[-1], _MOVES):
         path.append(path[-1].all_input_nodes[0])
-    *moves, cast = path
+    moves = path[:-1]
+    cast: Any = path[-1]
     if not moves or not is_any(cast, _CASTS) or cast.meta["val"].dtype != torch.uint8:
         return
     values = cast.all_input_nodes[0]

@@ -6,27 +6,27 @@ Each rule is exact, but its steps are then quantized, so the model's numbers cha
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule
 
 from armsdk.lower.graph.editing import calls
 from armsdk.lower.graph.module_precision import precision_of
 from armsdk.lower.graph.origin import describe
 from armsdk.lower.graph.pins import pin_to_16_bits
-from armsdk.lower.rewrite.constants import fold_constants
 from armsdk.lower.rewrite.data_movement import unfold
 from armsdk.lower.rewrite.engine import Rules, rewrite_call
+from armsdk.lower.rewrite.weight_products import has_weight, use_linear_layer
 from armsdk.spec.options import LowerOptions
 
 aten = torch.ops.aten
 
-_PRODUCTS = (aten.matmul.default, aten.mm.default, aten.bmm.default, aten.addmm.default)
-_DEVIATIONS = (aten.std.default, aten.std.dim, aten.std.correction)
-_DEVIATIONS += (aten.std_mean.default, aten.std_mean.dim, aten.std_mean.correction)
+_DEVIATIONS = (
+    *(aten.std.default, aten.std.dim, aten.std.correction),
+    *(aten.std_mean.default, aten.std_mean.dim, aten.std_mean.correction),
+)
 _MOST_NAMED = 3
 
 
@@ -34,7 +34,7 @@ def move_to_npu(module: GraphModule, u55: bool, options: LowerOptions) -> list[s
     """Gives a note on what was moved, or on what --require-npu would move."""
     nodes = calls(module, *_RULES)
     if u55:  # It multiplies two activations only at 8 bits, and takes a weight in `@` for one.
-        products = filter(_weight_position, calls(module, *_PRODUCTS))
+        products = filter(has_weight, module.graph.nodes)
         nodes += [node for node in products if precision_of(node, options) == "a16w8"]
     if not nodes:
         return []
@@ -46,51 +46,13 @@ def move_to_npu(module: GraphModule, u55: bool, options: LowerOptions) -> list[s
     for node in nodes:
         if node.target in _DEVIATIONS:
             pin_to_16_bits(node)  # Its squares need twice the bits.
-        if node.target in _PRODUCTS:
-            use_linear_layer(module, node)
-        else:
+        if node.target in _RULES:
             rewrite_call(module, node, _RULES[node.target])
+        else:
+            use_linear_layer(module, node)
     module.graph.eliminate_dead_code()
     module.recompile()
     return [f"--require-npu moved {listed} to the NPU, which changes the outputs."]
-
-
-def use_linear_layer(module: GraphModule, product: Node) -> None:
-    """For a product of which one side is a constant matrix."""
-    if position := _weight_position(product):
-        is_first = position == -2
-        rule = partial(_add_product if product.target is aten.addmm.default else _product, is_first)
-        rewrite_call(module, product, rule)
-        if is_first:  # The rule took it for the data.
-            fold_constants(module)
-
-
-def _weight_position(product: Node) -> int | None:
-    for position in (-1, -2):
-        operand: Any = product.args[position]
-        value = operand.meta["val"]
-        if operand.op == "get_attr" and value.is_floating_point() and value.shape[:-2].numel() == 1:
-            return position
-    return None
-
-
-def _product(weight_is_first: bool, x: Tensor, y: Tensor) -> Tensor:
-    shape = torch.matmul(*(torch.empty(z.shape, device="meta") for z in (x, y))).shape
-    if not weight_is_first:
-        result = F.linear(x, y.reshape(x.shape[-1], -1).t())
-    elif y.dim() == 1:
-        result = F.linear(y, x.reshape(-1, len(y)))
-    else:
-        result = F.linear(y.transpose(-2, -1), x.reshape(-1, y.shape[-2])).transpose(-2, -1)
-    return result if result.shape == shape else result.reshape(shape)
-
-
-def _add_product(
-    weight_is_first: bool, base: Tensor, x: Tensor, y: Tensor, beta: float = 1, alpha: float = 1
-) -> Tensor:
-    return torch.add(
-        base if beta == 1 else base * beta, _product(weight_is_first, x, y), alpha=alpha
-    )
 
 
 def _rms_norm(
@@ -115,7 +77,7 @@ def _deviation(
     correction: float | None = None,
 ) -> object:
     if isinstance(dim, bool):  # The overload without axes.
-        dim, unbiased = None, dim
+        return _deviation(with_mean, x, None, dim)
     axes = list(dim or range(x.dim()))
     count = math.prod(x.shape[axis] for axis in axes)
     mean = x.mean(axes, keepdim=True)

@@ -59,15 +59,20 @@ def _by_matrices(resize: Callable[..., Tensor], x: Tensor, size: Size, *rest: An
 
     for axis, length in reversed(list(enumerate(before))):
         shape = [length if other == axis else 1 for other in range(len(before))]
-        impulses = torch.eye(length).reshape(1, length, *shape)
-        responses = resize(impulses, _only(size, axis, 1), *flags, _only(factors, axis, 1.0))
-        matrix = responses.reshape(length, after[axis]).t()
+        # The other axis has two elements, since antialiasing goes wrong on an image of width 1.
+        impulses = (
+            torch.eye(length)
+            .reshape(1, length, *shape)
+            .repeat(1, 1, *_only([1] * len(shape), axis, 2))
+        )
+        responses = resize(impulses, _only(size, axis, 2), *flags, _only(factors, axis, 1.0))
+        matrix = responses.movedim(2 + axis, 2).reshape(length, after[axis], -1)[..., 0].t()
         last = 2 + axis == x.dim() - 1
         x = F.linear(x, matrix) if last else F.linear(x.transpose(2, 3), matrix).transpose(2, 3)
     return x
 
 
-def _only(values: Sequence[float] | None, axis: int, neutral: float) -> list[float] | None:
+def _only(values: Sequence[float] | None, axis: int, neutral: float) -> Any:
     """The sizes or factors that leave the other axis as it is."""
     if values is None:
         return None

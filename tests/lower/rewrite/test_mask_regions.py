@@ -110,6 +110,7 @@ def test_additive_mask_as_an_input(depth, tmp_path):
     assert lower_and_run(network(sdpa), samples, tmp_path, require_npu=True).sqnr_db > 28
 
 
+@pytest.mark.slow
 def test_multihead_attention_with_a_padding_mask():
     def forward(self, x, keep):
         return self.attention(x, x, x, key_padding_mask=~keep, attn_mask=FUTURE)[0]

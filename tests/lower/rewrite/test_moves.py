@@ -21,6 +21,9 @@ MOVES = {
     "times_weight": lambda m, x: x @ m.weight.T,
     "weight_times": lambda m, x: m.weight @ x.mT,
     "times_vector": lambda m, x: x @ m.weight[0] + m.weight[1] @ x[0, 0],
+    "einsum": lambda m, x: torch.einsum("...ti, oi -> o...t", x, m.weight),
+    "einsum_weight_first": lambda m, x: torch.einsum("oi,bti->bot", m.weight, x),
+    "mv": lambda m, x: m.weight.mv(x[0, 0]),
     "addmm": lambda m, x: torch.addmm(m.weight[:, 0], x[0], m.weight.T, beta=2, alpha=0.5),
 }
 MOVED = {
@@ -31,6 +34,8 @@ MOVED = {
     "rnn_relu_cell",
     "matmul",
     "addmm",
+    "einsum",
+    "mv",
     "unfold",
 }
 

@@ -10,6 +10,8 @@ from armsdk.errors import InputError
 from tests.lower.helpers import U55, U85, Function, lower_and_run, normal_samples, seeded
 from tests.lower.rewrite.helpers import assert_same_floats, rewritten
 
+aten = torch.ops.aten
+
 SAMPLES = normal_samples((2, 100), count=1)
 WINDOW = torch.hann_window(32)
 MEL = (1 - (torch.arange(17.0) - torch.linspace(2, 14, 5)[:, None]).abs() / 3).clamp(min=0)
@@ -53,6 +55,9 @@ FUNCTIONS = {
     "correlation": lambda x: fft.irfft(fft.rfft(x[0]) * fft.rfft(x[1]).conj()),
     "quotient": lambda x: torch.view_as_real((fft.ifft(x[0]) - x[1]) / (fft.ifft(x[1]) + 3)),
     "polar": lambda x: (torch.polar(x[0].abs(), x[1]) + torch.exp(1j * x[0])).angle().cos(),
+    "core_operators": lambda x: aten._fft_c2r(
+        aten._fft_c2c(aten._fft_r2c(x, [0, 1], 1, True), [0], 2, False), [1], 2, 100
+    ),
     "inverse": enhanced,
     "in_place": lambda x: stft(x).abs().add_(1).log_(),
 }

@@ -120,7 +120,7 @@ class _Region:
         for node in sorted(self.nodes):
             source = self.sources.get(node)
             if node.op == "call_function":
-                values[node] = _run(node, values, source and source.arguments_at(depth))
+                values[node] = _run(node, values, source.arguments_at(depth) if source else None)
             if source and source.position is None:
                 values[node] = source.value_at(values[node], depth)
         return values

@@ -17,18 +17,24 @@ from armsdk.lower.rewrite.masks.values import Samples, values_of
 aten = torch.ops.aten
 
 COMPARISONS = (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
-MAXIMA = (aten.amax, aten.max, aten.argmax, aten.max_pool1d, aten.max_pool2d, aten.max_pool3d)
-MAXIMA += (aten.max_pool2d_with_indices, aten.adaptive_max_pool1d, aten.adaptive_max_pool2d)
+MAXIMA = (
+    *(aten.amax, aten.max, aten.argmax, aten.max_pool1d, aten.max_pool2d, aten.max_pool3d),
+    *(aten.max_pool2d_with_indices, aten.adaptive_max_pool1d, aten.adaptive_max_pool2d),
+)
 MINIMA = (aten.amin, aten.min, aten.argmin)
 SOFTMAXES = (aten.softmax, aten._softmax, aten._safe_softmax, aten.logsumexp)
 EXPONENTIALS = (aten.exp, aten.sigmoid)
 LAYERS = (aten.conv1d, aten.conv2d, aten.linear, aten.matmul, aten.scaled_dot_product_attention)
 
-_FILLS = (aten.where, aten.masked_fill, aten.full, aten.full_like, aten.new_full, aten.fill)
-_FILLS += (aten.pad, aten.constant_pad_nd)
+_FILLS = (
+    *(aten.where, aten.masked_fill, aten.full, aten.full_like, aten.new_full, aten.fill),
+    *(aten.pad, aten.constant_pad_nd),
+)
 # These only react to a mask's value, as in max(scores + mask, finfo.min).
-_FOLLOWERS = (aten.clamp, aten.clamp_min, aten.clip, aten.maximum, aten.minimum, *COMPARISONS)
-_FOLLOWERS += (aten.max.other, aten.min.other)
+_FOLLOWERS = (
+    *(aten.clamp, aten.clamp_min, aten.clip, aten.maximum, aten.minimum, *COMPARISONS),
+    *(aten.max.other, aten.min.other),
+)
 _LARGEST_VISIBLE = 1e3  # Data that runs on from here to a mask's depth is no mask.
 
 

@@ -3,6 +3,8 @@
 Each rule gives its result as complex(real, imaginary), which the next one takes apart again.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
@@ -31,7 +33,7 @@ def use_real_arithmetic(module: GraphModule) -> None:
     apply_rules(module, {**transforms.RULES, **arithmetic.RULES})
     for part in calls(module, *_PARTS):
         if is_call(pair := part.all_input_nodes[0], aten.complex.default):
-            part.replace_all_uses_with(pair.args[_PARTS.index(part.target)])
+            part.replace_all_uses_with(cast(Node, pair.args[_PARTS.index(part.target)]))
     for node in calls(module, aten._assert_tensor_metadata.default):
         module.graph.erase_node(node)
     module.graph.eliminate_dead_code()
@@ -57,7 +59,7 @@ def _is_square(node: object) -> bool:
     return isinstance(node, Node) and (
         node.target is aten.square.default
         or (node.target is aten.mul.Tensor and node.args[0] is node.args[1])
-        or (node.target is aten.pow.Tensor_Scalar and node.args[1] == 2)
+        or (node.target is aten.pow.Tensor_Scalar and node.args[1:] == (2,))
     )
 
 

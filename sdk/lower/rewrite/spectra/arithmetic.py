@@ -74,7 +74,7 @@ def _product(multiply: Callable[..., Tensor], x: Any, y: Any) -> Tensor:
     return torch.complex(multiply(a, c) - multiply(b, d), multiply(a, d) + multiply(b, c))
 
 
-def _quotient(x: Tensor, y: Any) -> Tensor:
+def _quotient(x: Tensor, y: Any) -> Any:
     if parts(y)[1] is None:
         return _on_each_part(torch.div, x, y)
     return x * (_conjugate(y) / _power(y) if isinstance(y, Tensor) else 1 / y)

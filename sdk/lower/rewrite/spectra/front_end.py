@@ -15,7 +15,7 @@ from armsdk.lower.graph.editing import calls, constant_value
 from armsdk.lower.graph.pins import is_pinned_to_16_bits, pin_to_16_bits, pin_to_float
 from armsdk.lower.rewrite import data_movement
 from armsdk.lower.rewrite.engine import is_any, rewrite_call
-from armsdk.lower.rewrite.moves import use_linear_layer
+from armsdk.lower.rewrite.weight_products import use_linear_layer
 
 aten = torch.ops.aten
 
@@ -50,7 +50,9 @@ def pin_front_ends(module: GraphModule, require_npu: bool) -> list[str]:
             pin_to_16_bits(node)
         else:
             pin_to_float(node, _REASON)
-    for node in filter(is_pinned_to_16_bits, calls(module, aten.matmul.default)):
+    for node in filter(
+        is_pinned_to_16_bits, calls(module, aten.matmul.default, aten.einsum.default)
+    ):
         use_linear_layer(module, node)
     return [_NOTE] if spectrum and require_npu else []
 

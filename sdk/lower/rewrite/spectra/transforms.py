@@ -66,6 +66,15 @@ def _along_axes(
     return x
 
 
+def _decomposed(
+    last: Transform, x: Tensor, dim: Sequence[int], scaling: int, s: Sequence[int] | None = None
+) -> Tensor:
+    """The core operators, as a program has them after run_decompositions()."""
+    is_inverse = last in (torch.fft.ifft, torch.fft.irfft)
+    norm = ("backward", "ortho", "forward")[2 - scaling if is_inverse else scaling]
+    return _along_axes(last, torch.fft.ifft if is_inverse else torch.fft.fft, None, x, s, dim, norm)
+
+
 def _short_time(
     x: Tensor,
     n_fft: int,
@@ -141,6 +150,15 @@ _fft = torch.fft
 RULES: Rules = {
     aten.stft.default: _short_time,
     aten.istft.default: _inverse_short_time,
+    aten._fft_r2c.default: lambda x, dim, scaling, is_halved: _decomposed(
+        _fft.rfft if is_halved else _fft.fft, x, dim, scaling
+    ),
+    aten._fft_c2c.default: lambda z, dim, scaling, forward: _decomposed(
+        _fft.fft if forward else _fft.ifft, z, dim, scaling
+    ),
+    aten._fft_c2r.default: lambda z, dim, scaling, size: _decomposed(
+        _fft.irfft, z, dim, scaling, [-1] * (len(dim) - 1) + [size]
+    ),
     aten.fft_fft.default: partial(_along_one_axis, _fft.fft),
     aten.fft_ifft.default: partial(_along_one_axis, _fft.ifft),
     aten.fft_rfft.default: partial(_along_one_axis, _fft.rfft),

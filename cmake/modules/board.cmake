@@ -6,6 +6,7 @@ function(armsdk_add_board name)
 
   # Now, and not at build time, because the board file decides which sources there are.
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/armsdk/${name}")
+  set(switches "")
   _armsdk_flags(flags BOARD RUNNER)
   execute_process(
     COMMAND "${ARMSDK_EXECUTABLE}" build --board-support ${flags} --build-dir "${folder}"

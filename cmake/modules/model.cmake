@@ -1,8 +1,10 @@
 # armsdk_add_model(<name> MODEL <file> BOARD <board> [options]): a static library and its header.
 function(armsdk_add_model name)
-  set(settings BOARD NPU MEMORY_MODE CALIBRATION PRECISION IO LAYOUT SIGMOID OPTIMIZE SRAM_BUDGET)
+  set(settings BOARD NPU MEMORY_MODE CALIBRATION PRECISION IO LAYOUT SIGMOID OPTIMIZE SRAM_BUDGET
+    INPUTS MIN_SQNR MIN_CHANNEL_SQNR)
+  set(switches REQUIRE_NPU TUNE FAST_KERNELS)
   cmake_parse_arguments(PARSE_ARGV 1 arg
-    "REQUIRE_NPU" "MODEL;ARENA;VENDOR_DRIVER;${settings}" "KERNELS;OPTIONS;DEPENDS")
+    "${switches}" "MODEL;ARENA;VENDOR_DRIVER;${settings}" "KERNELS;OPTIONS;DEPENDS")
   if(CONFIG_ARMSDK)
     _armsdk_apply_zephyr_defaults()
   endif()
@@ -14,10 +16,7 @@ function(armsdk_add_model name)
   set(stamp "${folder}/${c_name}.stamp")
   cmake_path(ABSOLUTE_PATH arg_MODEL NORMALIZE)
 
-  _armsdk_flags(flags ${settings})
-  if(arg_REQUIRE_NPU)
-    list(APPEND flags --require-npu)
-  endif()
+  _armsdk_flags(flags ${settings} ${switches})
   foreach(kernel IN LISTS arg_KERNELS)
     list(APPEND flags "--kernel=${kernel}")
   endforeach()

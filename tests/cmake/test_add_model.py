@@ -35,22 +35,46 @@ def project_of(armsdk, source, commands):
 
 def test_a_python_model_is_generated_again_when_what_it_reads_changes(armsdk_command, tmp_path):
     source = tmp_path / "my sources"
-    command = (
-        "armsdk_add_model(net MODEL net.py BOARD corstone-320 CALIBRATION data.npy IO quantized)"
-    )
+    command = """armsdk_add_model(
+        net MODEL net.py BOARD corstone-320 CALIBRATION data.npy IO quantized MIN_SQNR ${DB})"""
     project = project_of(armsdk_command, source, command)
     (source / "net.py").write_text(MODEL)
     (source / "layers.py").write_text(LAYERS)
     np.save(source / "the weights.npy", np.eye(4, dtype=np.float32))
     np.save(source / "data.npy", np.linspace(-1, 1, 32, dtype=np.float32).reshape(8, 4))
 
-    project.configure()
+    project.configure("-DDB=20")
     assert "Generating model net" in project.build("net_sources")
     assert "int8_t *net_input_0" in (project.folder / "armsdk/net/net.h").read_text()
     for name in "unrelated.py", "layers.py", "the weights.npy", "data.npy", "unrelated.npy":
         (source / name).touch()
         generated = "Generating model net" in project.build("net_sources")
         assert generated == (not name.startswith("unrelated")), name
+
+    project.configure("-DDB=110")
+    assert "Blame: quantization" in project.build("net_sources", status=None)
+
+
+def test_keywords_and_options_reach_the_command(armsdk_command, tmp_path):
+    command = """armsdk_add_model(m MODEL m.onnx BOARD b INPUTS "my data" MIN_CHANNEL_SQNR 9 TUNE
+        OPTIONS --min-sqnr 30 --tune FAST_KERNELS)"""
+    project = project_of(armsdk_command, tmp_path / "source", command)
+    project.configure()
+    flags = '"--inputs=my data" --min-channel-sqnr=9 --tune --fast-kernels --min-sqnr 30 --tune'
+    assert f"m.onnx --board=b {flags} --library" in (project.folder / "build.ninja").read_text()
+
+
+@pytest.mark.slow
+def test_a_tflite_is_generated_again_when_its_data_folder_grows(armsdk_command, tmp_path, outside):
+    (model,) = (outside / "mlperf_tiny_ad").glob("*.tflite")
+    command = f"armsdk_add_model(m MODEL [[{model}]] BOARD himax-wiseeye2 INPUTS data)"
+    project = project_of(armsdk_command, tmp_path / "source", command)
+    (project.source / "data").mkdir()
+    project.configure()
+    for name in "a.npy", "b.npy":
+        np.save(project.source / "data" / name, np.zeros((1, 640), np.float32))
+        assert "Generating model m" in project.build("m_sources")
+    assert "Generating model m" not in project.build("m")
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ class Probe:
 
 def attributes(module: nn.Module, *, with_weights: bool = True) -> dict[str, Any]:
     """Plain attributes, buffers and parameters, by their full names."""
-    found = {}
+    found: dict[str, Any] = {}
     for path, part in module.named_modules():
         own = {name: value for name, value in vars(part).items() if name not in _OF_EVERY_MODULE}
         own |= part._buffers | (part._parameters if with_weights else {})
@@ -133,7 +133,7 @@ def is_same(first: Any, second: Any, depth: int = _DEEPEST) -> bool:
     if type(first) is not type(second):
         return False
     if isinstance(first, np.ndarray | np.generic):
-        return first.shape == second.shape and first.tobytes() == second.tobytes()
+        return bool(first.shape == second.shape and first.tobytes() == second.tobytes())
     if isinstance(first, _PLAIN):
         return bool(first == second or first != first)
     if not depth or callable(first):

@@ -51,7 +51,8 @@ def steps_apart(actual: Array, expected: Array, scale: float | None) -> Array:
     and so is a NaN or an infinity on one side alone.
     """
     if actual.dtype.kind != "f" and scale is not None:  # The model's own form is codes.
-        return np.minimum(np.abs(actual.astype(np.int64) - expected), BEYOND_ANY_TOLERANCE)
+        distance = np.abs(actual.astype(np.int64) - expected)
+        return np.asarray(np.minimum(distance, BEYOND_ANY_TOLERANCE))
     if actual.dtype.kind != "f":
         return np.where(actual == expected, 0, BEYOND_ANY_TOLERANCE)
     same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))

@@ -27,7 +27,7 @@ def lower_model(model: ModelSource, **options: Unpack[Options]) -> bytes:
     return prepared.pte
 
 
-def lower_to_tosa(
+def lower_to_tosa(  # type: ignore[misc]  # Its `profile` is TOSA's, and hides the option.
     model: ModelSource, profile: Literal["int", "fp"], **options: Unpack[Options]
 ) -> bytes:
     """Give a model as one TOSA graph, quantized ("int") or in float ("fp")."""

@@ -1,6 +1,6 @@
 """Decides whether the device's outputs pass, and whose fault it is when they do not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -54,7 +54,7 @@ class Judge:
         if differences := self._differences(actual, oracle, name):
             blame, why = culprit(lambda other: not self._differences(other, oracle, name))
             device = Check("device", "broken", " ".join(differences))
-            return self._conclude(actual, evidence, device, (blame, *differences, why))
+            return self._conclude(actual, evidence, device, blame, [*differences, why])
         within = f"is within {count_of(self.max_steps, 'step')} of" if self.max_steps else "equals"
         samples = count_of(len(actual), "sample")
         device = Check("device", "holds", f"The device {within} {name} on {samples}.")
@@ -65,7 +65,7 @@ class Judge:
                 f"The device agrees with {name}, so the expected outputs are wrong, "
                 "or quantization moves the model further from them than --max-steps allows."
             )
-            return self._conclude(actual, evidence, device, ("quantization", *differences, why))
+            return self._conclude(actual, evidence, device, "quantization", [*differences, why])
         return self._conclude(actual, evidence, device)
 
     def judge_without_device(
@@ -92,20 +92,21 @@ class Judge:
         actual: list[Sample],
         evidence: Evidence,
         device: Check,
-        failure: tuple[Blame, *tuple[str, ...]] | None = None,
+        blame: Blame | None = None,
+        reasons: Sequence[str] = (),
     ) -> Judgement:
         """The stage that went wrong first is blamed. Quantization is only if none did."""
         count = len(self.program.outputs) if actual else 0
         outputs = tuple(self._describe(index, actual, evidence) for index in range(count))
         checks = (*evidence.checks, device)
         if broken := first_broken(evidence.checks):
-            reasons = (check.detail for check in checks if check.result == "broken")
-            return Judgement("fail", outputs, checks, broken.name, (*reasons, _advice(broken)))
+            details = (check.detail for check in checks if check.result == "broken")
+            return Judgement("fail", outputs, checks, broken.name, (*details, _advice(broken)))
         findings = Findings()
         if actual and evidence.exact and device.result != "broken":
             findings = self.limits.examine(actual, evidence.exact)
-        if failure:
-            return Judgement("fail", outputs, checks, failure[0], failure[1:], findings)
+        if blame:
+            return Judgement("fail", outputs, checks, blame, tuple(reasons), findings)
         if findings.shortfalls:
             return Judgement("fail", outputs, checks, "quantization", findings.shortfalls, findings)
         return Judgement("pass", outputs, checks, findings=findings)

@@ -79,7 +79,7 @@ def _weight_difference(old: str, new: str, before: _Side, after: _Side) -> str |
     exact, actual = before.constant(old), after.constant(new)
     if isinstance(exact, Listing) and isinstance(actual, Listing):
         fault = find_fault(exact, actual, weights_may_move=False)
-        return fault and fault.symptom
+        return fault.symptom if fault else None
     if not isinstance(exact, Tensor) or not isinstance(actual, Tensor):
         return None if type(exact) is type(actual) else "a constant changed its type"
     if exact.shape != actual.shape:

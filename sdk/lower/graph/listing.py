@@ -69,7 +69,7 @@ class Call:
     def shares_memory(self) -> bool:
         """Whether it writes to an operand, or may give a view of one."""
         schema = getattr(self.function, "_schema", None)
-        return bool(schema) and any(argument.alias_info for argument in schema.arguments)
+        return schema is not None and any(argument.alias_info for argument in schema.arguments)
 
     def evaluate(self, value_of: Callable[[str], Any]) -> Any:
         args, kwargs = substitute((self.args, self.kwargs), value_of)

@@ -66,12 +66,12 @@ def _number_key_for(target: Any) -> Callable[[Any], Hashable] | None:
 
 
 def _exact_key(value: Any) -> Hashable:
-    return type(value), value  # 1, 1.0 and True are equal, but promote differently.
+    return type(value).__name__, value  # 1, 1.0 and True are equal, but promote differently.
 
 
 def _rough_key(value: Any) -> Hashable:
     """Whether a zero point is 0 decides whether TOSA allows it."""
-    return (type(value), bool(value)) if isinstance(value, int | float) else value
+    return (type(value).__name__, bool(value)) if isinstance(value, int | float) else value
 
 
 def _layout(value: Any) -> _Layout | None:

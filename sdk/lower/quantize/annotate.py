@@ -187,7 +187,8 @@ class Annotation:
     def _share_with_readers(self, node: Node) -> None:
         """Between slots of unequal types the value is requantized: one RESCALE on the NPU."""
         firsts: dict[tuple[Any, ...], Slot] = {}
-        for slot in (node, *((node, user) for user in node.users)):
+        slots: list[Slot] = [node, *((node, user) for user in node.users)]
+        for slot in slots:
             spec = self._specs.get(slot)
             if spec is not None and not isinstance(spec, DerivedQuantizationSpec):
                 grid = tuple(getattr(spec, field, None) for field in _GRID_FIELDS)

@@ -52,10 +52,10 @@ class Quantizer(quantizer.Quantizer):  # type: ignore[misc]
             node.meta[DISALLOW_TFA_META_KEY] = node not in quantized
             if node in quantized:
                 mark_quantized(node)
-        model = _Decompositions(self._spec).transform_for_annotation_pipeline(model)
-        for node in model.graph.nodes:
+        result: GraphModule = _Decompositions(self._spec).transform_for_annotation_pipeline(model)
+        for node in result.graph.nodes:
             node.meta.pop(DISALLOW_TFA_META_KEY, None)
-        return model
+        return result
 
     def annotate(self, model: GraphModule) -> GraphModule:
         for node, annotation in Annotation(model.graph, self._options).for_torchao():

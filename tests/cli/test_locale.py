@@ -11,7 +11,8 @@ import pytest
 ASCII = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
 
 
-@pytest.mark.parametrize("setting", ['name = "été"', pytest.param("", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", ['name = "été"', ""])
 def test_an_accented_board_name(outside, tmp_path, setting):
     (tmp_path / "été.toml").write_text(f'extends = "corstone-300"\n{setting}', encoding="utf-8")
     shutil.copy(outside / "pte_add_u55_128" / "model.pte", tmp_path / "modèle.pte")

@@ -91,6 +91,7 @@ def test_float_ends_and_ties(tmp_path, io):
         assert (device.report.ram_bytes < sample.nbytes) == (io == "quantized")
 
 
+@pytest.mark.slow
 def test_short_scales_at_16_bits_are_stated(tmp_path):
     net = Net()
     x = net.input((8, 32), "int16", reach=1)

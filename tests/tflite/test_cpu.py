@@ -48,6 +48,7 @@ def test_codes(name, dtype):
         assert np.abs(actual.astype(int) - expected).max() <= allowed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_floats(name):
     for actual, expected in both_results(name, "float32"):

@@ -74,7 +74,8 @@ def _changes(site: Site) -> Iterator[tuple[Change, str]]:
     for remedy in REWRITES:
         yield partial(_rewritten, remedy, site.culprit), remedy.action
     earlier = site.variant.graph.operators[-2::-1]
-    nearest = earlier[:_MOST_NEIGHBOURS]
+    # An operand may be made long before it is read, as are the values of an attention layer.
+    nearest = sorted(earlier, key=lambda x: x.output not in site.culprit.inputs)[:_MOST_NEIGHBOURS]
     for operator in nearest:
         yield partial(_pinned, [operator.output]), _PIN_ACTION
     for operator in nearest:

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
-from armsdk.lower.graph.editing import DEQUANTIZE_CHANNELS, Inserter
+from armsdk.lower.graph.editing import DEQUANTIZE, DEQUANTIZE_CHANNELS, QUANTIZE, Inserter
 from armsdk.lower.graph.listing import Listing
 from armsdk.lower.quantize.tune.network import EXACT, ROUNDED, Network, copy_of
-from armsdk.lower.quantize.tune.operators import kind
+from armsdk.lower.quantize.tune.operators import kind, writer_of
 from armsdk.lower.quantize.tune.plan import (
     LARGEST_WEIGHT_CODE,
     Grid,
@@ -37,16 +37,17 @@ def quantized_graph(network: Network, plan: Plan) -> GraphModule:
 def float_listing(network: Network, weights: Mapping[str, Weights]) -> Listing:
     """The network's calls with these weights, and without any rounding."""
     module = copy_of(network.module)
-    nodes = {node.name: node for node in module.graph.nodes}
-    for node in list(nodes.values()):
+    for node in list(module.graph.nodes):
         if node.name in weights:
             terms = weights[node.name].weight, weights[node.name].bias
             _set_terms(node, *(_constant(module, node, term) for term in terms))
-        elif EXACT in node.meta:
-            node.replace_all_uses_with(_constant(module, node, node.meta[EXACT]))
-    for rounding in (nodes[x.name] for x in network.group_of):
-        for codes in rounding.users:
-            codes.replace_all_uses_with(rounding.all_input_nodes[0])
+    # From the last, so that a tensor that is rounded twice is followed to its source.
+    for node in reversed(list(module.graph.nodes)):
+        if node.target in (DEQUANTIZE, DEQUANTIZE_CHANNELS):
+            if EXACT in node.meta and writer_of(node.all_input_nodes[0]).op == "get_attr":
+                node.replace_all_uses_with(_constant(module, node, node.meta[EXACT]))
+            elif node.all_input_nodes[0].target is QUANTIZE:
+                node.replace_all_uses_with(node.all_input_nodes[0].all_input_nodes[0])
     module.graph.eliminate_dead_code()
     return Listing.of(module)
 

@@ -203,7 +203,7 @@ def labelled_copy(quantized: GraphModule, unrounded: Listing) -> GraphModule:
     for node in module.graph.nodes:
         if node.op == "output":
             ours, theirs = node.args[0], unrounded.results
-        elif node in varying and node.name in twins:
+        elif node.op == "call_function" and node.name in twins:
             ours, theirs = (
                 (node.args, node.kwargs),
                 (twins[node.name].args, twins[node.name].kwargs),

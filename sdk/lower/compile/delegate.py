@@ -53,7 +53,7 @@ class DelegateCompiler:
         self._objective = objective
         self._keep_better(speed_rewrites_for(settings.npu.family, sigmoid), settings, 0)
         if self._cases and self.variant.compile(settings).cycles_estimate >= _FEWEST_CYCLES:
-            self._keep_better(further_rewrites_for(settings), settings, _CYCLES_TO_START)
+            self._keep_better(further_rewrites_for(settings, objective), settings, _CYCLES_TO_START)
 
     def _keep_better(
         self, improvements: Sequence[Improvement], settings: VelaSettings, start_cycles: int

@@ -91,6 +91,8 @@ class Search:
         for mode in self._board.memory_modes:
             fast = self._fastest(VelaSettings.for_board(self._board, mode))
             self.attempt(fast if self._options.optimize == "speed" else _smallest(fast))
+            if self._options.optimize == "size" and fast.npu.family is Family.U85:
+                self.attempt(_smallest(fast).without("chaining"))
         if not any(
             each.fits and each.settings.memory_mode is not MemoryMode.DEDICATED_SRAM
             for each in self._tried

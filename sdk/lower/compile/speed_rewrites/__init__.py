@@ -20,7 +20,7 @@ from armsdk.lower.compile.speed_rewrites.tables import tabulate_chains
 from armsdk.lower.compile.speed_rewrites.transposes import remove_transposes
 from armsdk.lower.compile.vela import VelaSettings
 from armsdk.spec.npu import Family, MemoryMode
-from armsdk.spec.options import SigmoidForm
+from armsdk.spec.options import Objective, SigmoidForm
 from armsdk.tosa import Graph
 
 Improvement = Callable[[Graph], Graph]  # Gives the very same graph if it has nothing to change.
@@ -36,7 +36,9 @@ def speed_rewrites_for(family: Family, sigmoid: SigmoidForm) -> list[Improvement
     return improvements
 
 
-def further_rewrites_for(settings: VelaSettings) -> list[Improvement]:
+def further_rewrites_for(
+    settings: VelaSettings, objective: Objective = "speed"
+) -> list[Improvement]:
     """Those that are worth a compile only if the graph takes some time."""
     npu = settings.npu
     improvements: list[Improvement] = []
@@ -52,8 +54,9 @@ def further_rewrites_for(settings: VelaSettings) -> list[Improvement]:
         interleave_planes,
         partial(gather_windows, npu),
         partial(swap_height_and_width, npu),
-        partial(fold_width, npu),
     ]
+    if objective == "speed":  # Neither a cascade nor a strip can pass every fold.
+        improvements.append(partial(fold_width, npu))
     return [*(partial(_tidied, improvement) for improvement in improvements), tidy_reshapes]
 
 

@@ -22,7 +22,7 @@ from benchmarks.models import MODEL_CASES
 
 PROGRAMS = Path(__file__).parent / "firmware_programs"
 INSTRUCTION_TARGETS: dict[Io, int] = {"float": 57_000, "quantized": 1_000}
-CODE_TARGET = 4_096
+CODE_TARGET = 2_600
 IMAGE_TARGET = 6_144
 
 

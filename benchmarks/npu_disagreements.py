@@ -1,4 +1,4 @@
-"""The known ways in which a Vela stream differs from its reference. docs/npu-model.md lists them.
+"""The known ways in which a Vela stream differs from its reference. npu_model.md lists them.
 
 None is a tolerance. Each predicts the wrong values exactly, names the exact error, or matches
 the operators that Vela gets wrong. tests/npu/test_disagreements.py holds the evidence for each.

@@ -221,11 +221,12 @@ class Board(_Table, frozen=True, kw_only=True):
     def _stand_in(self) -> "StandIn":
         used, memories = dict.fromkeys(_STAND_IN_BANKS, 0), {}
         for name, memory in self.memory.items():
-            bank = next((bank for bank in used if used[bank] + memory.size <= _BANK_BYTES), None)
+            size = min(memory.size, _BANK_BYTES)
+            bank = next((bank for bank in used if used[bank] + size <= _BANK_BYTES), None)
             if bank is None:
                 raise InputError(f"The simulator has no room for memory.{name} of {self.name}.")
-            memories[name] = replace(memory, start=bank + used[bank])
-            used[bank] += memory.size + -memory.size % _STAND_IN_ALIGNMENT
+            memories[name] = replace(memory, start=bank + used[bank], size=size)
+            used[bank] += size + -size % _STAND_IN_ALIGNMENT
         return replace(
             StandIn(**asdict(self)),
             cpu=replace(self.cpu, clock_hz=32_000_000),
@@ -237,7 +238,10 @@ class Board(_Table, frozen=True, kw_only=True):
 
 
 class StandIn(Board, frozen=True, kw_only=True):
-    """A profile's NPU, with memories of its sizes and ports, at the simulator's addresses."""
+    """A profile's NPU, with memories of its sizes and ports, at the simulator's addresses.
+
+    A memory of more than 256 MiB is cut to that.
+    """
 
 
 class ZephyrBoard(Board, frozen=True, kw_only=True):

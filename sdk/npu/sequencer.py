@@ -21,27 +21,22 @@ _WITHOUT_EFFECT = frozenset({"dma_wait", "kernel_wait", "pmu_mask"})
 
 
 class Interrupt(NamedTuple):
-    """What an irq or a stop command tells the CPU."""
+    """What an irq or a stop command tells the CPU, and what the model did since the last one."""
 
-    mask: int
-    is_stop: bool
-    next_offset: int  # In bytes.
+    mask: int = 0
+    next_offset: int = 0  # In bytes.
+    work: int = 0
+    bytes_moved: tuple[tuple[int, ...], ...] = ()  # Read and written, by region.
 
 
-def execute(npu: Npu, commands: bytes, regions: Mapping[int, Region]) -> None:
+def execute(npu: Npu, commands: bytes, regions: Mapping[int, Region]) -> list[Interrupt]:
     """Run command words until they stop. `regions` maps base pointer numbers to memory.
 
     Raises StreamError for a faulty stream and NotModelledError for one that the model refuses.
     """
-    for _ in interrupts(Machine(npu, regions), commands):
-        pass
-
-
-def interrupts(machine: Machine, commands: bytes) -> Iterator[Interrupt]:
-    """Execute a stream, pausing at each command that raises the interrupt."""
-    sequencer = _Sequencer(machine, commands)
+    sequencer = _Sequencer(Machine(npu, regions), commands)
     try:
-        yield from sequencer.run()
+        return list(sequencer.run())
     except CommandError as error:
         error.offset = _WORD * sequencer.position
         error.command = sequencer.operation
@@ -52,7 +47,7 @@ class _Sequencer:
     def __init__(self, machine: Machine, commands: bytes) -> None:
         self._machine = machine
         self._words: list[int] = np.frombuffer(commands, "<u4", len(commands) // _WORD).tolist()
-        self._iterations = 0
+        self._iterations = self._reported_work = 0
         self.position = 0  # Of the current command, in words.
         self.operation = "command"
 
@@ -67,7 +62,7 @@ class _Sequencer:
             elif code in operations:
                 self.operation = operations[code]
                 if self.operation in ("irq", "stop"):
-                    yield Interrupt(value, self.operation == "stop", _WORD * following)
+                    yield self._interrupt(value, following)
                     if self.operation == "stop":
                         return
                 elif self.operation == "branch":
@@ -78,6 +73,14 @@ class _Sequencer:
             else:
                 raise ParseError(f"{code:#06x} is not a command of the {machine.npu}")
             self.position = following
+
+    def _interrupt(self, mask: int, following: int) -> Interrupt:
+        machine = self._machine
+        work, self._reported_work = machine.work - self._reported_work, machine.work
+        moved = tuple(tuple(port.bytes_moved) for port in machine.ports)
+        for port in machine.ports:
+            port.bytes_moved = [0, 0]
+        return Interrupt(mask, _WORD * following, work, moved)
 
     def _fetch(self) -> tuple[int, int, int]:
         """The current command's code and value, and the position of the next."""

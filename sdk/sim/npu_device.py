@@ -7,9 +7,8 @@ from enum import IntEnum
 
 from armsdk.boards import Board
 from armsdk.errors import DeviceError
-from armsdk.npu import BusError, PagedMemory, Region, StreamError, WeightError
-from armsdk.npu.machine import Machine
-from armsdk.npu.sequencer import interrupts
+from armsdk.npu import BusError, PagedMemory, Region, StreamError, WeightError, execute
+from armsdk.npu.sequencer import Interrupt
 from armsdk.program.stream import CONSTANTS_REGION
 from armsdk.sim.pmu import Pmu
 from armsdk.sim.qemu import Qemu
@@ -174,22 +173,18 @@ class NpuDevice:
         )
 
     def _run_job(self) -> Iterator[int]:
-        """Give the status at each interrupt."""
+        """Give the status at each interrupt. The CPU sees the results only after the last."""
         self.failure = None
         size = self.read(Register.QSIZE)
         regions, unreachable = self._regions()
-        machine = Machine(self._npu, regions)
         try:
             port = self._port(self.read(Register.QCONFIG))
             name, offset = self._reach(self._pointer(Register.QBASE), size, port)
             commands = self._qemu.read(self._board.memory[name].start + offset, size)
-            counted = 0
-            for interrupt in interrupts(machine, commands):
-                self._count(machine, machine.work - counted)
-                counted = machine.work
-                self._registers[Register.QREAD] = interrupt.next_offset
-                state = Status.STREAM_ENDED if interrupt.is_stop else Status.RUNNING
-                yield interrupt.mask << _HISTORY_SHIFT | state
+            *on_the_way, stop = execute(self._npu, commands, regions) or [Interrupt()]
+            for interrupt in on_the_way:
+                yield self._arrive_at(interrupt) | Status.RUNNING
+            yield self._arrive_at(stop) | Status.STREAM_ENDED
         except _UnreachableError as error:
             yield self._fail(f"The command stream {error}.", Status.BUS_ERROR)
         except BusError as error:
@@ -205,16 +200,17 @@ class NpuDevice:
         self.on_failure(reason)
         return status
 
-    def _count(self, machine: Machine, work: int) -> None:
-        """As if every MAC did a unit of the model's work in each cycle, and none ever waited."""
-        cycles = 1 + work // self._npu.macs
+    def _arrive_at(self, interrupt: Interrupt) -> int:
+        """Count as if every MAC did a unit of the model's work in each cycle. Gives the history."""
+        cycles = 1 + interrupt.work // self._npu.macs
         events = Counter[int](dict.fromkeys((Event.CYCLE, Event.ACTIVE, Event.MACS_ACTIVE), cycles))
-        for number, region in enumerate(machine.ports):
-            port = self._port(self.read(Register.REGIONCFG) >> 2 * number)
-            for event, size in zip(_BEAT_EVENTS[port], region.bytes_moved, strict=True):
+        for region, sizes in enumerate(interrupt.bytes_moved):
+            port = self._port(self.read(Register.REGIONCFG) >> 2 * region)
+            for event, size in zip(_BEAT_EVENTS[port], sizes, strict=True):
                 events[event] += -(-size // beat_bytes(self._npu))
-            region.bytes_moved = [0, 0]
         self._pmu.count(cycles, events)
+        self._registers[Register.QREAD] = interrupt.next_offset
+        return interrupt.mask << _HISTORY_SHIFT
 
     def _regions(self) -> tuple[dict[int, Region], dict[int | None, str]]:
         """Map each base pointer, or say why not: that only matters if the stream uses it."""

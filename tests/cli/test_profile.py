@@ -121,7 +121,7 @@ def test_check_board_names_what_holds_and_what_fails(cli, tmp_path, monkeypatch)
         "caches are on": "unchecked",
     }
     assert {"timing adapters", "width of the ports", "double-rounded-product"} < results.keys()
-    assert "HELLO" in report["serial_log"]
+    assert "REPLY" in report["serial_log"]
 
     broken = install(tmp_path / "broken", "echo no licence; exit 1")
     assert cli("check-board", *on_fvp(tmp_path / "x")[:-1], broken).status == 3

@@ -185,6 +185,6 @@ def test_what_is_not_modelled_is_not_passed_off_as_a_device_fault(qemu, outside,
     def refuse(*_):
         raise NotModelledError("a feature")
 
-    monkeypatch.setattr("armsdk.sim.npu_device.interrupts", refuse)
+    monkeypatch.setattr("armsdk.sim.npu_device.execute", refuse)
     with pytest.raises(NotModelledError):
         Job(qemu, outside / "tiny_cnn_u55_128").run()

@@ -21,7 +21,7 @@ from tests.lower.helpers import IMAGE, lower_and_run, normal_samples
 PRIVATE = re.compile(r"_[A-Za-z]\w*")
 DEFINED = re.compile(r"(?:def |class |self\.|^ {0,4})(_[A-Za-z]\w*)(?=\(|:| =)", re.MULTILINE)
 # ExecuTorch repeats these names of PyTorch's in its own classes.
-OF_PYTORCH = {"_schema", "_op", "_ops", "_codegen", "_graph_module", "_C"}
+OF_PYTORCH = {"_schema", "_op", "_ops", "_codegen", "_graph_module", "_C", "_to_copy"}
 
 
 def is_foreign(module):

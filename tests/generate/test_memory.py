@@ -77,7 +77,7 @@ class PlannedRun:
 
     def run_delegate(self, call):
         job = describe_job(call, self.plan.program.memory_mode, self.plan)
-        weights, scratch, _ = job.regions
+        weights, scratch, *_ = job.regions
         assert scratch.start.offset % 32 == scratch.size % 32 == weights.start.offset % 16 == 0
         self.copy(job.copies_in)
         inputs = [self.read(scratch.start.plus(s.offset), s.size) for s in call.stream.inputs]

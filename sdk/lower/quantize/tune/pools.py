@@ -20,7 +20,8 @@ from armsdk.lower.rewrite.convolution import pair
 aten = torch.ops.aten
 
 _LONGEST_KERNEL = 64
-# Each new weight takes about a cycle. All may take this share of a low estimate for the model.
+_CYCLES_FOR_A_WEIGHT = 3  # Vela estimates two to three, with the work of a second operator.
+# All pools together may add this share of a low estimate for the model.
 _CYCLES_SHARE = 0.015
 _PRODUCTS_IN_A_CYCLE, _VALUES_IN_A_CYCLE = 128, 8
 
@@ -29,7 +30,7 @@ def with_own_scales(network: Network) -> Network | None:
     """None if there is no such pool, or the model is too small to afford one."""
     budget, chosen = _CYCLES_SHARE * _rough_cycles(network), set()
     for node in reversed(network.calls):
-        if _is_global_pool(node, network) and (cost := _weight_count(node)) <= budget:
+        if _is_global_pool(node, network) and (cost := _added_cycles(node)) <= budget:
             budget -= cost
             chosen.add(node.name)
     if not chosen:
@@ -71,9 +72,9 @@ def _is_global_pool(node: Node, network: Network) -> bool:
     )
 
 
-def _weight_count(pool: Node) -> int:
+def _added_cycles(pool: Node) -> int:
     _, channels, *kernel = shape_of(pool.all_input_nodes[0])
-    return channels * min(size for size in kernel if size > 1)
+    return _CYCLES_FOR_A_WEIGHT * channels * min(size for size in kernel if size > 1)
 
 
 def _rough_cycles(network: Network) -> float:

@@ -72,8 +72,9 @@ def _plant_in_layer(fault, module, layer):
 def _freeze_state(module):
     graph = module.graph
     if writes := graph.find_nodes(op="call_function", target=aten.copy_.default):
-        writes[0].replace_all_uses_with(writes[0].args[1])
-        graph.erase_node(writes[0])
+        for write in writes:
+            write.replace_all_uses_with(write.args[1])
+            graph.erase_node(write)
         return
     old = graph.find_nodes(op="placeholder")[-1]
     while "quantize" in str(next(iter(old.users)).target):

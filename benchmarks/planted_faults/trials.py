@@ -66,6 +66,10 @@ def run_trial(stage, fault, subject, folder):
             return _finding(summary(subject, folder)[1])
         except armsdk.MiscompileError as error:
             return Finding("compiler", "target" if "'target'" in str(error) else None)
+        except armsdk.InputError as error:
+            if "export does not see" not in str(error):
+                raise
+            return Finding("export")  # Lost state is refused before anything is lowered.
 
 
 def _options(subject, folder):

@@ -1,7 +1,7 @@
 """Deploys sound models without a cache: do the checks raise an alarm, and what do they cost?
 
-The cost is CPU time, with that of child processes. Imports and the two references, which a deploy
-needs anyway, are not counted as checks; imports are not counted in the total either.
+The cost is CPU time, with that of child processes. A plain run of the integer reference, which a
+deploy needs anyway, is measured apart and moved from the checks to the rest. Imports do not count.
 """
 
 import argparse
@@ -21,7 +21,11 @@ import armsdk.lower.pipeline
 from armsdk.lower.check import Chain
 from armsdk.lower.graph.trail import Trail
 from armsdk.model import attributes, original
+from armsdk.program.reader import read_program
+from armsdk.reference.program import ModelReference
+from armsdk.workflow import torch_model
 from armsdk.workflow.accuracy_limits import AccuracyLimits
+from armsdk.workflow.checking import gather_evidence
 from benchmarks.models import MODEL_CASES
 
 BOARDS = ("corstone-300", "corstone-320")
@@ -67,21 +71,31 @@ def timing_checks():
         yield spent
 
 
+def reference_seconds(lowered, inputs):
+    reference = ModelReference(read_program(lowered.pte), [x.tosa for x in lowered.delegates])
+    start = cpu_seconds()
+    for sample in inputs:
+        reference.run(tuple(x.numpy() for x in sample))
+    return cpu_seconds() - start
+
+
 def deploy(name, module, **options):
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.dict(os.environ, ARMSDK_CACHE_DIR=folder),
         timing_checks() as spent,
+        patch.object(torch_model, "gather_evidence", wraps=gather_evidence) as gathering,
     ):
         start = cpu_seconds()
         report = armsdk.deploy_model(module, build_dir=Path(folder, "build"), **options)
-        rest = cpu_seconds() - start - sum(spent)
+        total = cpu_seconds() - start
+        checks = sum(spent) - reference_seconds(gathering.call_args.args[1], options["inputs"])
     results = {check.result for check in report.checks}
     accuracy = report.accuracy
     top1 = f"{accuracy.float_top1:.1%} / {accuracy.device_top1:.1%}" if accuracy else ""
     cells = [name, report.board, options["precision"], report.samples, report.verdict]
     cells += [" ".join(sorted(results)), f"{min(x.sqnr_db for x in report.outputs):.1f}", top1]
-    cells += [f"{sum(spent):.1f} / {rest:.1f}", " ".join(report.lost_signal)]
+    cells += [f"{checks:.1f} / {total - checks:.1f}", " ".join(report.lost_signal)]
     print("|", " | ".join(map(str, cells)), "|", flush=True)
     return report.verdict == "pass" and results == {"holds"}
 
@@ -92,6 +106,7 @@ def main():
     parser.add_argument("--boards", nargs="+", default=BOARDS)
     parser.add_argument("--precisions", nargs="+", default=["int8", "a16w8"])
     parser.add_argument("--trained", type=Path, help="the folder of the trained networks")
+    parser.add_argument("--networks", nargs="+", help="some of those")
     args = parser.parse_args()
     print("| Model | Board | Precision | Samples | Verdict | Links | dB | Top-1, float / device | "
           "Seconds, checks / rest | Lost signal |\n" + "| --- " * 10 + "|")  # fmt: skip
@@ -101,7 +116,7 @@ def main():
         data = {"calibration": case.calibration, "inputs": case.evaluation}
         sound.append(deploy(name, case.module, board=board, precision=precision, **data))
     cases = runpy.run_path(args.trained / "models.py")["LOCAL_CASES"] if args.trained else {}
-    for name, board in product(cases, args.boards):
+    for name, board in product(args.networks or cases, args.boards):
         case = cases[name]()
         data = {"calibration": case.calibration, "inputs": case.test, "labels": case.labels}
         sound.append(deploy(f"trained {name}", case.module, board=board, precision="int8", **data))

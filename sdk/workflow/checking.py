@@ -37,14 +37,14 @@ def gather_evidence(
         _check_outputs_match(program, exact[0])
 
     reference = ModelReference(program, [delegate.tosa for delegate in lowered.delegates])
-    results, problem = None, None
-    try:
-        results = outputs_of(reference, recordings)
-    except InputError as error:
-        problem = str(error)
-    tosa = Lowering(reference, results, output_scales(program)) if results else str(problem)
+    tosa = Lowering(reference, output_scales(program))
     compiler = compiler_check(lowered, "its TOSA graph")
     checks = (export, *chain.check_lowering(lowered.trail, calibration, tosa), compiler)
+    results, problem = None, None
+    try:
+        results = tosa.outputs(recordings)
+    except InputError as error:
+        problem = str(error)
     evidence = Evidence(
         inputs=inputs,
         lengths=lengths,

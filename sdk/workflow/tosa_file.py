@@ -33,7 +33,7 @@ def checked_tosa(request: Request, workspace: Workspace, profile: Literal["int",
     reference, outputs = TosaReference(file), None
     try:
         outputs = outputs_of(reference, recordings)
-        tosa = _APPROXIMATED if profile == "fp" else Lowering(reference, outputs, None)
+        tosa = _APPROXIMATED if profile == "fp" else Lowering(reference, None)
     except (InputError, ToolError) as error:
         tosa = str(error)
     checks = [export, *chain.check_lowering(file.trail, job.calibration.sequences[0], tosa)]

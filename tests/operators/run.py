@@ -22,7 +22,9 @@ def main():
     parser.add_argument("--folder", type=Path, help="default: build/operators-SEED-PER_TEST")
     parser.add_argument("--workers", default="auto")
     parser.add_argument("--resume", action="store_true", help="skip the cases that have passed")
-    parser.add_argument("--update-docs", action="store_true", help="rewrite benchmarks/operators.md")
+    parser.add_argument(
+        "--update-docs", action="store_true", help="rewrite benchmarks/operators.md"
+    )
     args = parser.parse_args()
 
     folder = (args.folder or ROOT / "build" / f"operators-{args.seed}-{args.per_test}").resolve()

@@ -6,6 +6,7 @@ from itertools import pairwise
 from torch.export import ExportedProgram
 
 import armsdk.lower.norm.operator  # noqa: F401  Listings name it.
+from armsdk.errors import InputError
 from armsdk.lower.check import floats, grids, integers
 from armsdk.lower.check.faults import Fault
 from armsdk.lower.check.floats import Computation, Graph, Recording, agree, outputs_of
@@ -80,12 +81,15 @@ class Chain:
     def _check_tosa(self, quantized: Listing, tosa: integers.Lowering | str) -> Check:
         if isinstance(tosa, str):
             return Check("tosa", "unchecked", tosa)
-        return _check(
-            "tosa",
-            lambda: integers.find_fault(quantized, tosa, self._recordings),
-            f"TOSA is within each operator's rounding of the quantized graph {self._samples}.",
-            "Lowering the quantized graph to TOSA changed the model",
-        )
+        try:
+            return _check(
+                "tosa",
+                lambda: integers.find_fault(quantized, tosa, self._recordings),
+                f"TOSA is within each operator's rounding of the quantized graph {self._samples}.",
+                "Lowering the quantized graph to TOSA changed the model",
+            )
+        except InputError as error:  # The reference has no result for some sample.
+            return Check("tosa", "unchecked", str(error))
 
 
 def _check_quantizer(snapshots: Sequence[Snapshot]) -> Check:

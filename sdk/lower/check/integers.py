@@ -1,7 +1,7 @@
 """Holds the program that ships, with its TOSA graphs, against the quantized graph."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -16,6 +16,7 @@ from armsdk.lower.check.floats import (
     Recording,
     as_array,
     as_tensors,
+    outputs_of,
     rounding_of,
     saturating,
 )
@@ -38,32 +39,35 @@ _DEQUANTIZE = "quantized_decomposed.dequantize_per_tensor.default"
 
 @dataclass(frozen=True)
 class Lowering:
-    """The integer reference, with its outputs for all samples."""
+    """The integer reference. It is slow, so what it gives while it is checked is kept."""
 
     reference: Computation
-    outputs: Sequence[Sample]
     scales: Sequence[float | None] | None  # Of each output that is quantized, if they are known.
+    checked_outputs: list[Sample] = field(default_factory=list)
+
+    def outputs(self, recordings: Sequence[Recording]) -> list[Sample]:
+        if len(self.checked_outputs) == sum(map(len, recordings)):
+            return self.checked_outputs
+        return outputs_of(self.reference, recordings)
 
 
 def find_fault(
     listing: Listing, lowering: Lowering, recordings: Sequence[Recording]
 ) -> Fault | None:
     listing = _with_weights_computed(listing)
-    run, reference, scales = Run(listing), lowering.reference, lowering.scales
-    number = 0
+    run, outputs = Run(listing), lowering.checked_outputs
     for recording in recordings:
         run.reset()
-        reference.reset()
+        lowering.reference.reset()
         for sample in recording:
-            actual, tensors = lowering.outputs[number], as_tensors(sample)
+            seen: list[Array] = []
+            actual, tensors = lowering.reference.run(sample, seen.append), as_tensors(sample)
             # State would drift apart, so it is followed through every sample.
-            if listing.state or not _ends_agree(actual, run(tensors, _plainly), scales):
-                seen: list[Array] = []
-                reference.run(sample, seen.append)
+            if listing.state or not _ends_agree(actual, run(tensors, _plainly), lowering.scales):
                 follower = _Follower(listing, Witnesses(seen))
-                if fault := follower.compare(actual, run(tensors, follower), run, number):
+                if fault := follower.compare(actual, run(tensors, follower), run, len(outputs)):
                     return fault
-            number += 1
+            outputs.append(actual)
     return None
 
 

@@ -72,8 +72,17 @@ class Call:
         return schema is not None and any(argument.alias_info for argument in schema.arguments)
 
     def evaluate(self, value_of: Callable[[str], Any]) -> Any:
+        if self._is_flat:  # Nearly all are, and walking their arguments costs more than the call.
+            args = [value_of(x.name) if type(x) is Ref else x for x in self.args]
+            return self.function(*args, **self.kwargs)
         args, kwargs = substitute((self.args, self.kwargs), value_of)
         return self.function(*args, **kwargs)
+
+    @cached_property
+    def _is_flat(self) -> bool:
+        """Whether nothing but whole positional arguments needs to be substituted."""
+        others = [x for x in self.args if type(x) is not Ref], self.kwargs
+        return not any(isinstance(x, Ref | MemoryFormat) for x in pytree.tree_leaves(others))
 
 
 # Gives the value of a call. It may read, but not change, the values so far.

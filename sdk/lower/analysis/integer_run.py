@@ -7,6 +7,7 @@ import torch
 from torch.fx import GraphModule, Interpreter
 
 from armsdk.program.plan import Array
+from armsdk.lower.graph.internals import annotation_of
 from armsdk.reference.tosa import run_tosa
 
 
@@ -21,7 +22,7 @@ class IntegerRun(Interpreter):
         if target is not torch.ops.higher_order.executorch_call_delegate:
             return super().call_function(target, args, kwargs)
         delegate, *inputs = args
-        is_read = delegate.meta["_delegate_info_meta"]
+        is_read = annotation_of(delegate)
         arrays = [
             tensor.permute(tensor.dim_order()).numpy(force=True)
             for tensor, read in zip(inputs, is_read, strict=True)

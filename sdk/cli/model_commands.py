@@ -112,7 +112,7 @@ def lower(
         if tosa:
             if given["board"] or given["npu"]:
                 raise InputError("--tosa takes the place of a board. Leave out --board and --npu.")
-            data = steps.lower_to_tosa(model, tosa, **options)
+            data = steps.tosa_of(model, tosa, options)
         else:
             request = steps.unlowered_request(model, options)
             with open_workspace(request) as workspace:

@@ -1,6 +1,6 @@
 """What Vela expects each layer of a command stream to ask of the NPU's units and memories."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -15,8 +15,8 @@ class Load(NamedTuple):
     sram_cycles: int = 0
     external_cycles: int = 0
 
-    def plus(self, other: "Load") -> Self:
-        return self._make(map(sum, zip(self, other, strict=True)))
+    def plus(self, other: "Load") -> "Load":
+        return Load(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
 
 
 class StreamLoads(Struct, frozen=True):

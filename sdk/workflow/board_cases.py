@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from armsdk.tosa import Builder, DType, Rounding, Value, constant, write_graph
 COPY_CASE = "8-bit table"  # It writes each byte of its output once, and nothing else.
 
 _SHAPE = (1, 6, 6, 16)
-_WINDOW = {"stride": (1, 1), "pad": (1, 1, 1, 1)}
+_WINDOW: dict[str, Any] = {"stride": (1, 1), "pad": (1, 1, 1, 1)}
 
 
 def _random(shape: tuple[int, ...], dtype: DType = DType.INT8) -> Value:

@@ -31,6 +31,10 @@ def lower_to_tosa(  # type: ignore[misc]  # Its `profile` is TOSA's, and hides t
     model: ModelSource, profile: Literal["int", "fp"], **options: Unpack[Options]
 ) -> bytes:
     """Give a model as one TOSA graph, quantized ("int") or in float ("fp")."""
+    return tosa_of(model, profile, cast(Options, options))
+
+
+def tosa_of(model: ModelSource, profile: Literal["int", "fp"], options: Options) -> bytes:
     request = unlowered_request(model, options)
     if is_tflite(request.model):
         raise InputError("A .tflite is compiled without TOSA. Leave out --tosa to get a .pte.")

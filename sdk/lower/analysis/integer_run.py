@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Interpreter
 
-from armsdk.program.plan import Array
 from armsdk.lower.graph.internals import annotation_of
+from armsdk.program.plan import Array
 from armsdk.reference.tosa import run_tosa
 
 

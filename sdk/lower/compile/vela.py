@@ -145,8 +145,8 @@ def run_vela(
         inputs=tuple(StreamTensor(*fields) for fields in reply["inputs"]),
         outputs=tuple(StreamTensor(*fields) for fields in reply["outputs"]),
     )
-    details = (reply[name] for name in ("operator_cycles", "operators_by_offset", "operator_usage"))
-    return CompiledGraph(stream, reply["cycles"], settings, *details, reply["operator_loads"])
+    names = ("operator_cycles", "operators_by_offset", "operator_usage", "operator_loads")
+    return CompiledGraph(stream, reply["cycles"], settings, *(reply[name] for name in names))
 
 
 def _system_text(settings: VelaSettings) -> str:

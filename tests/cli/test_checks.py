@@ -81,8 +81,9 @@ def test_lower_prints_the_summary_and_a_pte_leaves_links_unchecked(cli):
 @pytest.fixture
 def _negating_rewrite(monkeypatch, tmp_path):
     def rewrite(module, *rest, original=pipeline.rewrite_model):
-        original(module, *rest)
+        notes = original(module, *rest)
         next(module.parameters()).data.neg_()
+        return notes
 
     monkeypatch.setattr(pipeline, "rewrite_model", rewrite)
     monkeypatch.setenv("ARMSDK_CACHE_DIR", str(tmp_path / "cache"))

@@ -118,7 +118,7 @@ def find_fault(
         for sample in recording:
             tensors: list[Array] = []
             actual = other.run(sample, tensors.append)
-            follower = _Follower(Witnesses([*tensors, *actual]), fraction, listing.varying)
+            follower = _Follower(Witnesses([*tensors, *actual]), fraction, listing)
             expected = run(as_tensors(sample), follower)
             if len(actual) != len(expected):
                 return Fault(f"there are {len(actual)} outputs, not {len(expected)}")
@@ -131,10 +131,11 @@ def find_fault(
 
 
 class _Follower:
-    def __init__(self, witnesses: Witnesses, fraction: float, varying: frozenset[str]) -> None:
+    def __init__(self, witnesses: Witnesses, fraction: float, listing: Listing) -> None:
         self._witnesses = witnesses
         self._fraction = fraction
-        self._varying = varying
+        self._varying = listing.varying
+        self._calls = {call.name: call for call in listing.calls}
         self._random = torch.Generator().manual_seed(0)
         self.confirmed: set[str] = set()
 
@@ -161,6 +162,8 @@ class _Follower:
 
         def jittered(name: str) -> Any:
             value = values[name]
+            if isinstance(value, tuple) and name in self._calls:  # One of several results.
+                return self._calls[name].evaluate(jittered)
             if not _is_real(value) or not value.is_floating_point():
                 return value
             noise = torch.rand(value.shape, generator=self._random) * 2 - 1

@@ -67,6 +67,8 @@ def deploy(model, calibration, inputs, tmp_path, **options):
     folder = tmp_path.parent / f"passes-{options.get('board', 'default')}"
     options |= {"calibration": calibration, "inputs": inputs, "io": "quantized"}
     report = armsdk.deploy_model(model, build_dir=folder, max_steps=0, require_npu=True, **options)
-    assert (report.verdict, report.delegates, report.unverified_streams) == ("pass", 1, ())
+    assert (report.verdict, report.delegates, report.unverified_streams) == ("pass", 1, ()), (
+        report.reasons
+    )
     pte = armsdk.lower_model(model, build_dir=folder, require_npu=True, **options)
     return Deployed(report, read_program(pte), model, inputs)

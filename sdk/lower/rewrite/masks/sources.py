@@ -36,6 +36,7 @@ _FOLLOWERS = (
     *(aten.max.other, aten.min.other),
 )
 _LARGEST_VISIBLE = 1e3  # Data that runs on from here to a mask's depth is no mask.
+_MOST_DEPTHS = 4  # Sums of masks have a few huge values. Huge data has many.
 
 
 @dataclass(frozen=True)
@@ -131,13 +132,15 @@ def _candidates(module: GraphModule, node: Node, samples: Samples) -> Iterator[S
 
 
 def _is_mask(tensors: Iterable[Any]) -> bool:
-    has_huge = False
+    depths: set[float] = set()
     for tensor in tensors:
         if tensor.numel() and max(map(abs, tensor.aminmax())) > _LARGEST_VISIBLE:
             if ((tensor.abs() > _LARGEST_VISIBLE) & ~_is_huge(tensor)).any():
                 return False
-            has_huge = True
-    return has_huge
+            depths.update(tensor[_is_huge(tensor)].unique().tolist())
+            if len(depths) > _MOST_DEPTHS:
+                return False
+    return bool(depths)
 
 
 def _is_huge(value: Any) -> Any:

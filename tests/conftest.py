@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from types import SimpleNamespace
@@ -7,6 +8,9 @@ from hypothesis import settings
 
 # Workers already use every core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# As the armsdk command does: each full collection walks all of PyTorch's heap.
+gc.set_threshold(50_000, 20, 100)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

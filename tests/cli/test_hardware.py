@@ -43,6 +43,7 @@ def test_an_fvp_that_runs_nothing_gives_status_3(script, cli, tmp_path):
     assert cli("deploy", TINY, "--board", "corstone-300", *fvp).status == 3
 
 
+@pytest.mark.slow
 def test_pytest_workers_take_turns_on_one_attached_board(tmp_path):
     request = make_request(TINY, {"board": "mps3-an547", "build_dir": tmp_path / "flashed"})
     with open_workspace(request) as workspace:

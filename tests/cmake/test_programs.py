@@ -22,7 +22,9 @@ BOARD = 'extends = "corstone-300"\n'
     params=[
         pytest.param(("Ninja", "gcc"), id="ninja-gcc", marks=pytest.mark.xdist_group("gcc")),
         pytest.param(
-            ("Unix Makefiles", "clang"), id="make-clang", marks=pytest.mark.xdist_group("clang")
+            ("Unix Makefiles", "clang"),
+            id="make-clang",
+            marks=[pytest.mark.xdist_group("clang"), pytest.mark.slow],
         ),
     ],
 )

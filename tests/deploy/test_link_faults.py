@@ -174,10 +174,11 @@ def random_faults(rng):
     )
 
 
-def test_a_thousand_seeded_runs_give_no_false_pass_and_no_hang(device):
+@pytest.mark.parametrize("runs", [200, pytest.param(1000, marks=pytest.mark.slow)])
+def test_seeded_runs_give_no_false_pass_and_no_hang(runs, device):
     """The cable itself fails the test if simulated time runs away."""
     endings = collections.Counter()
-    for seed in range(1000):
+    for seed in range(runs):
         rng = random.Random(seed)
         stateful, stale = rng.random() < 0.5, rng.random() < 0.03
         options = {"build_hash": rng.randbytes(32)} if stale else {}
@@ -200,4 +201,4 @@ def test_a_thousand_seeded_runs_give_no_false_pass_and_no_hang(device):
             assert (stale, broken) == (False, False), f"seed {seed}"
             endings["recovered"] += 1
     print(endings.most_common())
-    assert endings["recovered"] > 700
+    assert endings["recovered"] > 0.7 * runs

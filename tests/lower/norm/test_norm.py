@@ -11,7 +11,12 @@ from armsdk.lower.norm.moments import MAX_GROUP_SIZE
 from armsdk.reference.tosa import run_tosa
 from benchmarks.models import CASES, Elementwise, build_case, normal
 from benchmarks.stock import ceiling_db
-from tests.lower.quantize.helpers import SideBySide, deploy, every_board, every_precision
+from tests.lower.quantize.helpers import (
+    SideBySide,
+    deploy,
+    every_board_and_precision,
+    every_precision,
+)
 
 STEPS = {"int8": 1, "a16w8": 2}
 
@@ -54,8 +59,7 @@ def forms():
     }
 
 
-@every_board
-@every_precision
+@every_board_and_precision
 def test_every_form_is_right_on_the_npu(board, precision, tmp_path):
     torch.manual_seed(0)
     layers, shapes = zip(*forms().values(), strict=True)
@@ -79,6 +83,7 @@ def test_every_form_is_right_on_the_npu(board, precision, tmp_path):
 
 
 @every_precision
+@pytest.mark.slow
 def test_the_benchmark_cases_reach_the_ceiling(precision, tmp_path):
     names = ("group_norm", "group_norm_offset", "group_norm_spread", "group_norm_rank2")
     cases = [CASES[name]() for name in names]

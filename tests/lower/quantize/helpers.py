@@ -18,6 +18,17 @@ PRECISIONS = ("int8", "a16w8")
 
 every_board = pytest.mark.parametrize("board", BOARDS)
 every_precision = pytest.mark.parametrize("precision", PRECISIONS)
+# Each board and each precision once. The other two pairs are slow tests.
+every_board_and_precision = pytest.mark.parametrize(
+    ("board", "precision"),
+    [
+        *zip(BOARDS, PRECISIONS[::-1], strict=True),
+        *(
+            pytest.param(*pair, marks=pytest.mark.slow)
+            for pair in zip(BOARDS, PRECISIONS, strict=True)
+        ),
+    ],
+)
 
 
 class SideBySide(nn.Module):

@@ -90,6 +90,7 @@ def test_nan_in_a_layer_is_refused_by_name(precision, tmp_path):
         armsdk.lower_model(model, inputs=(-torch.ones(4),), precision=precision, build_dir=tmp_path)
 
 
+@pytest.mark.slow
 def test_the_unet_reaches_what_its_8_bit_weights_allow(tmp_path):
     model, calibration, inputs = CASES["group_norm_unet"]()
     report = deploy(model, calibration, inputs, tmp_path, precision="a16w8").report

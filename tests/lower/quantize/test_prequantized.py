@@ -86,7 +86,9 @@ FLOWS = {
 }
 
 
-@pytest.mark.parametrize("flow", FLOWS)
+@pytest.mark.parametrize(
+    "flow", [pytest.param(name, marks=[pytest.mark.slow] * (name == "qat")) for name in FLOWS]
+)
 def test_a_quantized_model_keeps_its_own_parameters(flow, tmp_path):
     make, quantize = FLOWS[flow]
     case = build_case(make, normal(1, 3, 8, 8))

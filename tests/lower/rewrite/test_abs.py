@@ -1,7 +1,11 @@
 import torch
 
 from benchmarks.models import Elementwise
-from tests.lower.quantize.helpers import SideBySide, deploy, every_board, every_precision
+from tests.lower.quantize.helpers import (
+    SideBySide,
+    deploy,
+    every_board_and_precision,
+)
 
 FORMS = {
     "rank_1": (torch.abs, (33,)),
@@ -12,8 +16,7 @@ FORMS = {
 }
 
 
-@every_board
-@every_precision
+@every_board_and_precision
 def test_abs_is_right_for_any_rank_and_code(board, precision, tmp_path):
     torch.manual_seed(0)
     model = SideBySide({name: Elementwise(function) for name, (function, _) in FORMS.items()})

@@ -4,7 +4,10 @@ from torch import nn
 import armsdk
 from armsdk.tosa import read_graph
 from benchmarks.models import CASES, Elementwise, build_case, normal, uniform
-from tests.lower.quantize.helpers import deploy, every_board, every_precision
+from tests.lower.quantize.helpers import (
+    deploy,
+    every_board_and_precision,
+)
 
 # An int16 table interpolates between knots 128 codes apart.
 TABLE_STEPS = {"int8": 0.501, "a16w8": 1.5}
@@ -30,16 +33,14 @@ def deploy_on_every_code(folder, bound=8.0, **options):
     return deployed
 
 
-@every_board
-@every_precision
+@every_board_and_precision
 def test_the_table_is_right_on_every_code(board, precision, tmp_path):
     deployed = deploy_on_every_code(tmp_path, board=board, precision=precision)
     assert deployed.errors_in_steps().max() <= TABLE_STEPS[precision]
     assert not any("decomposed" in note for note in deployed.report.notes)
 
 
-@every_board
-@every_precision
+@every_board_and_precision
 def test_the_decomposition_is_right_on_every_code(board, precision, tmp_path):
     deployed = deploy_on_every_code(tmp_path, board=board, precision=precision, sigmoid="decompose")
     assert deployed.errors_in_steps().max() <= DECOMPOSED_STEPS[precision]

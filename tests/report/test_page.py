@@ -46,7 +46,7 @@ def test_the_page_is_self_contained_and_keeps_names_as_text(cli):
 
 
 def test_a_run_that_stops_leaves_no_older_verdict(cli):
-    Path("report.html").write_text("PASS")
+    Path("report.html").write_text("<!DOCTYPE html><title>armsdk: old</title>PASS")
     assert cli("deploy", "absent.py", "--html", "report.html").status == 2
     assert "There is no model file" in Page("report.html").text
     assert "PASS" not in Page("report.html").text

@@ -93,36 +93,7 @@ void armsdk_convolve(const armsdk_window *window, armsdk_operands operands,
     }
 }
 
-void armsdk_max_pool(const armsdk_window *window, armsdk_operands operands) {
-    const armsdk_window_axis *axes = window->axes;
-    const int32_t taps[AXES] = {axes[0].taps, axes[1].taps, axes[2].taps};
-    const uint8_t dtype = window->planes.dtypes[INPUT];
-    const bool real = armsdk_is_real(dtype);
-    site here;
-    for (bool more = first_site(&here, window, operands); more; more = next_site(&here)) {
-        armsdk_value best = {.real = -INFINITY};
-        armsdk_value index = {.integer = -1};
-        int32_t tap[AXES] = {0};
-        int32_t source[AXES];
-        do {
-            if (!find_source(&here, tap, false, source)) {
-                continue;
-            }
-            const armsdk_value value = load_input(&here, source);
-            /* PyTorch takes the first of equal numbers, but the last NaN. */
-            if (index.integer < 0 || armsdk_greater(value, best, dtype) ||
-                (real && isnan(value.real))) {
-                best = value;
-                index.integer =
-                    (source[0] * axes[1].in_length + source[1]) * axes[2].in_length + source[2];
-            }
-        } while (advance(tap, taps));
-        store(&here, INDICES, index);
-        store(&here, OUTPUT, best);
-    }
-}
-
-/* Finds the inputs that one output averages along an axis. Returns their count with padding. */
+/* Finds the inputs that one output pools along an axis. Returns their count with padding. */
 static int32_t find_span(const armsdk_window_axis *axis, int32_t position, int32_t *first,
                          int32_t *count) {
     int32_t start = position * axis->step - axis->padding;
@@ -138,6 +109,43 @@ static int32_t find_span(const armsdk_window_axis *axis, int32_t position, int32
     *first = start < 0 ? 0 : start;
     *count = (end < axis->in_length ? end : axis->in_length) - *first;
     return end - start;
+}
+
+void armsdk_max_pool(const armsdk_window *window, armsdk_operands operands) {
+    const armsdk_window_axis *axes = window->axes;
+    const uint8_t dtype = window->planes.dtypes[INPUT];
+    const bool real = armsdk_is_real(dtype);
+    site here;
+    for (bool more = first_site(&here, window, operands); more; more = next_site(&here)) {
+        armsdk_value best = {.real = -INFINITY};
+        armsdk_value index = {.integer = -1};
+        int32_t tap[AXES] = {0};
+        int32_t taps[AXES] = {axes[0].taps, axes[1].taps, axes[2].taps};
+        int32_t first[AXES] = {0};
+        int32_t source[AXES];
+        const bool adaptive = taps[AXES - 1] == 0;
+        for (int i = 0; adaptive && i < AXES; i++) {
+            find_span(&axes[i], here.position[i], &first[i], &taps[i]);
+        }
+        do {
+            for (int i = 0; i < AXES; i++) {
+                source[i] = first[i] + tap[i];
+            }
+            if (!adaptive && !find_source(&here, tap, false, source)) {
+                continue;
+            }
+            const armsdk_value value = load_input(&here, source);
+            /* PyTorch takes the first of equal numbers, but the last NaN. */
+            if (index.integer < 0 || armsdk_greater(value, best, dtype) ||
+                (real && isnan(value.real))) {
+                best = value;
+                index.integer =
+                    (source[0] * axes[1].in_length + source[1]) * axes[2].in_length + source[2];
+            }
+        } while (advance(tap, taps));
+        store(&here, INDICES, index);
+        store(&here, OUTPUT, best);
+    }
 }
 
 void armsdk_average_pool(const armsdk_window *window, armsdk_operands operands, bool count_padding,

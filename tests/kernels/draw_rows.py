@@ -146,6 +146,7 @@ GENERATORS = {
     **{f"max_pool{n}d_with_indices.out": pool(n, NUMBERS, max_options) for n in (2, 3)},
     **{f"avg_pool{n}d.out": pool(n, ["float32"], average_options) for n in (2, 3)},
     **{f"_adaptive_avg_pool{n}d.out": adaptive_pool(n) for n in (2, 3)},
+    **{f"adaptive_max_pool{n}d.out": adaptive_pool(n) for n in (2, 3)},
     "grid_sampler_2d.out": grid_sample,
     "upsample_nearest2d.vec_out": resize,
     "upsample_bilinear2d.vec_out": resize_bilinear,

@@ -126,7 +126,12 @@ def _adaptive_average_pool(function: Function, x: View, _size: Sizes, *, rank: i
     _average_pool(function, x, [0], [1], [0], False, False, None, rank=rank)
 
 
+def _adaptive_max_pool(function: Function, x: View, _size: Sizes, *, rank: int) -> None:
+    _max_pool(function, x, [0], [1], [0], [1], False, rank=rank)
+
+
 for _rank in (2, 3):
+    binds(f"adaptive_max_pool{_rank}d.out")(partial(_adaptive_max_pool, rank=_rank))
     binds(f"max_pool{_rank}d_with_indices.out")(partial(_max_pool, rank=_rank))
     binds(f"avg_pool{_rank}d.out")(partial(_average_pool, rank=_rank))
     binds(f"_adaptive_avg_pool{_rank}d.out")(partial(_adaptive_average_pool, rank=_rank))

@@ -21,6 +21,7 @@ from armsdk.lower.partition.partitioner import Partitioner
 from armsdk.lower.partition.quantized_interface import use_quantized_interface
 from armsdk.lower.partition.refusals import check_cpu_operator
 from armsdk.lower.quantize.rectifiers import keep_rectifiers
+from armsdk.lower.quantize.rescales import add_missing_rescales
 from armsdk.program.lowered import CpuOperator
 from armsdk.spec.options import LowerOptions
 
@@ -59,6 +60,7 @@ def delegate_model(
     module = working_copy(module)
     with explained("The model cannot be lowered to TOSA"):
         keep_rectifiers(module)
+        add_missing_rescales(module)
         permuted = use_nhwc_interface(module) if options.layout == "nhwc" else []
         bring_casts_to_ports(module, options.require_npu)
         replace_constant_indexing(module, has_gather=not spec.tosa_spec.is_U55_subset)

@@ -1,5 +1,6 @@
 """Pooling that the Arm backend leaves on the CPU: one-dimensional, adaptive, or in long strides."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -70,17 +71,26 @@ def _adaptive_average_unbatched(x: Tensor, size: Sequence[int]) -> object:
 
 def _adaptive_maximum_1d(x: Tensor, size: Sequence[int]) -> object:
     if x.shape[-1] % size[0]:
-        return NotImplemented
+        return _uneven_maxima(x, -1, size[0]), None
     return _maximum_1d(x, [x.shape[-1] // size[0]]), None
 
 
 def _adaptive_maximum(x: Tensor, size: Sequence[int]) -> object:
     (height, width), (rows, columns) = x.shape[-2:], pair(size)
     if height % rows or width % columns:
-        return NotImplemented
+        return _uneven_maxima(_uneven_maxima(x, -1, columns), -2, rows), None
     if (rows, columns) == (1, 1):
         return x.amax(-1, keepdim=True).amax(-2, keepdim=True), None
     return F.max_pool2d(x, (height // rows, width // columns)), None
+
+
+def _uneven_maxima(x: Tensor, axis: int, count: int) -> Tensor:
+    size = x.shape[axis]
+    if size == count:
+        return x
+    spans = ((i * size // count, math.ceil((i + 1) * size / count)) for i in range(count))
+    windows = (x[(..., slice(*span), *[slice(None)] * (-1 - axis))] for span in spans)
+    return torch.cat([window.amax(axis, keepdim=True) for window in windows], axis)
 
 
 def _average_by_convolution(

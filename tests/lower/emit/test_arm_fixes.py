@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.lower.helpers import IMAGE, U85, Function, lower_and_run, normal_samples, seeded
+from tests.lower.helpers import IMAGE, U55, U85, Function, lower_and_run, normal_samples, seeded
 
 
 def lower_complement(folder):
@@ -33,6 +33,17 @@ def test_relu_survives_a_scale_with_negative_codes(precision, tmp_path):
     outcome = lower_and_run(model, normal_samples(IMAGE), tmp_path, precision=precision)
     assert outcome.actual[0][:, :, :4].min() == 0
     assert outcome.sqnr_db > 35
+
+
+@pytest.mark.parametrize(("board", "precision"), [(U55, "int8"), (U85, "a16w8")])
+@pytest.mark.parametrize("operator", [torch.neg, lambda x: x.movedim(1, 3)], ids=["neg", "movedim"])
+def test_codes_are_rescaled_between_scales_that_others_share(operator, board, precision, tmp_path):
+    def forward(self, x, y, z):
+        return torch.cat([operator(x).flatten(1), y], 1), torch.cat([x.flatten(1), z], 1)
+
+    samples = [(x, 3 * y + 4, 2 * z - 2) for x, y, z in normal_samples(IMAGE, (1, 8), (1, 8))]
+    options = {"precision": precision, "require_npu": True}
+    assert lower_and_run(Function(forward), samples, tmp_path, board, **options).sqnr_db > 30
 
 
 def test_16_bit_residual_needs_no_repair(tmp_path):

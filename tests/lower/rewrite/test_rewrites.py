@@ -49,6 +49,8 @@ EVERY_NPU = {
     "adaptive_average_1d": (lambda: nn.AdaptiveAvgPool1d(2), SIGNAL),
     "adaptive_max_1d": (lambda: nn.AdaptiveMaxPool1d(3), SIGNAL),
     "adaptive_max": (lambda: nn.AdaptiveMaxPool2d((4, 2)), IMAGE),
+    "uneven_max": (lambda: nn.AdaptiveMaxPool2d((3, 4)), IMAGE),
+    "uneven_max_1d": (lambda: nn.AdaptiveMaxPool1d(5), SIGNAL),
     "global_max": (lambda: nn.AdaptiveMaxPool2d(1), IMAGE),
     "mish": (nn.Mish, IMAGE),
     "rrelu": (lambda: nn.Sequential(nn.RReLU(), nn.RReLU(0.1, 0.7, True)), IMAGE),

@@ -105,7 +105,9 @@ _TABLE: dict[str, Formula | Predicate] = {
         "fmod(a, b)", "armsdk_truncated_remainder(a, b)", divides=True
     ),
     "pow.Tensor_Tensor_out pow.Scalar_out": Formula("pow(a, b)", "armsdk_power(a, b)"),
-    "atan2.out": Formula("atan2(a, b)"),
+    **{f"{name}.out": Formula(f"{name}(a, b)") for name in ("atan2", "copysign", "hypot")},
+    "fmax.out": Formula("fmax(a, b)", "a > b ? a : b"),
+    "fmin.out": Formula("fmin(a, b)", "a < b ? a : b"),
     "maximum.out": _MAXIMUM,
     "minimum.out": _MINIMUM,
     "bitwise_and.Tensor_out bitwise_and.Scalar_out": Formula(integer="a & b"),

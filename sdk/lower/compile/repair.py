@@ -6,7 +6,14 @@ from functools import partial
 
 from armsdk.lower.compile.cases import Case
 from armsdk.lower.compile.locate import Site, locate
-from armsdk.lower.compile.repair_rewrites import COPY, FLOOR_SHIFTS, REWRITES, SWITCHES, Rewrite
+from armsdk.lower.compile.repair_rewrites import (
+    COPY,
+    COPY_OPERAND,
+    FLOOR_SHIFTS,
+    REWRITES,
+    SWITCHES,
+    Rewrite,
+)
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import Feature, VelaSettings
 from armsdk.lower.compile.verify import Fault, Symptom, examine
@@ -83,6 +90,7 @@ def _changes(site: Site) -> Iterator[tuple[Change, str]]:
     for feature, action in SWITCHES:
         yield partial(_without, feature), action
     yield partial(_pinned, [operator.output for operator in earlier]), _PIN_ACTION
+    yield partial(_rewritten, COPY_OPERAND, site.culprit), COPY_OPERAND.action
 
 
 def _rewritten(remedy: Rewrite, operator: Operator, variant: Variant) -> Variant | None:

@@ -34,6 +34,7 @@ from torch.nn import Parameter
 from armsdk.lower.graph.editing import results_of
 from armsdk.lower.graph.inference import infer
 from armsdk.lower.graph.internals import decomposition_table
+from armsdk.lower.partition.cpu_forms import CPU_FORMS
 
 aten = torch.ops.aten
 
@@ -172,4 +173,4 @@ def _decomposes(target: Any) -> bool:
 
 @cache
 def _table() -> dict[OpOverload, Callable[..., Any]]:
-    return dict(decomposition_table().items())
+    return dict(decomposition_table().items()) | CPU_FORMS

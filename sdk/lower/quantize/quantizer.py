@@ -16,6 +16,7 @@ from armsdk.lower.graph.internals import PassManager, arm_passes
 from armsdk.lower.graph.pins import pin_to_float
 from armsdk.lower.graph.retrace import building, working_copy
 from armsdk.lower.quantize.annotate import Annotation
+from armsdk.lower.quantize.arm_fixes import corrected
 from armsdk.lower.quantize.loops import check_loops
 from armsdk.lower.rewrite.sigmoid import decompose_sigmoids, sigmoids
 from armsdk.spec.options import LowerOptions
@@ -79,4 +80,4 @@ class _Decompositions(PassManager):
 
     def add_pass(self, added: Any) -> None:
         if not isinstance(added, _UNWANTED_PASSES):
-            super().add_pass(added)
+            super().add_pass(corrected(added))

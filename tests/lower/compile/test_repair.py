@@ -10,7 +10,7 @@ from armsdk.lower.compile.repair import prevent, repair
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.verify import examine
 from armsdk.spec.npu import Npu
-from armsdk.tosa import Rounding, constant
+from armsdk.tosa import DType, Rounding, constant
 from tests.lower.compile.helpers import (
     I8,
     I16,
@@ -48,6 +48,13 @@ def test_tables_on_both_sides_of_a_movement(movement, dtype):
     n = Network()
     graph = n.finish(n.table(MOVEMENTS[movement](n, n.table(n.input(dtype, MAP)))))
     assert_repaired(graph, U85, "ahead of the data movement")
+
+
+def test_an_input_that_is_both_selected_and_reshaped():
+    n = Network()
+    x, condition = n.input(I16, (1, 4, 8)), n.input(DType.BOOL, (1, 4, 8))
+    selected = n.add("SELECT", [condition, constant(np.full((1, 4, 8), 7), I16), x], I16)
+    assert_repaired(n.finish(selected, n.reshape(x, (1, 32))), U85, "a copy of its operand")
 
 
 def test_one_repair_mends_every_fault_of_its_kind():

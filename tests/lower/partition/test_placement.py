@@ -7,6 +7,7 @@ from torch import nn
 
 import armsdk
 from armsdk.errors import InputError
+from armsdk.generate.kernels.registry import BINDERS
 from armsdk.lower.compile import VelaError
 from armsdk.lower.compile.variant import Variant
 from tests.lower.helpers import IMAGE, U55, U85, Function, lower_and_run, normal_samples, seeded
@@ -109,3 +110,37 @@ def test_a_refusal_gives_operator_line_and_way_out(forward, operator, way_out, t
             Function(forward).eval(), inputs=normal_samples(IMAGE), build_dir=tmp_path
         )
     assert all(part in str(refusal.value) for part in (operator, "helpers.py:", way_out))
+
+
+def bags(mode):
+    bag = seeded(lambda: nn.EmbeddingBag(8, 3, mode=mode, padding_idx=1))
+    return Function(lambda self, x: self.bag(x[0].argsort(-1)[:, :3]), bag=bag)
+
+
+WITHOUT_A_KERNEL = {
+    "distances": lambda _, x: (torch.cdist(x, x + 1), torch.cdist(x, -x, p=torch.inf)),
+    "order": lambda _, x: (x.median(-1).values, x.kthvalue(2, 1, True).values, x.median()[None]),
+    "running": lambda _, x: (*x.cummax(-1), *x.cummin(1), x.logcumsumexp(2)),
+    "search": lambda _, x: (
+        torch.bucketize(x, torch.tensor([-1.0, 0, 1]), right=True),
+        torch.searchsorted(x.sort(-1).values, x),
+    ),
+    "scatter": lambda _, x: x.masked_scatter(x > 0, x.flip(1)),
+    "long_indices": lambda _, x: (
+        x.index_fill(1, torch.tensor([0, 2]), 1.0),
+        x.take(torch.tensor([3, 9])),
+        x.take_along_dim(torch.tensor([[[1, 4]]]), -1),
+    ),
+    "infinite_settings": lambda _, x: (x.norm(torch.inf, -1), (x * 900).clamp(0, torch.inf)),
+}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [*map(Function, WITHOUT_A_KERNEL.values()), *map(bags, ("sum", "mean", "max"))],
+    ids=[*WITHOUT_A_KERNEL, "bag_sum", "bag_mean", "bag_max"],
+)
+def test_rarer_operators_pass_every_link_and_have_kernels(model, tmp_path):
+    outcome = lower_and_run(model, normal_samples((1, 5, 8)), tmp_path)
+    on_cpu = {step.operator for step in outcome.program.steps if hasattr(step, "operator")}
+    assert on_cpu <= BINDERS.keys()

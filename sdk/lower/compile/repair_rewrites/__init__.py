@@ -25,6 +25,7 @@ class Rewrite:
 FLOOR_SHIFTS = Rewrite(arithmetic.subtract_before_shift, "rewrote floor shifts as rounding shifts")
 
 COPY = Rewrite(movement.copy_result, "put a copy between it and its neighbours", is_local=True)
+COPY_OPERAND = Rewrite(movement.copy_operand, "gave it a copy of its operand", is_local=True)
 
 REWRITES = (
     Rewrite(

@@ -2,6 +2,8 @@
 
 from armsdk.tosa import Builder, DType, Graph, Operator, Value
 
+_COPYABLE = (DType.BOOL, DType.INT8, DType.INT16, DType.INT32)
+
 
 def copy_slices(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
     """Vela leaves a slice to its reader, and some readers lose it or read past it as padding."""
@@ -27,10 +29,20 @@ def copy_pieces(graph: Graph, operator: Operator, builder: Builder) -> Value | N
 
 def copy_result(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
     """Follow an operator with one that changes nothing, and that Vela does not see through."""
-    dtype = operator.output.dtype
-    if len(operator.outputs) > 1 or dtype not in (DType.BOOL, DType.INT8, DType.INT16, DType.INT32):
+    if len(operator.outputs) > 1 or operator.output.dtype not in _COPYABLE:
         return None
-    value = builder.copy(operator, operator.inputs[0])
+    return _copied(builder, builder.copy(operator, operator.inputs[0]))
+
+
+def copy_operand(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
+    """Vela lets a reshape share its operand's memory, and can lose it for the other readers."""
+    if operator.kind != "RESHAPE" or operator.output.dtype not in _COPYABLE:
+        return None
+    return builder.copy(operator, _copied(builder, operator.inputs[0]))
+
+
+def _copied(builder: Builder, value: Value) -> Value:
+    dtype = value.dtype
     if dtype is DType.BOOL:
         return builder.binary("LOGICAL_AND", value, 1)
     if dtype is DType.INT32:

@@ -6,7 +6,7 @@ from benchmarks.random_models import random_model
 from benchmarks.random_models.trial import Outcome, try_model
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_random_model_passes_every_check(seed, tmp_path):
     simulate = seed == 0
     assert try_model(seed, tmp_path, simulate=simulate) == Outcome(seed, simulate, "pass")

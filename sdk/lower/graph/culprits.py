@@ -1,6 +1,7 @@
 """Finds the operators on which a stage fails, so that the CPU can take them."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from operator import attrgetter
 from typing import TypeVar
 
 from torch import Tensor
@@ -68,9 +69,13 @@ def _bisect(
 
 def _signature(node: Node) -> Hashable:
     def described(operand: Node) -> str:
-        while "val" not in operand.meta or operand.target in _CONVERSIONS:
+        while operand.all_input_nodes and (
+            "val" not in operand.meta or operand.target in _CONVERSIONS
+        ):
             operand = operand.all_input_nodes[0]
-        value = operand.meta["val"]
+        value = operand.meta.get("val")
+        if operand.op == "get_attr":  # Rounded weights have no `val`.
+            value = attrgetter(str(operand.target))(operand.graph.owning_module)
         return str((operand.op, list(value.shape)) if isinstance(value, Tensor) else operand.target)
 
     grids = [str(x.args[-1]) for x in node.all_input_nodes if x.target in _CONVERSIONS]

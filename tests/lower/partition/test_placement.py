@@ -60,6 +60,15 @@ def test_only_the_operator_that_the_backend_fails_on_goes_to_the_cpu(tmp_path):
     assert outcome.sqnr_db > 25
 
 
+def test_layers_with_weights_may_follow_such_an_operator(tmp_path):
+    model = Function(
+        lambda self, x: self.conv(x.cumsum(2)), conv=seeded(lambda: nn.Conv2d(4, 4, 1))
+    )
+    outcome = lower_and_run(model, normal_samples(IMAGE), tmp_path, U85, precision="a16w8")
+    assert reasons(outcome).keys() == {"aten::cumsum"}
+    assert outcome.sqnr_db > 40
+
+
 @pytest.mark.slow
 def test_a_layer_that_arm_cannot_decompose_stays_float(tmp_path):
     lstm = seeded(lambda: nn.LSTM(4, 4, proj_size=2))

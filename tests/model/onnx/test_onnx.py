@@ -75,6 +75,11 @@ def test_a_wrong_converter_breaks_the_link_to_onnx_runtime(tmp_path, monkeypatch
     assert (check.result, check.layer) == ("broken", "coarse.coarse.2.LeakyRelu")
 
 
+def test_gathered_elements_may_count_from_the_end():
+    gather = CONVERTERS["GatherElements"].function
+    assert gather(torch.tensor([[1, 2, 3]]), torch.tensor([[-1, 0]]), axis=1).tolist() == [[3, 1]]
+
+
 def check_deployment(kind, board, folder):
     export(kind, folder / "m.onnx", open_axes=OPEN_BATCH)
     report = armsdk.deploy_model(

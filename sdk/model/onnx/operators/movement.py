@@ -93,7 +93,7 @@ CONVERTERS["Gather"] = Converter(gather, numbers=(1,))
 
 @converts("GatherElements")
 def gather_elements(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-    return x.gather(axis, indices.long())
+    return x.gather(axis, indices.long() % x.shape[axis])  # They may count from the end.
 
 
 @converts("GatherND")

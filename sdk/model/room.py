@@ -18,7 +18,7 @@ from armsdk.boards import Board
 from armsdk.errors import InputError
 from armsdk.model.exported import Model
 from armsdk.spec.npu import MemoryMode
-from armsdk.spec.options import Io
+from armsdk.spec.options import STRIP_COUNTS, Io
 from armsdk.support.sizes import format_size
 
 aten = torch.ops.aten
@@ -27,7 +27,6 @@ _CONVOLUTIONS = (aten.conv2d.default, aten.conv2d.padding)
 _WEIGHTED = (*_CONVOLUTIONS, aten.conv1d.default, aten.conv1d.padding, aten.linear.default)
 # Within these, every Ethos-U runs a convolution.
 _LARGEST_KERNEL, _LARGEST_STRIDE, _LARGEST_EXTENT = 8, 3, 1 << 16
-_MOST_STRIPS = 32  # As in lower/compile/strips.
 _SAMPLED_CHANNELS = 64
 # Vela's coder adapts as it goes, so it may beat the entropy of a whole channel by a little.
 _SHARE_OF_ENTROPY = 0.85
@@ -66,7 +65,7 @@ def least_needs(model: Model, board: Board, io: Io) -> Iterator[Need]:
         # Vela's cascades end there. It is whole in external memory, or cut into strips in SRAM.
         if external not in npu_ram or _count(node) > board.external.size:
             what = f"even one strip of {graph.describe(node)} ({format_size(_count(node))} whole)"
-            yield Need(what, _count(node) // _MOST_STRIPS, (sram,))
+            yield Need(what, _count(node) // max(STRIP_COUNTS), (sram,))
 
     layers = [node for node in graph.varying if node.target in _WEIGHTED]
     yield from graph.weights_need(layers, (sram, external), board)

@@ -10,6 +10,8 @@ Layout = Literal["nchw", "nhwc"]
 SigmoidForm = Literal["auto", "table", "decompose"]
 Objective = Literal["speed", "size"]
 
+STRIP_COUNTS = (2, 4, 8, 16, 32)  # Into how many strips a stretch may be cut, to save RAM.
+
 
 class LowerOptions(Struct, frozen=True, kw_only=True):
     """Everything but the model, the data and the board that decides the bytes of a .pte."""

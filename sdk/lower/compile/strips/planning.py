@@ -11,9 +11,9 @@ from armsdk.lower.compile.cases import arithmetic_in
 from armsdk.lower.compile.locate import is_stored
 from armsdk.lower.compile.strips.cutting import Stretch, is_global_average
 from armsdk.lower.compile.strips.spans import Spans, needed
+from armsdk.spec.options import STRIP_COUNTS
 from armsdk.tosa import Graph, Operator, Value
 
-_COUNTS = (2, 4, 8, 16, 32)
 _LONGEST_STRETCH = 64  # In operators.
 _MOST_REPETITION = 3  # Of a stretch's arithmetic, for the rows that strips share.
 _WORK_PER_OPERATION = 20_000  # Starting one and fetching its weights, in products.
@@ -100,7 +100,7 @@ class StripPlanner:
         for axis in sorted({*axes[:1], *sorted(axes, key=lambda axis: -shape[axis])[:1]}):
             if is_global_average(operator) and axis == 0:
                 continue
-            for count in {min(count, shape[axis]) for count in _COUNTS} - {1}:
+            for count in {min(count, shape[axis]) for count in STRIP_COUNTS} - {1}:
                 yield axis, count
 
     def _grow(self, last: int, held: set[Value], axis: int, count: int) -> Iterator[_Option]:

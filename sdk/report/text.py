@@ -59,7 +59,8 @@ def figures(report: Report) -> Iterator[tuple[str, str]]:
 
 def remarks(report: Report) -> Iterator[tuple[str, str]]:
     """All that the headline does not say."""
-    yield from (("On the CPU", describe_cpu_layer(layer)) for layer in report.cpu_layers)
+    on_cpu = dict.fromkeys(map(describe_cpu_layer, report.cpu_layers))
+    yield from (("On the CPU", line) for line in on_cpu)
     yield from (("Repaired", repair) for repair in report.repairs)
     yield from (("Note", note) for note in report.notes if note not in report.warnings)
     unchecked = (check.detail for check in report.checks if check.result == "unchecked")

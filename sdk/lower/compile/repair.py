@@ -91,6 +91,10 @@ def _changes(site: Site) -> Iterator[tuple[Change, str]]:
         yield partial(_without, feature), action
     yield partial(_pinned, [operator.output for operator in earlier]), _PIN_ACTION
     yield partial(_rewritten, COPY_OPERAND, site.culprit), COPY_OPERAND.action
+    # A slice that is misread may corrupt memory that only a much later operator uses.
+    for operator in earlier:
+        if operator.kind == "SLICE" and operator not in nearest:
+            yield partial(_rewritten, COPY, operator), COPY.action
 
 
 def _rewritten(remedy: Rewrite, operator: Operator, variant: Variant) -> Variant | None:

@@ -11,6 +11,7 @@ from armsdk.lower.compile.speed_rewrites.depth import densify_depthwise
 from armsdk.lower.compile.speed_rewrites.folding import fold_width
 from armsdk.lower.compile.speed_rewrites.norms import normalize_in_place
 from armsdk.lower.compile.speed_rewrites.orientation import swap_height_and_width
+from armsdk.lower.compile.speed_rewrites.padding import absorb_padding
 from armsdk.lower.compile.speed_rewrites.projections import split_projections
 from armsdk.lower.compile.speed_rewrites.reductions import halve_reductions
 from armsdk.lower.compile.speed_rewrites.reshapes import tidy_reshapes
@@ -18,7 +19,7 @@ from armsdk.lower.compile.speed_rewrites.stems import gather_windows, interleave
 from armsdk.lower.compile.speed_rewrites.steps import join_steps
 from armsdk.lower.compile.variant import Variant
 from armsdk.spec.npu import Family
-from armsdk.tosa import constant
+from armsdk.tosa import DType, constant
 from benchmarks.random_graphs import random_graph
 from tests.lower.compile.helpers import (
     I8,
@@ -42,6 +43,13 @@ def keyword_stem(n):
 
 def image_stem(n):
     return n.layer(n.input(I8, (1, 32, 32, 3)), 32, (3, 3), (2, 2), (1, 0, 1, 0))
+
+
+def padded_stem(n, fill=7):
+    amounts = constant([0, 0, 0, 0, 0, 1, 2, 1], DType.SHAPE)
+    operands = [n.input(I8, (1, 3, 32, 30)), amounts, constant([fill], I8)]
+    padded = n.add("PAD", operands, shape=(1, 3, 33, 33))
+    return n.layer(n.transpose(padded, (0, 2, 3, 1)), 8, (3, 3), (2, 2))
 
 
 def thin_pointwise(n):
@@ -105,6 +113,7 @@ def instance_norm(n):
 
 CASES = {
     "planes": (planes, interleave_planes, U85),
+    "padding": (padded_stem, absorb_padding, U85),
     "gather": (keyword_stem, partial(gather_windows, U55.npu), U55),
     "fold_stem": (image_stem, partial(fold_width, U55.npu), U55),
     "fold_pointwise": (thin_pointwise, partial(fold_width, U85.npu), U85),
@@ -150,6 +159,12 @@ def test_windows_of_any_size_stride_and_padding_keep_their_function(improve):
         changed += improved is not graph
         assert_same_function(graph, improved)
     assert changed >= 8
+
+
+def test_padding_with_another_value_than_zero_stays():
+    n = Network()
+    graph = n.finish(padded_stem(n, fill=0))
+    assert absorb_padding(graph) is graph
 
 
 def test_a_layer_that_fills_the_mac_array_is_left_alone():

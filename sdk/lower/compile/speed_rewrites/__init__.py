@@ -11,6 +11,7 @@ from armsdk.lower.compile.speed_rewrites.depth import densify_depthwise, pad_sha
 from armsdk.lower.compile.speed_rewrites.folding import fold_width
 from armsdk.lower.compile.speed_rewrites.norms import normalize_in_place
 from armsdk.lower.compile.speed_rewrites.orientation import swap_height_and_width
+from armsdk.lower.compile.speed_rewrites.padding import absorb_padding
 from armsdk.lower.compile.speed_rewrites.projections import split_projections
 from armsdk.lower.compile.speed_rewrites.reductions import halve_reductions
 from armsdk.lower.compile.speed_rewrites.reshapes import tidy_reshapes
@@ -28,7 +29,7 @@ Improvement = Callable[[Graph], Graph]  # Gives the very same graph if it has no
 
 def speed_rewrites_for(family: Family, sigmoid: SigmoidForm) -> list[Improvement]:
     """Those that are tried on a graph of any size."""
-    improvements: list[Improvement] = [remove_transposes]
+    improvements: list[Improvement] = [absorb_padding, remove_transposes]
     if sigmoid != "decompose":  # It would fold the pieces back into the table that they avoid.
         improvements.append(tabulate_chains)
     if family is Family.U85:

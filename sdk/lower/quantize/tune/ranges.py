@@ -11,12 +11,10 @@ from armsdk.lower.quantize.tune import operators
 from armsdk.lower.quantize.tune.extents import function_after, measure_extents
 from armsdk.lower.quantize.tune.histogram import Histogram
 from armsdk.lower.quantize.tune.network import Group, Network, readers_of, roundings_after
-from armsdk.lower.quantize.tune.operators import kind, shape_of
+from armsdk.lower.quantize.tune.operators import kind, shape_of, writer_of
 from armsdk.lower.quantize.tune.plan import Grid, Plan
 from armsdk.lower.quantize.tune.sensitivity import site_gradients
-from armsdk.lower.quantize.tune.simulation import (
-    Batch,
-)
+from armsdk.lower.quantize.tune.simulation import Batch
 
 _ENDS = 2.0 ** (torch.arange(-72, 25).double() / 12)  # The candidates, as multiples of the peak.
 _FEW_VALUES = 2048
@@ -92,13 +90,14 @@ class Ranges:
         return new.scale > old.scale and bool(noise[1] < noise[0])
 
     def _wide_grid(self, group: Group, histograms: list[Histogram]) -> Grid:
-        """Only a table gains by clipping. Elsewhere it would risk a rescale that overflows."""
+        """Clips only next to a table. Elsewhere that would risk a rescale that overflows."""
         readers = [x for member in group.members for x in readers_of(member)]
         tables = [x for x in readers if kind(x) in operators.TABLES]
         given, peak = self._given[group.name], self._peaks(group).max()
         if given.bits == 16 and not set(tables) <= {x.reader for x in histograms}:
             return given
-        least = peak / 8 if tables else max(peak, given.high if given.bits == 16 else 0)
+        may_clip = tables or all(kind(writer_of(x)) in operators.TABLES for x in group.sites)
+        least = peak / 8 if may_clip else max(peak, given.high if given.bits == 16 else 0)
         ends = (peak * _ENDS).clamp(min=float(least))
         if _ceiling(group) < torch.inf:
             ends = ends.clamp(max=max(float(least), _ceiling(group)))

@@ -89,7 +89,7 @@ def _uneven_maxima(x: Tensor, axis: int, count: int) -> Tensor:
     if size == count:
         return x
     spans = ((i * size // count, math.ceil((i + 1) * size / count)) for i in range(count))
-    windows = (x[(..., slice(*span), *[slice(None)] * (-1 - axis))] for span in spans)
+    windows = (aten.slice.Tensor(x, axis % x.dim(), *span) for span in spans)
     return torch.cat([window.amax(axis, keepdim=True) for window in windows], axis)
 
 

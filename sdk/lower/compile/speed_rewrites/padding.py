@@ -20,7 +20,8 @@ def _absorb(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
     padded, weights, _, zero_point, _ = operator.inputs
     source, order = graph.producers.get(padded), None
     if source and source.kind == "TRANSPOSE":
-        source, order = graph.producers.get(source.inputs[0]), source.attributes["perms"]
+        order = source.attributes["perms"]
+        source = graph.producers.get(source.inputs[0])
     if not source or source.kind != "PAD":
         return None
     value, amounts, fill = source.inputs

@@ -110,7 +110,7 @@ halve.register_fake(torch.empty_like)
         (lambda _, x: x[x > 0].sum(), "aten::index", "torch.where"),
         (lambda _, x: torch.randn_like(x), "aten::randn_like", "as an input"),
         (lambda _, x: halve(x), "tests::halve", "supply its kernel"),
-        (lambda _, x: x.median(1).values, "aten::median", "armsdk_kernel_aten_median"),
+        (lambda _, x: x.lgamma(), "aten::lgamma", "armsdk_kernel_aten_lgamma"),
     ],
 )
 def test_a_refusal_gives_operator_line_and_way_out(forward, operator, way_out, tmp_path):

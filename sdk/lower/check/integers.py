@@ -181,7 +181,8 @@ class _Follower:
         )
         if producer and (knotted := self._interpolated(producer, values, call)) is not None:
             low, high = torch.minimum(low, knotted), torch.maximum(high, knotted)
-        margin = reach(producer, exact, 8 * dtype.itemsize)
+        operand_steps = [x / scale for x in self._operand_scales(producer)] if producer else []
+        margin = reach(producer, exact, 8 * dtype.itemsize, operand_steps)
         centre, lowest, highest = (
             (x + zero_point).clamp(least, most) for x in (exact, low - margin, high + margin)
         )
@@ -206,6 +207,10 @@ class _Follower:
             return earlier if earlier and earlier.target != _DEQUANTIZE else call
         return call
 
+    def _operand_scales(self, call: Call) -> list[float]:
+        sources = [self._calls.get(name) for name in call.operands]
+        return [x.args[1] for x in sources if x and x.target == _DEQUANTIZE]
+
     def _interpolated(self, call: Call, values: dict[str, Any], result: Call) -> Tensor | None:
         """What a 16-bit table gives, in steps of its result."""
         source = self._calls.get(call.operands[0]) if call.operator in TABLES else None
@@ -226,8 +231,7 @@ class _Follower:
 
     def _compare_codes(self, call: Call, values: dict[str, Any], value: Tensor) -> Tensor:
         """Both operands are rounded to one grid first, so those within a step may go either way."""
-        sources = [self._calls.get(name) for name in call.operands]
-        steps = [x.args[1] for x in sources if x and x.target == _DEQUANTIZE]
+        steps = self._operand_scales(call)
         if not steps:
             return value
         first, second = substitute(call.args[:2], values.__getitem__)

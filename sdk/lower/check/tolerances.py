@@ -3,6 +3,8 @@
 docs/checks.md gives the same table to users.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -30,13 +32,21 @@ _NORM = 2.0  # Its mean, its root and its gain are each rounded, though to more 
 _RELATIVE_AT_16_BITS = 2.0**-14
 
 
-def reach(producer: Call | None, steps: Tensor, bits: int) -> Tensor | float:
-    """`steps` is the exact result, counted from zero. An input has no producer."""
+def reach(
+    producer: Call | None, steps: Tensor, bits: int, operand_steps: Sequence[float]
+) -> Tensor | float:
+    """`steps` is the exact result, counted from zero. An input has no producer.
+
+    `operand_steps` has the step of each quantized operand, in steps of the result.
+    """
     operator = producer.operator if producer else None
     if operator == "normalize":
         roundings = _NORM
     elif operator is None or (operator in WEIGHTED and bits == 8):
         roundings = _ONE_ROUNDING
+    elif operator in ("maximum", "minimum"):
+        # The first rounding is to the grid of the finer operand, which may be wider than a step.
+        roundings = _ONE_ROUNDING + max(1, min(operand_steps, default=1)) / 2
     else:
         roundings = _TWO_ROUNDINGS
     if bits == 8:

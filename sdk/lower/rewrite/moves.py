@@ -6,11 +6,12 @@ Each rule is exact, but its steps are then quantized, so the model's numbers cha
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.editing import calls
 from armsdk.lower.graph.module_precision import precision_of
@@ -27,12 +28,16 @@ _DEVIATIONS = (
     *(aten.std.default, aten.std.dim, aten.std.correction),
     *(aten.std_mean.default, aten.std_mean.dim, aten.std_mean.correction),
 )
+_CONVOLUTION_AXES = {
+    **dict.fromkeys((aten.conv1d.default, aten.conv1d.padding), 1),
+    **dict.fromkeys((aten.conv2d.default, aten.conv2d.padding), 2),
+}
 _MOST_NAMED = 3
 
 
 def move_to_npu(module: GraphModule, u55: bool, options: LowerOptions) -> list[str]:
     """Gives a note on what was moved, or on what --require-npu would move."""
-    nodes = calls(module, *_RULES)
+    nodes = [node for node in calls(module, *_RULES) if not _is_batched_convolution(node)]
     if u55:  # It multiplies two activations only at 8 bits, and takes a weight in `@` for one.
         products = filter(has_weight, module.graph.nodes)
         nodes += [node for node in products if precision_of(node, options) == "a16w8"]
@@ -53,6 +58,15 @@ def move_to_npu(module: GraphModule, u55: bool, options: LowerOptions) -> list[s
     module.graph.eliminate_dead_code()
     module.recompile()
     return [f"--require-npu moved {listed} to the NPU, which changes the outputs."]
+
+
+def _is_batched_convolution(node: Node) -> bool:
+    axes = _CONVOLUTION_AXES.get(node.target)
+    return axes is not None and node.meta["val"].dim() == axes + 2
+
+
+def _with_a_batch(convolve: Callable[..., Tensor], x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return convolve(x.unsqueeze(0), *args, **kwargs).squeeze(0)
 
 
 def _rms_norm(
@@ -108,5 +122,6 @@ _RULES: Rules = {
     aten.unfold.default: unfold,
     aten.rnn_relu_cell.default: partial(_rnn_cell, torch.relu),
     aten.rnn_tanh_cell.default: partial(_rnn_cell, torch.tanh),
+    **{op: partial(_with_a_batch, op) for op in _CONVOLUTION_AXES},
     **{op: partial(_deviation, op.overloadpacket is aten.std_mean) for op in _DEVIATIONS},
 }

@@ -59,6 +59,16 @@ def test_same_floats_and_only_on_request(name):
     assert_same_floats(module, model, SAMPLES[:2])
 
 
+@pytest.mark.parametrize("axes", [1, 2])
+def test_convolution_without_a_batch_axis(axes, tmp_path):
+    layer = seeded(lambda: [nn.Conv1d(6, 4, 3), nn.Conv2d(2, 4, 3, padding="same")][axes - 1])
+    model = Function(lambda m, x: m.layer(x[0] if axes == 1 else x), layer=layer)
+    plain = lower_and_run(model, SAMPLES, tmp_path / "plain")
+    assert "convolution" in plain.steps
+    assert any("--require-npu would move" in note for note in plain.lowered.notes)
+    assert lower_and_run(model, SAMPLES, tmp_path / "moved", require_npu=True).sqnr_db > 30
+
+
 def test_product_that_the_npu_has_keeps_its_numbers():
     model = network(MOVES["times_weight"])
     assert operators(rewritten(model, SAMPLES, require_npu=True)) == ["matmul"]

@@ -128,6 +128,12 @@ class ConvolutionPass(arm_passes.RewriteConvPass):  # type: ignore[misc]
             super()._insert_a16w8_output_branches(module, node, *rest)
 
 
+class DuplicatesPass(arm_passes.FuseDuplicateUsersPass):  # type: ignore[misc]
+    def _build_user_signature(self, node: Node) -> Any:
+        signature = super()._build_user_signature(node)
+        return signature and (*signature, self.beside_arguments(node))
+
+
 class PermuteUpPass(arm_passes.PropagateViewCopyPermuteUpPass):  # type: ignore[misc]
     def _can_move_through_elementwise(self, moving: Node, frontier: Node, crossed: Node) -> bool:
         allowed = super()._can_move_through_elementwise(moving, frontier, crossed)

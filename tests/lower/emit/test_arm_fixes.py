@@ -46,6 +46,17 @@ def test_codes_are_rescaled_between_scales_that_others_share(operator, board, pr
     assert lower_and_run(Function(forward), samples, tmp_path, board, **options).sqnr_db > 30
 
 
+@pytest.mark.parametrize(("board", "precision"), [(U55, "int8"), (U85, "a16w8")])
+def test_equal_calls_with_different_scales_stay_apart(board, precision, tmp_path):
+    def forward(self, x):
+        calls = (torch.sin, torch.square, torch.abs, lambda x: x.sum(1, True), self.conv)
+        return [y for call in calls for y in (call(x), torch.cat([call(x), 9 * x[:, :1]], 1))]
+
+    model = Function(forward, conv=seeded(lambda: nn.Conv2d(4, 4, 1)))
+    outcome = lower_and_run(model, normal_samples(IMAGE), tmp_path, board, precision=precision)
+    assert outcome.sqnr_db > 20
+
+
 def test_16_bit_residual_needs_no_repair(tmp_path):
     def forward(self, x):
         y = self.first(x)

@@ -1,6 +1,7 @@
 """Arm's pipeline from the edge dialect to TOSA, with subclasses that correct its passes."""
 
 from armsdk.lower.emit.arm_fixes.comparisons import InsertRescaleInt32Pass
+from armsdk.lower.emit.arm_fixes.duplicates import FuseDuplicateUsersPass
 from armsdk.lower.emit.arm_fixes.permute_propagation import (
     PropagateViewCopyPermuteDownPass,
     PropagateViewCopyPermuteUpPass,
@@ -15,6 +16,7 @@ from armsdk.lower.graph.retrace import building, fast
 _CORRECTED = {
     corrected.__name__: corrected
     for corrected in (
+        FuseDuplicateUsersPass,
         InsertRescaleInt32Pass,
         InsertTableOpsPass,
         PropagateViewCopyPermuteDownPass,

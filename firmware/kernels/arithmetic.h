@@ -91,7 +91,7 @@ static inline double armsdk_real_floored_quotient(double a, double b) {
 static inline double armsdk_erfinv(double a) {
     const double magnitude = fabs(a);
     if (!(magnitude < 1)) {
-        return magnitude == 1 ? a * INFINITY : NAN;
+        return magnitude == 1 ? a * (double)INFINITY : (double)NAN;
     }
     /* Newton's method, from a guess below the root or just above. erfc keeps its digits near 1. */
     double x = sqrt(-log1p(-magnitude * magnitude)) * (0.886 + 0.05 * magnitude);

@@ -28,7 +28,7 @@ _DEVIATIONS = (
     *(aten.std.default, aten.std.dim, aten.std.correction),
     *(aten.std_mean.default, aten.std_mean.dim, aten.std_mean.correction),
 )
-_CONVOLUTION_AXES: dict[object, int] = {
+_CONVOLUTION_AXES: dict[Any, int] = {
     **dict.fromkeys((aten.conv1d.default, aten.conv1d.padding), 1),
     **dict.fromkeys((aten.conv2d.default, aten.conv2d.padding), 2),
 }

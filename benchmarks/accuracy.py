@@ -1,4 +1,4 @@
-"""Print the table of benchmarks/accuracy.md: armsdk, stock ExecuTorch and the ceiling.
+"""Print the table of benchmarks/accuracy.md, with cycles: armsdk, stock and the ceiling.
 
     python -m benchmarks.accuracy [CASE ...] [--board BOARD] [--results FILE]
 

@@ -22,7 +22,9 @@ deploy: setup
 
 test test-slow: EXTRA_PACKAGES = --for-tests
 
+# Tests start armsdk many times, and PYTHONDONTWRITEBYTECODE would have each start compile it.
 test: lint
+	$(BIN)/python -m compileall -q sdk
 	$(BIN)/pytest -n auto --dist loadgroup
 
 test-slow: setup

@@ -9,7 +9,7 @@ import armsdk
 from benchmarks.models import MODEL_CASES, Elementwise
 from tests.helpers import BOARDS
 
-QUICK = ("ds_cnn", "resnet8", "mobilenet_v1", "autoencoder")
+QUICK = ("ds_cnn", "resnet8", "autoencoder")
 
 
 @pytest.mark.parametrize("board", BOARDS)

@@ -15,7 +15,7 @@ from armsdk.sim.process import tethered
 from tests.sim.helpers import BOARD, IDLE, compile_program, descendants, survivors
 
 HOST = """
-import pathlib, signal, sys, threading
+import pathlib, sys, threading
 from armsdk.boards import load_board
 from armsdk.sim import run_elf
 
@@ -23,7 +23,6 @@ def run():
     announce = lambda _: print(flush=True)
     run_elf(pathlib.Path(sys.argv[1]), load_board("corstone-300"), announce, timeout=600)
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
 if sys.argv[2] == "thread":
     threading.Thread(target=run, daemon=True).start()
     threading.Event().wait()

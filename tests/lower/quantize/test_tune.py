@@ -103,6 +103,7 @@ def test_the_exact_snapshot_is_the_model_even_far_outside_the_calibration_data()
 
 
 def test_tuning_is_deterministic_and_leaves_the_random_state_alone():
+    untuned()  # Exporting and calibrating are not tuning, and draw random numbers.
     state = torch.get_rng_state()
     first, second = (Listing.of(x.graph) for x in (tuned(), tuned_on(CALIBRATION)))
     assert torch.equal(state, torch.get_rng_state())

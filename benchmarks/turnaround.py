@@ -43,7 +43,7 @@ def main() -> None:
     print("| Run | Seconds | CPU seconds | Peak MiB |\n| --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for run in ("Cold", "Again, with nothing changed"):
+        for run in ("Cold", "Again, with the lowering reused"):
             print(f"| {run} | {deploy(folder / 'example')} |", flush=True)
         for factor in FACTORS:
             calibration, inputs = USUAL_CALIBRATION * factor, USUAL_INPUTS * factor

@@ -156,8 +156,7 @@ def build(
             return
         build_library(request, workspace, prepared, library)
     if depfile:
-        sources = [model, *prepared.dependencies.files, *board_files(board_name), *request.kernels]
-        sources += map(Path, prepared.dependencies.listings)
+        sources = [model, *prepared.dependencies.paths, *board_files(board_name), *request.kernels]
         for data in (request.calibration, request.inputs, request.board.npu.vela_config):
             sources += data_paths(data)
         write_depfile(depfile, request.build_dir / f"{library}.stamp", sources)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from armsdk.errors import InputError
-from armsdk.support.digest import digest, file_digest
 
 Kind: TypeAlias = Literal["image", "WAV file", "tensor file", "CSV file"]
 
@@ -72,17 +71,6 @@ def data_paths(data: object) -> list[Path]:
         return [Path(data)]
     listing = list_folder(Path(data))
     return [*listing.folders, *listing.files]
-
-
-def data_state(data: str | os.PathLike[str]) -> str:
-    """A hash of a data file, or of the names and data in a folder."""
-    path = Path(data)
-    others = list_folder(path).others if path.is_dir() else []
-    try:
-        contents = [(bytes(p), p.is_file() and file_digest(p)) for p in data_paths(path)]
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
-    return digest(contents, list(map(bytes, others)))
 
 
 def _walk(folder: Path, parents: tuple[Path, ...]) -> Iterator[Path]:

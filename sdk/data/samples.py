@@ -35,7 +35,6 @@ class DataSet:
     samples: SampleSet[Sample]
     labels: Labels | None = None
     notes: tuple[str, ...] = ()  # What was done to the data.
-    ran_preprocess: bool = False
     first_at_rate: dict[int, Path] = field(default_factory=dict)  # The rate of its sound.
 
 
@@ -143,8 +142,7 @@ class _Reader:
                 steps.append("its targets left out, since they are not one class for each sample")
         heading = self._role.capitalize() + (f" from {origin}" if origin[0] != "`" else "")
         notes = (f"{heading}: {'; '.join(steps)}.",) if steps else ()
-        ran_preprocess = bool(self._preparation.preprocess and self._decoded)
-        return DataSet(samples, labels, notes, ran_preprocess, self._first_at_rate)
+        return DataSet(samples, labels, notes, self._first_at_rate)
 
     def _add_folder(self, listing: Listing) -> None:
         self._listings.append(listing)

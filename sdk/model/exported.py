@@ -24,6 +24,8 @@ from armsdk.program.interface import TensorSpec
 from armsdk.program.plan import Sample
 from armsdk.support.digest import digest
 
+_TORCH_OPERATORS = ("aten", "higher_order", "prims", "quantized_decomposed", "torchao")
+
 
 @dataclass(frozen=True)
 class Model:
@@ -52,27 +54,39 @@ class Model:
     def is_quantized(self) -> bool:
         return any("quantized_decomposed" in str(node.target) for node in self.program.graph.nodes)
 
-    def fingerprint(self) -> str:
-        """A hash of the graph, its weights and the names that reports show."""
+    def fingerprint(self) -> str | None:
+        """A hash of the graph, its weights and the names that reports show.
+
+        There is none if the graph calls an operator of the user's, whose code it does not hold.
+        """
+        root = self.program.graph_module
+        modules = [part for part in root.modules() if isinstance(part, torch.fx.GraphModule)]
+        nodes = [node for module in modules for node in module.graph.nodes]
+        if any(getattr(node.target, "namespace", "aten") not in _TORCH_OPERATORS for node in nodes):
+            return None
         graphs = [
             (
                 node.format_node(),
                 node.meta.get("stack_trace"),
                 str(node.meta.get("nn_module_stack")),
+                _form(node.meta.get("val")),
             )
-            for module in self.program.graph_module.modules()
-            if isinstance(module, torch.fx.GraphModule)
-            for node in module.graph.nodes
+            for node in nodes
         ]
-        stored = {**self.program.state_dict, **self.program.constants}
-        tensors = {
-            name: (as_array(value), value.stride())
-            for name, value in stored.items()
+        stored = [*self.program.state_dict.items(), *self.program.constants.items()]
+        stored += [
+            (node.name, operator.attrgetter(node.target)(module))
+            for module in modules
+            for node in module.graph.find_nodes(op="get_attr")
+        ]
+        tensors = [
+            (name, as_array(value), _form(value))
+            for name, value in stored
             if isinstance(value, torch.Tensor)
-        }
-        inputs = [(spec.shape, str(spec.dtype)) for spec in self.input_specs]
-        signature = str(self.program.graph_signature)
-        return digest(self.program.graph_module.code, graphs, signature, tensors, inputs)
+        ]
+        signature = self.program.graph_signature
+        ports = list(map(repr, (*signature.input_specs, *signature.output_specs)))
+        return digest([module.code for module in modules], graphs, ports, tensors)
 
     def run_float(self, samples: Sequence[Sample]) -> list[Sample]:
         """Run the exported program on each recording in order, from the model's first state."""
@@ -114,6 +128,10 @@ def input_specs(program: ExportedProgram) -> list[TensorSpec]:
     if not specs:
         raise InputError("The model has no inputs. It needs at least one tensor.")
     return specs
+
+
+def _form(value: object) -> str:
+    return f"{value.dtype}{value.shape}{value.stride()}" if isinstance(value, torch.Tensor) else ""
 
 
 def _has_state(program: ExportedProgram) -> bool:

@@ -1,6 +1,5 @@
 """Loads a model from each form that users give it in."""
 
-import hashlib
 import io
 import random
 import runpy
@@ -118,7 +117,7 @@ def _from_program(program: ExportedProgram) -> Model:
 
 def _load_archive(path: Path) -> Model:
     advice = "Save the model with torch.export.save."
-    archive = path.read_bytes()  # Once, so that the hash is that of what is loaded.
+    archive = path.read_bytes()
     if not zipfile.is_zipfile(io.BytesIO(archive)):
         raise InputError(f"{path} is cut short or not a .pt2 archive. {advice}")
     try:
@@ -128,8 +127,7 @@ def _load_archive(path: Path) -> Model:
             f"{path} is not an exported program that this PyTorch reads. If it came from "
             f"torch.save, it is a state dict or a pickled module. {advice}"
         ) from error
-    read = Dependencies(paths={str(path.absolute()): hashlib.sha256(archive).hexdigest()})
-    return replace(_from_program(program), dependencies=read)
+    return replace(_from_program(program), dependencies=Dependencies.on([path]))
 
 
 def _load_script(path: Path, preparation: Preparation) -> Model:
@@ -151,7 +149,7 @@ def _load_script(path: Path, preparation: Preparation) -> Model:
                     calibration = intake.read(data, "calibration")
         model = _from_module(probe, CalledModule(module, watch.importing), was_training)
         model = replace(model, preparation=preparation, surroundings=watch.importing)
-        dependencies = watch.dependencies().including(data_paths(data))
+        dependencies = watch.dependencies(data_paths(data))
         if is_path(data):
             calibration = model.intake.read(data, "calibration")
     passes = names.get("passes", ())

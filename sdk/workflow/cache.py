@@ -7,19 +7,20 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
-import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
 from armsdk.boards import Board
-from armsdk.data.sample_set import SampleSet
 from armsdk.errors import InputError
+from armsdk.program.lowered import Lowered
 from armsdk.support.digest import digest, file_digest
 from armsdk.support.output_files import write_whole
 from armsdk.support.resources import PACKAGE_DIR
+from armsdk.workflow.request import Request
+from armsdk.workflow.workspace import Workspace
 
 MAX_CACHE_BYTES = 2 << 30
 TOOL_PACKAGES = ("torch", "torchao", "executorch", "ethos-u-vela", "tosa-tools", "numpy")
@@ -32,22 +33,23 @@ def cache_dir() -> Path:
     return Path(os.environ.get("ARMSDK_CACHE_DIR") or user_cache_path("armsdk")) / "results"
 
 
+def cached_lowering(
+    content: object, request: Request, workspace: Workspace, lower: Callable[[], Lowered]
+) -> Lowered:
+    """`content` is all that decides the result, but for the board and the tools."""
+    message = f"Reusing the lowered {request.model_name}: same weights, data and options"
+    key = content, _board_key(request.board)
+    return cached(key, Lowered, lower, on_reuse=lambda: workspace.progress(message))
+
+
 def cached(
-    key: Callable[[], object],
+    key: object,
     kind: type[T],
     compute: Callable[[], T],
-    is_fresh: Callable[[T], bool] = bool,
-    is_worth_keeping: Callable[[T], bool] = bool,
+    on_reuse: Callable[[], None] = lambda: None,
 ) -> T:
-    """Give the stored result for `key`, or compute and store it. Others wait meanwhile.
-
-    A result is not stored if its key changed meanwhile, as it does when a file is replaced.
-    """
-
-    def place() -> Path:
-        return cache_dir() / f"{digest(key(), kind.__name__, _tools_digest())}.entry"
-
-    entry = place()
+    """Give the stored result for `key`, or compute and store it. Others wait meanwhile."""
+    entry = cache_dir() / f"{digest(key, kind.__name__, _tools_digest())}.entry"
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         held = FileLock(entry.with_suffix(".lock")).acquire()
@@ -58,17 +60,18 @@ def cached(
         ) from None
     with held:
         result = _read(entry, kind)
-        if result is None or not is_fresh(result):
-            result = compute()
-            if is_worth_keeping(result) and place() == entry:
-                with suppress(UnicodeEncodeError):  # It names a file that the locale cannot spell.
-                    body = msgspec.msgpack.encode(result, enc_hook=_pack_array)
-                    write_whole(entry, hashlib.sha256(body).digest() + body)
-                    _prune()
+        if result is not None:
+            on_reuse()
+            return result
+        result = compute()
+        with suppress(UnicodeEncodeError):  # It names a file that the locale cannot spell.
+            body = msgspec.msgpack.encode(result)
+            write_whole(entry, hashlib.sha256(body).digest() + body)
+            _prune()
         return result
 
 
-def board_key(board: Board) -> object:
+def _board_key(board: Board) -> object:
     """A board as part of a key: its settings, and the content of its Vela configuration."""
     return board, board.npu.vela_config and file_digest(Path(board.npu.vela_config))
 
@@ -89,7 +92,7 @@ def _read(entry: Path, kind: type[T]) -> T | None:
     checksum, body = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
     if hashlib.sha256(body).digest() != checksum:
         return None
-    return msgspec.msgpack.decode(body, type=kind, dec_hook=_unpack_array)
+    return msgspec.msgpack.decode(body, type=kind)
 
 
 def _prune() -> None:
@@ -101,14 +104,3 @@ def _prune() -> None:
             total += status.st_size
             if total > MAX_CACHE_BYTES:
                 path.unlink()
-
-
-def _pack_array(array: Any) -> Any:
-    if isinstance(array, SampleSet):
-        return list(array)
-    return array.dtype.str, array.shape, array.tobytes()
-
-
-def _unpack_array(_: type, packed: Any) -> Any:
-    dtype, shape, data = packed
-    return np.frombuffer(data, dtype).reshape(shape).copy()

@@ -14,8 +14,6 @@ from armsdk.program.plan import Sample
 from armsdk.reference.checks import Check
 from armsdk.report.model import Analysis
 
-_MOST_CACHED_BYTES = 64 << 20
-
 
 class Evidence(Struct, frozen=True, kw_only=True):
     """Inputs, and what is known of their outputs. All are in the model's own form."""
@@ -45,14 +43,9 @@ class Evidence(Struct, frozen=True, kw_only=True):
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
-    """All that needs torch to work out, so that a repeated run can do without it."""
+    """A lowered model, with what is known of it before it is built."""
 
     lowered: Lowered
     evidence: Evidence
     analysis: Analysis | None
     dependencies: Dependencies
-
-    def is_small(self) -> bool:
-        """The cache holds a result whole in memory, which a large set of inputs must never be."""
-        inputs = self.evidence.inputs
-        return not inputs or len(inputs) * sum(x.nbytes for x in inputs[0]) <= _MOST_CACHED_BYTES

@@ -18,9 +18,8 @@ from armsdk.program.reader import read_program
 from armsdk.reference.compare import sqnr_db
 from armsdk.reference.program import ModelReference
 from armsdk.spec.options import LowerOptions
-from armsdk.support.digest import digest
 from armsdk.support.planned_outputs import refuse_if_planned
-from armsdk.workflow.cache import board_key, cached
+from armsdk.workflow.cache import cached_lowering
 from armsdk.workflow.request import Request
 from armsdk.workflow.workspace import Workspace
 
@@ -90,10 +89,11 @@ class Job:
             )
             return replace(lowered, options=options)
 
-        if self.passes:  # What a function does cannot be hashed.
+        fingerprint = None if self.passes else self.model.fingerprint()
+        if fingerprint is None:  # What a function does cannot be hashed.
             return compute()
-        model = digest(self.model.fingerprint(), self.calibration.digest, options)
-        return cached(lambda: (model, board_key(self.request.board)), Lowered, compute)
+        content = fingerprint, self.calibration.digest, options
+        return cached_lowering(content, self.request, self.workspace, compute)
 
     def worst_sqnr(self, lowered: Lowered, inputs: Sequence[Sample]) -> float | None:
         """The accuracy of the integer reference against float, for its worst output."""

@@ -1,26 +1,21 @@
 """From a request to a .pte and the tensors that the device's outputs will be compared with."""
 
-import os
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from armsdk.data.folders import data_state
 from armsdk.data.items import Data
 from armsdk.data.samples import DataSet, Intake, read_samples
 from armsdk.data.tensors import Role
 from armsdk.errors import InputError
-from armsdk.model.dependencies import Dependencies, variable_state
+from armsdk.model.dependencies import Dependencies
 from armsdk.program.interface import TensorSpec, from_device, model_spec
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Array, Port, Program, Sample
 from armsdk.program.reader import read_program
 from armsdk.reference.checks import Check, Stage
 from armsdk.report.model import Analysis
-from armsdk.support.planned_outputs import refuse_if_planned
 from armsdk.workflow.accuracy_limits import AccuracyLimits
-from armsdk.workflow.cache import board_key, cached
 from armsdk.workflow.evidence import Evidence, Outcome
 from armsdk.workflow.model_files import SEEDED_NOTE, is_tflite, read_compiled, seeded_samples
 from armsdk.workflow.request import Request
@@ -56,7 +51,9 @@ def prepare(request: Request, workspace: Workspace, *, with_evidence: bool) -> P
         workspace.progress(f"Reading {request.model_name}")
         prepared = _from_pte(request, with_evidence)
     else:
-        outcome = _lower(request, workspace, with_evidence)
+        with workspace.quiet():
+            workspace.progress(f"Loading {request.model_name}")
+            outcome = _lower(request, workspace, with_evidence)
         lowered, program = outcome.lowered, read_program(outcome.lowered.pte)
         prepared = Prepared(
             lowered.pte,
@@ -97,43 +94,6 @@ def read_expected(data: Data, program: Program, count: int) -> list[Sample]:
 
 
 def _lower(request: Request, workspace: Workspace, with_evidence: bool) -> Outcome:
-    def compute() -> Outcome:
-        with workspace.quiet():
-            workspace.progress(f"Loading {request.model_name}")
-            return _lower_and_evaluate(request, workspace, with_evidence)
-
-    def is_fresh(outcome: Outcome) -> bool:
-        if fresh := outcome.dependencies.still_hold():
-            refuse_if_planned(outcome.dependencies.files)
-            workspace.progress(f"Reusing the lowered {request.model_name}: nothing has changed")
-        return fresh
-
-    data = (request.calibration, request.inputs)
-    all_files = all(item is None or isinstance(item, str | os.PathLike) for item in data)
-    has_functions = request.passes or request.preparation.preprocess
-    if not isinstance(request.model, Path) or not all_files or has_functions:
-        return compute()
-
-    def key() -> object:
-        return (
-            # A script finds its imports and files through these.
-            os.fsencode(request.model.absolute()),
-            os.fsencode(Path.cwd()),
-            variable_state("PYTHONPATH"),
-            [item and data_state(item) for item in data],
-            request.preparation,
-            board_key(request.board),
-            request.lowering,
-            request.auto_precision and (request.min_sqnr,),
-            is_tflite(request.model) and not request.max_steps,
-            with_evidence,
-            request.analyze,
-        )
-
-    return cached(key, Outcome, compute, is_fresh, Outcome.is_small)
-
-
-def _lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: bool) -> Outcome:
     """Imports are late because each of them costs seconds."""
     if is_tflite(request.model):
         from armsdk.workflow.tflite import lower_and_evaluate

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from hashlib import sha256
+from importlib.metadata import distributions
 from itertools import chain, islice
 
 import msgspec
@@ -22,6 +22,7 @@ from armsdk.reference.checks import Check, compiler_check
 from armsdk.reference.litert import LitertReference
 from armsdk.tflite.flatbuffer import read_tflite
 from armsdk.tflite.graph import Graph
+from armsdk.workflow.cache import cached_lowering
 from armsdk.workflow.evidence import Evidence, Outcome
 from armsdk.workflow.model_files import SEEDED_NOTE, reading, seeded_samples
 from armsdk.workflow.request import Request
@@ -51,8 +52,15 @@ def lower_and_evaluate(request: Request, workspace: Workspace) -> Outcome:
     calibration = given(request.calibration, "calibration").samples
     seeded = _seeded(file.graph, specs)
     own = list(islice(chain(inputs, calibration), _OWN_SAMPLES_VERIFIED))
-    workspace.progress("Compiling")
-    lowered = lower_tflite(file, [*own, *seeded], request.board, request.lowering)
+    cases = [*own, *seeded]
+
+    def lower() -> Lowered:
+        workspace.progress("Compiling")
+        return lower_tflite(file, cases, request.board, request.lowering)
+
+    litert = [package.version for package in distributions(name="ai-edge-litert")]
+    content = data, cases, request.lowering, litert
+    lowered = cached_lowering(content, request, workspace, lower)
 
     workspace.progress("Running LiteRT's reference kernels")
     notes = [_CALIBRATION_NOTE] * bool(calibration) + [SEEDED_NOTE] * (not inputs)
@@ -66,7 +74,7 @@ def lower_and_evaluate(request: Request, workspace: Workspace) -> Outcome:
         lowered=msgspec.structs.replace(lowered, notes=(*lowered.notes, *notes)),
         evidence=msgspec.structs.replace(evidence, labels=evaluation.labels),
         analysis=analyze_tflite(file, lowered, inputs) if request.analyze else None,
-        dependencies=Dependencies(paths={str(request.model.absolute()): sha256(data).hexdigest()}),
+        dependencies=Dependencies.on([request.model]),
     )
 
 

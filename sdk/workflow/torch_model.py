@@ -24,9 +24,7 @@ def lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: bo
         lowered = job.lower(request.lowering)
     data = job.calibration_data, job.input_data
     notes = [*job.model.notes, *data[0].notes, *data[1].notes, *lowered.notes]
-    evidence, analysis, dependencies = Evidence(), None, job.model.dependencies
-    if any(part.ran_preprocess for part in data):  # Nothing watched what it read.
-        dependencies = replace(dependencies, complete=False)
+    evidence, analysis = Evidence(), None
     if with_evidence:
         workspace.progress("Checking each stage against the one before it")
         evidence, more = gather_evidence(job.model, lowered, job.inputs.sequences, job.calibration)
@@ -51,5 +49,5 @@ def lower_and_evaluate(request: Request, workspace: Workspace, with_evidence: bo
         ),
         evidence=evidence,
         analysis=analysis,
-        dependencies=dependencies,
+        dependencies=job.model.dependencies,
     )

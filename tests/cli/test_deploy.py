@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -121,16 +122,15 @@ def test_an_edit_to_an_imported_file_is_never_served_from_the_cache(cli, tmp_pat
     assert means[1] - means[0] == pytest.approx(5, abs=0.05)
 
 
-def test_quick_commands_and_a_repeated_deployment_import_no_torch(cli):
-    assert cli("deploy", TINY).status == cli("lower", TINY, "-o", "tiny.pte").status == 0
-    commands = [["--help"], ["boards"], ["inspect", "tiny.pte"], ["deploy", str(TINY)]]
-    commands.append(["build", "tiny.pte"])
+def test_commands_that_need_no_model_file_import_no_torch(cli):
+    assert cli("lower", TINY, "-o", "tiny.pte").status == 0
+    commands = [["--help"], ["boards"], ["inspect", "tiny.pte"], ["build", "tiny.pte"]]
     script = (
         "import sys\nfrom armsdk.cli import run_command\n"
         f"print([run_command(command) for command in {commands}], 'torch' in sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert output.splitlines()[-1] == "[0, 0, 0, 0, 0] False"
+    assert output.splitlines()[-1] == "[0, 0, 0, 0] False"
 
 
 def test_labels_give_top_1_for_float_and_device(cli):
@@ -146,3 +146,14 @@ def test_labels_give_top_1_for_float_and_device(cli):
     assert accuracy["device_top1"] == np.mean(on_device == labels.numpy())
     np.save("labels.npy", labels[:3])
     assert "need 16 labels" in cli(*command).err
+
+
+def test_the_model_file_runs_every_time_and_only_equal_content_is_reused(cli, monkeypatch):
+    offset = "import os\nmodel[2].bias.data += float(os.environ.copy().get('OFFSET', 0))\n"
+    Path("net.py").write_text(TINY.read_text() + offset)
+    cli("lower", "net.py", "-o", "first.pte")
+    assert "Reusing" in cli("lower", "net.py", "-o", "same.pte").out
+    monkeypatch.setenv("OFFSET", "3")
+    assert "Reusing" not in cli("lower", "net.py", "-o", "other.pte").out
+    first, same, other = (Path(f"{name}.pte").read_bytes() for name in ("first", "same", "other"))
+    assert first == same != other

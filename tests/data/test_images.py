@@ -6,7 +6,7 @@ import torch
 from PIL import ExifTags, Image
 
 from armsdk.data import sample_set
-from armsdk.data.folders import data_paths, data_state
+from armsdk.data.folders import data_paths
 from armsdk.errors import InputError
 from armsdk.program.plan import Quantization
 from tests.data.helpers import lengths, read, stacked
@@ -206,16 +206,8 @@ def test_a_large_folder_is_not_held_in_memory(tmp_path, monkeypatch):
     assert peak < 100 * 3 * 128 * 128 / 2  # Half of the pixels, and an eighth of the floats.
 
 
-def test_every_change_inside_a_folder_changes_its_state(tmp_path):
-    image = save(tmp_path / "cat" / "a.png")
-    changes = [
-        lambda: None,
-        lambda: save(image, GREY),
-        lambda: save(tmp_path / "cat" / "b.png"),
-        lambda: (tmp_path / "ant").mkdir(),
-        lambda: image.rename(tmp_path / "ant" / "a.png"),
-    ]
-    states = [(change(), data_state(tmp_path))[1] for change in changes]
-    assert len(set(states)) == len(changes)
+def test_a_data_set_depends_on_its_files_and_all_its_folders(tmp_path):
+    save(tmp_path / "cat" / "b.png")
+    (tmp_path / "ant").mkdir()
     names = {path.relative_to(tmp_path).as_posix() for path in data_paths(tmp_path)}
-    assert names == {".", "ant", "cat", "ant/a.png", "cat/b.png"}
+    assert names == {".", "ant", "cat", "cat/b.png"}

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from armsdk.workflow import cache
-from armsdk.workflow.evidence import Evidence
 
 
 @pytest.fixture(autouse=True)
@@ -15,8 +14,7 @@ def _own_cache(tmp_path, monkeypatch):
 
 
 def stored(key, value):
-    made = Evidence(inputs=[(np.full((2, 500), value, np.int16),)])
-    return cache.cached(lambda: key, Evidence, lambda: made).inputs[0][0][1, 1]
+    return cache.cached(key, bytes, lambda: bytes([value, 0]) * 1000)[2]
 
 
 def test_a_result_is_found_by_the_content_of_its_key():
@@ -24,12 +22,6 @@ def test_a_result_is_found_by_the_content_of_its_key():
     assert stored([np.zeros(3)], 2) == 1
     assert stored([np.ones(3)], 3) == 3
     assert stored([np.zeros((3, 1))], 4) == 4
-
-
-def test_a_result_whose_key_changed_meanwhile_is_not_stored():
-    keys = iter(["before", "after"])
-    assert cache.cached(lambda: next(keys), int, lambda: 1) == 1
-    assert not list(cache.cache_dir().glob("*.entry"))
 
 
 def test_a_damaged_entry_is_computed_again():
@@ -51,7 +43,7 @@ def test_the_entries_used_longest_ago_are_dropped(monkeypatch):
 def test_processes_that_share_the_cache_compute_a_result_once():
     script = (
         "import os, time\nfrom armsdk.workflow.cache import cached\n"
-        "print(cached(lambda: 'key', int, lambda: time.sleep(0.5) or os.getpid()))"
+        "print(cached('key', int, lambda: time.sleep(0.5) or os.getpid()))"
     )
     processes = [
         subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in "abc"

@@ -49,7 +49,7 @@ def test_a_folder_of_photos_calibrates_runs_and_is_watched(cli):
     assert "Calibration from photos: 3 images; resized to 4 x 4" in notes
     assert "red=0, green=1, blue=2" in notes
     paint("more/red", "b.png", "blue")
-    assert deploy() == (2, 0.5, False)
+    assert deploy() == (2, 0.5, True)
 
     assert cli("build", *options, "--library", "net", "--depfile", "net.d").status == 0
     sources = {os.path.relpath(path) for path in Path("net.d").read_text().split()[1:]}
@@ -64,9 +64,7 @@ def test_a_model_file_names_its_folder_and_prepares_its_images(tmp_path):
     )
     model = load_model(tmp_path / "net.py")
     assert [image.mean() for (image,) in model.calibration.samples] == [9]
-    assert model.dependencies.still_hold()
-    paint(tmp_path / "photos", "b.png", "red")
-    assert not model.dependencies.still_hold()
+    assert {tmp_path / "photos", tmp_path / "photos" / "a.png"} <= {*model.dependencies.paths}
 
 
 def test_a_module_takes_its_shape_from_a_loader_or_a_folder(tmp_path):

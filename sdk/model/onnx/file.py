@@ -11,7 +11,7 @@ import onnx.inliner
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from armsdk.errors import InputError
-from armsdk.model.dependencies import Dependencies, path_state
+from armsdk.model.dependencies import Dependencies
 
 OLDEST_OPSET = 9
 
@@ -38,12 +38,11 @@ class OnnxFile:
 
 
 def read_onnx(path: Path) -> OnnxFile:
-    states = {str(path.absolute()): path_state(str(path))}
     model = _parse(path)
-    for beside in _weight_files(model, path):
+    weight_files = list(_weight_files(model, path))
+    for beside in weight_files:
         if not beside.is_file():
             raise InputError(f"{path} keeps its weights in {beside}, which is missing.")
-        states[str(beside.absolute())] = path_state(str(beside))
     try:
         onnx.load_external_data_for_model(model, str(path.absolute().parent))
         model = onnx.inliner.inline_local_functions(model) if model.functions else model
@@ -57,7 +56,7 @@ def read_onnx(path: Path) -> OnnxFile:
         raise InputError(f"{path} has opset {opset}. Export it with opset {OLDEST_OPSET} or later.")
     if not inputs:
         raise InputError(f"{path} has no inputs. A model needs at least one tensor.")
-    return OnnxFile(model, opset, inputs, outputs, Dependencies(paths=states))
+    return OnnxFile(model, opset, inputs, outputs, Dependencies.on([path, *weight_files]))
 
 
 def is_standard(domain: str) -> bool:

@@ -36,7 +36,7 @@ from armsdk.lower.quantize import Quantized, is_quantized, prepare_float, quanti
 from armsdk.lower.quantize.scalar_results import restore_scalar_results, scalar_results
 from armsdk.lower.rewrite import rewrite_model
 from armsdk.program.conversions import cpu_operator_names
-from armsdk.program.fast_kernels import FAST_KERNELS_METHOD, fast_kernels_notes
+from armsdk.program.fast_kernels import FAST_KERNELS_METHOD
 from armsdk.program.lowered import CpuOperator, Lowered
 from armsdk.program.plan import Sample
 from armsdk.program.reader import read_program
@@ -107,7 +107,7 @@ def lower(
         delegates=compiled.delegates,
         cpu_operators=cpu_operators,
         trade_offs=compiled.trade_offs,
-        notes=(*quantized.notes, *delegated.notes, *compiled.notes, *fast_kernels_notes(plan)),
+        notes=(*quantized.notes, *delegated.notes, *compiled.notes),
         warnings=(*quantized.warnings, *([] if compiled.delegates else [NO_DELEGATE_NOTE])),
         trail=trail.to_bytes(),
         tuned_sqnr_db=quantized.findings.sqnr_db if quantized.findings else None,
@@ -128,7 +128,7 @@ def _place_and_compile(
     def attempt(objection: Callable[[bytes], str | None]) -> tuple[Delegated, Compilation]:
         progress("Lowering to TOSA")
         delegated = delegate_model(graph, spec, options, LocatedTosaBackend, objection)
-        absorb_byte_casts(delegated.program, options.require_npu)
+        absorb_byte_casts(delegated.program)
         marks = {FAST_KERNELS_METHOD: True} if options.fast_kernels else {}
         package = Package(delegated.program, board.npu.name, delegated.constant_methods | marks)
         progress("Compiling")

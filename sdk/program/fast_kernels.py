@@ -1,12 +1,10 @@
-"""Which CPU operators have a float32 kernel, which --fast-kernels chooses over the exact one."""
+"""Which CPU operators have a float32 kernel, which --no-fast-kernels gives up for float64."""
 
 import numpy as np
 
-from armsdk.program.plan import KernelCall, Program, Tensor
+from armsdk.program.plan import KernelCall, Tensor
 
 FAST_KERNELS_METHOD = "armsdk_fast_kernels"  # A .pte with this constant method asks for them.
-
-_FEWEST_ELEMENTS = 256  # For fewer, the option is not worth a suggestion.
 
 
 def has_fast_kernel(call: KernelCall) -> bool:
@@ -23,22 +21,6 @@ def has_fast_kernel(call: KernelCall) -> bool:
         case "addmm", (Tensor() as bias, _, Tensor() as right, 1, 1):
             return bias.shape in (right.shape[1:], (1, *right.shape[1:]))
     return False
-
-
-def fast_kernels_notes(program: Program) -> tuple[str, ...]:
-    """Suggests the option, if it would speed up any operator of some size."""
-    names = {
-        call.operator.removeprefix("aten::").strip("_"): None
-        for call in program.kernels
-        if not call.fast and has_fast_kernel(call)
-        if max(tensor.count for tensor in call.inputs) >= _FEWEST_ELEMENTS
-    }
-    if not names:
-        return ()
-    return (
-        f"The CPU computes {', '.join(names)} in float64. With --fast-kernels it would use float32 "
-        "and far fewer instructions, and the last bits of the results could change.",
-    )
 
 
 def _is_dense(tensor: Tensor) -> bool:

@@ -1,4 +1,4 @@
-"""The quicker kernels: generated loops and top-k, which are exact, and those of --fast-kernels."""
+"""The quicker kernels: generated loops and top-k, which are exact, and those in float32."""
 
 from dataclasses import replace
 
@@ -8,9 +8,9 @@ import torch
 
 import armsdk
 from armsdk.generate.kernels import loops
-from armsdk.program.fast_kernels import fast_kernels_notes, has_fast_kernel
+from armsdk.program.fast_kernels import has_fast_kernel
 from tests.kernels.cases import Case, Draw, assert_same, make_case
-from tests.kernels.device import program_of, run_on_device
+from tests.kernels.device import run_on_device
 from tests.kernels.generators import GENERATOR_OF, draw_case
 from tests.lower.helpers import Function, normal_samples
 
@@ -95,17 +95,6 @@ def test_fast_kernels_match_their_reference_and_stay_near_the_exact_ones(host, t
             np.testing.assert_allclose(actual, wanted, 0, TOLERANCE * size, err_msg=str(case))
 
 
-def test_the_option_is_suggested_only_where_it_would_help():
-    large, small = Draw(0).finite(8, 64), Draw(0).finite(1, 10)
-
-    def note(x, axis, fast=False):
-        call = make_case("_softmax.out", (x, axis, False)).call
-        return fast_kernels_notes(program_of([replace(call, fast=fast)]))
-
-    assert "softmax in float64. With --fast-kernels" in note(large, 1)[0]
-    assert [note(large, 0), note(small, 1), note(large, 1, fast=True)] == [()] * 3
-
-
 def test_the_option_reaches_the_device_and_the_reference(tmp_path):
     """An Ethos-U55 has no product of two 16-bit tensors, so that is left to the CPU."""
     model = Function(lambda self, x: torch.relu(x @ x.transpose(1, 2)))
@@ -117,4 +106,3 @@ def test_the_option_reaches_the_device_and_the_reference(tmp_path):
     )
     assert (exact.verdict, fast.verdict) == ("pass", "pass")
     assert fast.cpu_instructions < exact.cpu_instructions / 2
-    assert ["--fast-kernels" in " ".join(report.notes) for report in (exact, fast)] == [True, False]

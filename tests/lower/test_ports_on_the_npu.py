@@ -23,6 +23,10 @@ def promoted(m, frame):
     return (m.conv(frame.permute(0, 3, 1, 2) / 127.5 - 1) * 40 + 128).clamp(0, 255).byte()
 
 
+def wrapping(m, x):
+    return (m.conv(x) * 300).byte()
+
+
 def indexed(m, x):
     y = m.conv(x[:, [2, 1, 0]])
     shuffled = y.flatten(2).index_select(2, SHUFFLED)
@@ -37,6 +41,7 @@ IMAGES = normal_samples((1, 3, 6, 8))
 CASES = {
     "frame_to_image": (from_frame_to_image, FRAMES),
     "promoted": (promoted, FRAMES),
+    "wrapping": (wrapping, IMAGES),
     "indexed": (indexed, IMAGES),
     "masked": (masked, [(x, x[:, 0] > 0) for (x,) in IMAGES]),
 }
@@ -50,6 +55,8 @@ def network(body):
     ("name", "board", "precision"),
     [
         ("frame_to_image", U55, "int8"),
+        ("wrapping", U55, "a16w8"),
+        pytest.param("wrapping", U85, "a16w8", marks=pytest.mark.slow),
         pytest.param("indexed", U55, "int8", marks=pytest.mark.slow),
         pytest.param("masked", U55, "int8", marks=pytest.mark.slow),
         pytest.param("promoted", U85, "int8", marks=pytest.mark.slow),

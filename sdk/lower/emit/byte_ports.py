@@ -26,14 +26,13 @@ _SIGNED = np.arange(-128, 128)  # A table's entries are in this order.
 _SPARE_BITS = 14  # The most that a rescale may add to 16.
 
 
-def absorb_byte_casts(program: ExportedProgram, require_npu: bool) -> None:
-    """From 16 bits only with `require_npu`, since a value beyond 255 then saturates."""
+def absorb_byte_casts(program: ExportedProgram) -> None:
     for call in program.graph.find_nodes(op="call_function", target=_DELEGATE):
         delegate = getattr(program.graph_module, call.args[0].target)
         _absorb_inputs(program, call, delegate)
         for item in list(call.users):
             if cast := _cast_to_bytes(item):
-                _absorb_output(item, cast, delegate, require_npu)
+                _absorb_output(item, cast, delegate)
     rename_outputs(program)
 
 
@@ -75,7 +74,7 @@ def _cast_to_bytes(item: Node) -> Node | None:
     )
 
 
-def _absorb_output(item: Node, cast: Node, delegate: Any, require_npu: bool) -> None:
+def _absorb_output(item: Node, cast: Node, delegate: Any) -> None:
     values = cast.all_input_nodes[0]
     graph, builder = read_graph(bytes(delegate.processed_bytes)), Builder()
     builder.module = module_path(cast)
@@ -89,8 +88,8 @@ def _absorb_output(item: Node, cast: Node, delegate: Any, require_npu: bool) -> 
 
     if codes.dtype is DType.INT8:
         new = _looked_up(builder, codes, floats(_SIGNED).astype(np.int64), DType.INT8)
-    elif require_npu and (floored := _floored(builder, codes, floats)):
-        new = _looked_up(builder, floored, _SIGNED + 128, DType.INT8)
+    elif low_byte := _low_byte(builder, codes, floats):
+        new = _looked_up(builder, low_byte, _SIGNED + 128, DType.INT8)
     else:
         return
     outputs = (*graph.outputs[:position], new, *graph.outputs[position + 1 :])
@@ -114,20 +113,32 @@ def _looked_up(builder: Builder, signed: Value, entries: Array, dtype: DType) ->
     return builder.rescale(wide, dtype, shift=30 + 7)
 
 
-def _floored(builder: Builder, codes: Value, floats: Callable[[Array], Array]) -> Value | None:
-    """The whole part of each 16-bit value, less 128. None unless a rescale gets all right."""
+def _low_byte(builder: Builder, codes: Value, floats: Callable[[Array], Array]) -> Value | None:
+    """Each 16-bit value as the cast gives it, less 128: cut towards zero, and wrapped."""
+    whole = _whole_part(builder, codes, floats)
+    if whole is None:
+        return None
+    turns = builder.binary("ARITHMETIC_RIGHT_SHIFT", whole, 8, round=False)
+    wrapped = builder.binary("SUB", whole, builder.rescale(turns, DType.INT32, shift=30 - 8))
+    return builder.rescale(wrapped, DType.INT8, output_zero_point=-128)
+
+
+def _whole_part(builder: Builder, codes: Value, floats: Callable[[Array], Array]) -> Value | None:
+    """Rounds after a move of one half towards zero. None unless a rescale gets all codes right."""
     numbers = np.arange(-(2**15), 2**15)
-    wanted = np.floor(floats(numbers)).clip(0, 255)
+    wanted = np.trunc(floats(numbers))
     step = float(floats(np.array([1]))[0])
     fraction, exponent = math.frexp(step)
-    shift, half = 31 - exponent + _SPARE_BITS, math.floor(2**_SPARE_BITS / (2 * step))
-    if shift > 62:
+    shift, half = 31 - exponent + _SPARE_BITS, math.ceil(2**_SPARE_BITS / (2 * step)) - 1
+    if shift > 62 or np.abs(wanted).max() >= 2**21:
         return None
+    moved = (numbers << _SPARE_BITS) - (numbers << _SPARE_BITS).clip(-half, half)
     # float32 rounds a few values up to a whole number, which a slightly larger multiplier follows.
     for multiplier in range(round(fraction * 2**31), 2**31)[:128]:
-        scaled = ((numbers << _SPARE_BITS) - half) * multiplier + (1 << shift - 1) >> shift
-        if np.array_equal(scaled.clip(0, 255), wanted):
+        if np.array_equal(moved * multiplier + (1 << shift - 1) >> shift, wanted):
             wide = builder.rescale(codes, DType.INT32, shift=30 - _SPARE_BITS)
-            lowered = builder.binary("SUB", wide, half)
-            return builder.rescale(lowered, DType.INT8, multiplier, shift, output_zero_point=-128)
+            move = builder.binary("MINIMUM", builder.binary("MAXIMUM", wide, -half), half)
+            return builder.rescale(
+                builder.binary("SUB", wide, move), DType.INT32, multiplier, shift
+            )
     return None

@@ -62,7 +62,7 @@ def delegate_model(
         keep_rectifiers(module)
         add_missing_rescales(module)
         permuted = use_nhwc_interface(module) if options.layout == "nhwc" else []
-        bring_casts_to_ports(module, options.require_npu)
+        bring_casts_to_ports(module)
         replace_constant_indexing(module, has_gather=not spec.tosa_spec.is_U55_subset)
         settle_origins(module)
         program, partitioner = without_culprits(list(module.graph.nodes), attempt)

@@ -28,15 +28,13 @@ _MOVES = (
 _ALL_BYTES = torch.arange(256, dtype=torch.uint8)
 
 
-def bring_casts_to_ports(module: GraphModule, require_npu: bool) -> None:
-    """Without `require_npu`, only where that keeps every code."""
+def bring_casts_to_ports(module: GraphModule) -> None:
     inputs = module.graph.find_nodes(op="placeholder")
     if ports := [x for x in inputs if x.meta["val"].dtype in (torch.uint8, torch.bool)]:
         varying = varying_nodes(module)
         for quantize in calls(module, QUANTIZE):
             path = _path_back(quantize, varying)
-            constants = (x for step in path for x in step.all_input_nodes if x not in varying)
-            if path[-1] in ports and (require_npu or not any(map(_is_interpolated, constants))):
+            if path[-1] in ports:
                 _hoist_cast(module, path, inputs.index(path[-1]))
                 varying = varying_nodes(module)
     for result in module.graph.output_node().all_input_nodes:
@@ -83,13 +81,6 @@ def _hoist_cast(module: GraphModule, path: list[Node], position: int) -> None:
 def _only_source(node: Node, varying: set[Node]) -> Node | None:
     sources = [source for source in node.all_input_nodes if source in varying]
     return sources[0] if len(sources) == 1 else None
-
-
-def _is_interpolated(constant: Node) -> bool:
-    """Arm divides by way of a reciprocal, which at 16 bits the NPU takes from a coarse table."""
-    if is_call(constant, QUANTIZE) and constant.args[-1] == torch.int16:
-        return constant.all_input_nodes[0].op == "call_function"
-    return any(map(_is_interpolated, constant.all_input_nodes))
 
 
 def _is_simple(node: Node, source: Node) -> bool:

@@ -17,17 +17,14 @@ from armsdk.lower.rewrite import (
     resize,
     transposed_convolution,
 )
-from armsdk.lower.rewrite.batch_norm import (
-    fold_batch_norms,
-    loses_a_variance,
-    scale_and_shift_norms,
-)
+from armsdk.lower.rewrite.batch_norm import fold_batch_norms, scale_and_shift_norms
 from armsdk.lower.rewrite.constants import fold_constants
 from armsdk.lower.rewrite.engine import apply_rules
 from armsdk.lower.rewrite.masks import soften_masks
 from armsdk.lower.rewrite.moves import move_to_npu
 from armsdk.lower.rewrite.spectra import use_real_arithmetic
 from armsdk.lower.rewrite.spectra.front_end import pin_front_ends
+from armsdk.lower.rewrite.weight_products import use_linear_layers
 from armsdk.spec.options import LowerOptions
 
 _RULES = (activations, convolution, data_movement, pooling, resize, transposed_convolution)
@@ -46,20 +43,17 @@ def rewrite_model(
     with trail.fitting_to_calibration(module):
         soften_masks(module, samples, partial(precision_of, options=options))
     use_real_arithmetic(module)
-    notes = pin_front_ends(module, options.require_npu)
-    notes += move_to_npu(module, u55, options)
-    rewrite_for_npu(module, u55, options)
+    notes = pin_front_ends(module, options)
+    move_to_npu(module)
+    use_linear_layers(module)
+    rewrite_for_npu(module, u55)
     return notes
 
 
-def rewrite_for_npu(module: GraphModule, u55: bool, options: LowerOptions | None = None) -> None:
+def rewrite_for_npu(module: GraphModule, u55: bool) -> None:
     """The rewrites that are exact."""
-    options = options or LowerOptions()
-    folds = True
     if module.graph.find_nodes(op="call_function", target=torch.ops.aten.conv_transpose2d.input):
-        folds = fold_batch_norms(module)  # Before a pixel shuffle comes between the two.
+        fold_batch_norms(module)  # Before a pixel shuffle comes between the two.
     apply_rules(module, {key: rule for part in _RULES for key, rule in part.rules(u55).items()})
-    folds &= fold_batch_norms(module)
-    # Where Arm's own steps serve all norms, they stay: users hold golden outputs of such models.
-    if not folds or loses_a_variance(module, partial(precision_of, options=options)):
-        scale_and_shift_norms(module)
+    fold_batch_norms(module)
+    scale_and_shift_norms(module)

@@ -4,7 +4,6 @@ Afterwards no norm follows a layer directly, so the quantizer finds nothing to f
 """
 
 import operator
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -32,20 +31,16 @@ _CONVOLUTIONS = (
     *_TRANSPOSED,
 )
 _TERMS = ("running_mean", "running_var", "weight", "bias")
-_CODES = {"int8": 2**8, "a16w8": 2**15}
 
 
 @torch.no_grad()
-def fold_batch_norms(module: GraphModule) -> bool:
-    """Gives whether every norm that follows a layer could be folded into it."""
+def fold_batch_norms(module: GraphModule) -> None:
     folded: dict[tuple[Any, ...], tuple[Node, Node]] = {}  # A pair that is called twice shares.
-    is_complete = True
     for norm in calls(module, *NORMS):
         if layer := _layer_before(norm):
-            is_complete &= _fold(module, layer, norm, folded)
+            _fold(module, layer, norm, folded)
     module.graph.eliminate_dead_code()
     module.recompile()
-    return is_complete
 
 
 def scale_and_shift_norms(module: GraphModule) -> None:
@@ -59,18 +54,6 @@ def scale_and_shift_norms(module: GraphModule) -> None:
     module.recompile()
 
 
-def loses_a_variance(module: GraphModule, precision_of: Callable[[Node], str]) -> bool:
-    """Whether a norm's variances lie so far apart that the least would get no code of its own."""
-    for norm in calls(module, *NORMS):
-        arguments = named_arguments(norm)
-        given = arguments["running_var"]
-        if given and (variance := constant_value(module, given)) is not None:
-            low, high = (variance + arguments["eps"]).aminmax()
-            if high > low * _CODES[precision_of(norm)]:
-                return True
-    return False
-
-
 def _layer_before(norm: Node) -> Node | None:
     layer = norm.all_input_nodes[0]
     # A linear layer works on the last axis, and the norm on the second.
@@ -80,16 +63,16 @@ def _layer_before(norm: Node) -> Node | None:
 
 def _fold(
     module: GraphModule, layer: Node, norm: Node, folded: dict[tuple[Any, ...], tuple[Node, Node]]
-) -> bool:
+) -> None:
     """The layer gets weights of its own, since other calls may share the ones that it has."""
     of_layer, of_norm = named_arguments(layer), named_arguments(norm)
     is_batched = layer.meta["val"].dim() == of_layer["weight"].meta["val"].dim()
     if len(layer.users) > 1 or not is_batched or of_norm.get("training"):
-        return False
+        return
     operands = (of_layer["weight"], of_layer["bias"], *(of_norm[name] for name in _TERMS))
     values = [operand and constant_value(module, operand) for operand in operands]
     if any(operand and value is None for operand, value in zip(operands, values, strict=True)):
-        return False
+        return
 
     key = (layer.target, of_layer.get("groups"), of_norm["eps"], *operands)
     if key not in folded or folded[key][0] > layer:
@@ -102,7 +85,6 @@ def _fold(
             module.graph.erase_node(user)
     norm.replace_all_uses_with(layer)
     module.graph.erase_node(norm)
-    return True
 
 
 def _folded_weights(layer: Node, eps: float, *values: Any) -> tuple[Tensor, Tensor]:

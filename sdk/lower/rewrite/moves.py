@@ -1,7 +1,4 @@
-"""Operators that run on the CPU in float, and on the NPU only if the user asks for that.
-
-Each rule is exact, but its steps are then quantized, so the model's numbers change.
-"""
+"""Operators that have no quantized form, as steps that have one."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,13 +11,9 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.editing import calls
-from armsdk.lower.graph.module_precision import precision_of
-from armsdk.lower.graph.origin import describe
-from armsdk.lower.graph.pins import pin_to_16_bits
+from armsdk.lower.graph.pins import float_reason, pin_to_16_bits
 from armsdk.lower.rewrite.data_movement import unfold
 from armsdk.lower.rewrite.engine import Rules, rewrite_call
-from armsdk.lower.rewrite.weight_products import has_weight, use_linear_layer
-from armsdk.spec.options import LowerOptions
 
 aten = torch.ops.aten
 
@@ -32,32 +25,17 @@ _CONVOLUTION_AXES: dict[Any, int] = {
     **dict.fromkeys((aten.conv1d.default, aten.conv1d.padding), 1),
     **dict.fromkeys((aten.conv2d.default, aten.conv2d.padding), 2),
 }
-_MOST_NAMED = 3
 
 
-def move_to_npu(module: GraphModule, u55: bool, options: LowerOptions) -> list[str]:
-    """Gives a note on what was moved, or on what --require-npu would move."""
-    nodes = [node for node in calls(module, *_RULES) if not _is_batched_convolution(node)]
-    if u55:  # It multiplies two activations only at 8 bits, and takes a weight in `@` for one.
-        products = filter(has_weight, module.graph.nodes)
-        nodes += [node for node in products if precision_of(node, options) == "a16w8"]
-    if not nodes:
-        return []
-    names = list(dict.fromkeys(map(describe, nodes)))
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    listed = ", ".join(names[:_MOST_NAMED]) + more
-    if not options.require_npu:
-        return [f"--require-npu would move {listed} to the NPU, which changes the outputs."]
-    for node in nodes:
+def move_to_npu(module: GraphModule) -> None:
+    for node in calls(module, *_RULES):
+        if float_reason(node) or _is_batched_convolution(node):
+            continue
         if node.target in _DEVIATIONS:
             pin_to_16_bits(node)  # Its squares need twice the bits.
-        if node.target in _RULES:
-            rewrite_call(module, node, _RULES[node.target])
-        else:
-            use_linear_layer(module, node)
+        rewrite_call(module, node, _RULES[node.target])
     module.graph.eliminate_dead_code()
     module.recompile()
-    return [f"--require-npu moved {listed} to the NPU, which changes the outputs."]
 
 
 def _is_batched_convolution(node: Node) -> bool:

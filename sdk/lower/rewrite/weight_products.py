@@ -9,12 +9,22 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
+from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.rewrite.constants import fold_constants
 from armsdk.lower.rewrite.engine import is_any, rewrite_call
 
 aten = torch.ops.aten
 
 _PRODUCTS = (aten.matmul, aten.mm, aten.bmm, aten.addmm, aten.mv, aten.dot)
+
+
+def use_linear_layers(module: GraphModule) -> None:
+    """A layer has a scale for each output, can be tuned, and runs at 16 bits on any NPU."""
+    for node in list(module.graph.nodes):
+        if not float_reason(node):
+            use_linear_layer(module, node)
+    module.graph.eliminate_dead_code()
+    module.recompile()
 
 
 def has_weight(node: Node) -> bool:
@@ -27,20 +37,28 @@ def has_weight(node: Node) -> bool:
 def use_linear_layer(module: GraphModule, product: Node) -> None:
     if not has_weight(product):
         return
+    rule: Any
     if product.target is aten.einsum.default:
         is_first, rule = not _is_weight(product.all_input_nodes[-1]), _contraction
     else:
         is_first, rule = not _is_matrix(product.args[-1]), _PRODUCT_RULES[len(product.args)]
-    if rewrite_call(module, product, partial(rule, is_first)) and is_first:
-        fold_constants(module)  # The rule took the weight for the data.
+    takes_weight_for_data = _is_weight(product.all_input_nodes[0])
+    if rule is _add_product and not is_first and _is_bias(product.args[0]):
+        rule = _biased_product
+    if rewrite_call(module, product, partial(rule, is_first)) and takes_weight_for_data:
+        fold_constants(module)
 
 
 def _is_weight(node: Any) -> bool:
-    return bool(node.op == "get_attr" and node.meta["val"].is_floating_point())
+    return bool(node.op == "get_attr" and node.meta["val"].dtype == torch.float32)
 
 
 def _is_matrix(node: Any) -> bool:
     return _is_weight(node) and bool(node.meta["val"].shape[:-2].numel() == 1)
+
+
+def _is_bias(node: Any) -> bool:
+    return _is_weight(node) and bool(node.meta["val"].shape[:-1].numel() == 1)
 
 
 def _product(weight_is_first: bool, x: Tensor, y: Tensor) -> Tensor:
@@ -62,6 +80,12 @@ def _add_product(
     )
 
 
+def _biased_product(
+    _: bool, bias: Tensor, x: Tensor, weight: Tensor, beta: float = 1, alpha: float = 1
+) -> Tensor:
+    return F.linear(x, weight.t() * alpha, bias.flatten().expand(weight.shape[1]) * beta)
+
+
 def _contraction(weight_is_first: bool, equation: str, operands: list[Tensor], **_: Any) -> Any:
     """An einsum in which each axis of the weight is either summed or new."""
     given, arrow, wanted = equation.replace(" ", "").replace("...", "*").partition("->")
@@ -72,6 +96,10 @@ def _contraction(weight_is_first: bool, equation: str, operands: list[Tensor], *
     summed = [axis for axis in of_x if axis in of_weight]
     kept, new = ([axis for axis in axes if axis not in summed] for axes in (of_x, of_weight))
     if not arrow or "*" in of_weight or sorted(kept + new) != sorted(wanted):
+        return NotImplemented
+    sizes = dict(zip(of_x, x.shape, strict=True)), dict(zip(of_weight, weight.shape, strict=True))
+    is_diagonal = len(sizes[0]) < x.dim() or len(sizes[1]) < weight.dim()
+    if is_diagonal or any(sizes[0][axis] != sizes[1][axis] for axis in summed):
         return NotImplemented
     x = x.permute([of_x.index(axis) for axis in kept + summed])
     weight = weight.permute([of_weight.index(axis) for axis in new + summed])

@@ -1,4 +1,4 @@
-"""What changes a working model's numbers moves to the NPU only under --require-npu."""
+"""Operators without a quantized form, and products with a weight, run on the NPU."""
 
 import pytest
 import torch
@@ -24,7 +24,10 @@ MOVES = {
     "einsum": lambda m, x: torch.einsum("...ti, oi -> o...t", x, m.weight),
     "einsum_weight_first": lambda m, x: torch.einsum("oi,bti->bot", m.weight, x),
     "mv": lambda m, x: m.weight.mv(x[0, 0]),
-    "addmm": lambda m, x: torch.addmm(m.weight[:, 0], x[0], m.weight.T, beta=2, alpha=0.5),
+    "addmm": lambda m, x: torch.addmm(x[1, :, :5], x[0], m.weight.T, beta=2, alpha=0.5),
+    "addmm_with_a_bias": lambda m, x: torch.addmm(
+        m.weight[:, 0], x[0], m.weight.T, beta=2, alpha=3
+    ),
 }
 MOVED = {
     "rms_norm",
@@ -51,10 +54,9 @@ def network(body):
 
 
 @pytest.mark.parametrize("name", MOVES)
-def test_same_floats_and_only_on_request(name):
+def test_same_floats(name):
     model = network(MOVES[name])
-    assert MOVED & set(operators(rewritten(model, SAMPLES, precision="a16w8")))
-    module = rewritten(model, SAMPLES, precision="a16w8", require_npu=True)
+    module = rewritten(model, SAMPLES)
     assert not MOVED & set(operators(module))
     assert_same_floats(module, model, SAMPLES[:2])
 
@@ -63,15 +65,34 @@ def test_same_floats_and_only_on_request(name):
 def test_convolution_without_a_batch_axis(axes, tmp_path):
     layer = seeded(lambda: [nn.Conv1d(6, 4, 3), nn.Conv2d(2, 4, 3, padding="same")][axes - 1])
     model = Function(lambda m, x: m.layer(x[0] if axes == 1 else x), layer=layer)
-    plain = lower_and_run(model, SAMPLES, tmp_path / "plain")
-    assert "convolution" in plain.steps
-    assert any("--require-npu would move" in note for note in plain.lowered.notes)
-    assert lower_and_run(model, SAMPLES, tmp_path / "moved", require_npu=True).sqnr_db > 30
+    assert lower_and_run(model, SAMPLES, tmp_path, require_npu=True, tune=False).sqnr_db > 30
 
 
-def test_product_that_the_npu_has_keeps_its_numbers():
-    model = network(MOVES["times_weight"])
-    assert operators(rewritten(model, SAMPLES, require_npu=True)) == ["matmul"]
+@pytest.mark.parametrize("u55", [True, False])
+@pytest.mark.parametrize("name", ["times_weight", "addmm_with_a_bias"])
+def test_product_with_a_weight_is_one_linear_layer(name, u55):
+    module = rewritten(network(MOVES[name]), SAMPLES, u55)
+    assert [x for x in operators(module) if x != "select"] == ["linear"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda m, x: torch.einsum("ii,oi->o", x[0, :, :6], m.weight[:, :6]),
+        lambda m, x: torch.einsum("bti,oi->bto", x[..., :1], m.weight),
+    ],
+)
+def test_einsum_of_a_diagonal_or_with_broadcasting_is_left(body):
+    assert_same_floats(rewritten(network(body), SAMPLES), network(body), SAMPLES[:1])
+
+
+def test_require_npu_changes_no_byte(tmp_path):
+    model = network(lambda m, x: (m.norm(x).std(-1) * 99).byte())
+    plain, required = (
+        lower_and_run(model, SAMPLES, tmp_path / str(on), require_npu=on, tune=False)
+        for on in (False, True)
+    )
+    assert plain.lowered.pte == required.lowered.pte
 
 
 @pytest.mark.parametrize(
@@ -82,9 +103,8 @@ def test_product_that_the_npu_has_keeps_its_numbers():
         pytest.param(U85, "int8", marks=pytest.mark.slow),
     ],
 )
-def test_on_the_npu_with_a_note(board, precision, tmp_path):
+def test_on_the_npu(board, precision, tmp_path):
     names = ("rms_norm", "std", "rnn_cell", "times_weight")
     model = network(lambda m, x: [MOVES[name](m, x) for name in names])
-    outcome = lower_and_run(model, SAMPLES, tmp_path, board, precision=precision, require_npu=True)
-    assert outcome.sqnr_db > 30
-    assert any("--require-npu moved aten::rms_norm in norm" in x for x in outcome.lowered.notes)
+    options = {"precision": precision, "require_npu": True, "tune": False}
+    assert lower_and_run(model, SAMPLES, tmp_path, board, **options).sqnr_db > 30

@@ -76,7 +76,7 @@ def test_log_mel_of_loud_and_quiet_sounds(tmp_path):
     outcome = lower_and_run(Function(lambda self, x: log_mel(x)), WAVES, tmp_path)
     assert outcome.sqnr_db > 40
     assert "npu" in outcome.steps
-    assert "--require-npu" in outcome.lowered.cpu_operators[-1].reason
+    assert "--module-precision" in outcome.lowered.cpu_operators[-1].reason
 
 
 @pytest.mark.slow
@@ -93,7 +93,8 @@ def test_front_end_of_a_network(function, board, tmp_path):
 @pytest.mark.slow
 def test_front_end_wholly_on_the_npu(tmp_path):
     model = Function(lambda self, x: written_out(x))
-    outcome = lower_and_run(model, WAVES[:2], tmp_path, require_npu=True)
+    options = {"module_precision": (("", "a16w8"),), "require_npu": True}
+    outcome = lower_and_run(model, WAVES[:2], tmp_path, **options)
     assert outcome.sqnr_db > 10
     assert any("spectrum in 16 bits" in note for note in outcome.lowered.notes)
 

@@ -12,10 +12,12 @@ import torch
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.editing import calls, constant_value
+from armsdk.lower.graph.module_precision import named_precision
 from armsdk.lower.graph.pins import is_pinned_to_16_bits, pin_to_16_bits, pin_to_float
 from armsdk.lower.rewrite import data_movement
 from armsdk.lower.rewrite.engine import is_any, rewrite_call
 from armsdk.lower.rewrite.weight_products import use_linear_layer
+from armsdk.spec.options import LowerOptions
 
 aten = torch.ops.aten
 
@@ -28,14 +30,17 @@ _LAYERS = (
     *(aten.rnn_tanh, aten.rnn_relu, aten.gru_cell, aten.lstm_cell, aten.layer_norm, aten.softmax),
     aten.scaled_dot_product_attention,
 )
-_REASON = "A spectrum spans more than 16 bits. --require-npu moves it, and loses quiet bands."
+_REASON = (
+    "A spectrum spans more than 16 bits. Naming its module in --module-precision moves it, "
+    "and loses quiet bands."
+)
 _NOTE = (
-    "--require-npu keeps the spectrum in 16 bits and not in float, so bands more than about 40 dB "
-    "below the loudest of the calibration data are lost."
+    "--module-precision keeps the spectrum in 16 bits and not in float, so bands more than about "
+    "40 dB below the loudest of the calibration data are lost."
 )
 
 
-def pin_front_ends(module: GraphModule, require_npu: bool) -> list[str]:
+def pin_front_ends(module: GraphModule, options: LowerOptions) -> list[str]:
     """Gives notes for the report."""
     _adopt_written_transforms(module)
     transforms = [node for node in calls(module, aten.linear.default) if is_pinned_to_16_bits(node)]
@@ -43,18 +48,20 @@ def pin_front_ends(module: GraphModule, require_npu: bool) -> list[str]:
     for node in _walk(transforms, _sources, is_plain):
         pin_to_16_bits(node)
     after = _walk(transforms, _readers, is_plain)
-    ends = list(filter(_compresses, after))
-    spectrum = {*ends, *_walk(ends, _sources, after.__contains__)}
-    for node in spectrum:
-        if require_npu:
+    spectra = [
+        {end, *_walk([end], _sources, after.__contains__)} for end in filter(_compresses, after)
+    ]
+    named = {node for part in spectra if _is_named(part, options) for node in part}
+    for node in set().union(*spectra):
+        if node in named:
             pin_to_16_bits(node)
         else:
             pin_to_float(node, _REASON)
-    for node in filter(
-        is_pinned_to_16_bits, calls(module, aten.matmul.default, aten.einsum.default)
-    ):
-        use_linear_layer(module, node)
-    return [_NOTE] if spectrum and require_npu else []
+    return [_NOTE] if named else []
+
+
+def _is_named(spectrum: set[Node], options: LowerOptions) -> bool:
+    return any(named_precision(x, options) for x in spectrum if not is_pinned_to_16_bits(x))
 
 
 def _adopt_written_transforms(module: GraphModule) -> None:

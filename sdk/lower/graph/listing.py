@@ -1,5 +1,6 @@
 """A graph frozen as a list of calls, which can be stored, and run without ExecuTorch."""
 
+import importlib
 import operator
 import pkgutil
 from collections.abc import Callable, Sequence
@@ -18,6 +19,19 @@ from armsdk.lower.graph.origin import describe, module_path, source_line
 Tensors = tuple[Tensor, ...]
 
 _TENSOR = torch.empty(0)
+# ExecuTorch's own names for ATen operators, which only importing all of it would register.
+_IN_ATEN = {
+    "dim_order_ops._to_dim_order_copy.default": "aten._to_copy.default",
+    "dim_order_ops._clone_dim_order.default": "aten.clone.default",
+    "dim_order_ops._empty_dim_order.default": "aten.empty.memory_format",
+}
+# Modules that register operators, from the quickest to import. The last brings in all others.
+_REGISTRIES = (
+    "torch.ao.quantization.fx._decomposed",
+    "torchao.quantization.quant_primitives",
+    "executorch.exir",
+    "executorch.backends.arm.ethosu",
+)
 
 
 @dataclass(frozen=True)
@@ -121,7 +135,10 @@ class Listing:
             elif node.op == "call_function":
                 place = module_path(node), source_line(node), describe(node)
                 args, kwargs = frozen((node.args, node.kwargs))
-                calls.append(Call(node.name, _name_of(node.target), args, kwargs, *place))
+                if (target := _name_of(node.target)) in _IN_ATEN:
+                    target = _IN_ATEN[target]
+                    kwargs["memory_format"] = _memory_format(kwargs.pop("dim_order", None))
+                calls.append(Call(node.name, target, args, kwargs, *place))
         return cls(
             tuple(inputs), constants, tuple(calls), frozen(module.graph.output_node().args[0])
         )
@@ -217,6 +234,21 @@ def _name_of(target: Any) -> str:
     return f"{target.__module__}:{target.__name__}"
 
 
+def _memory_format(dim_order: Sequence[int] | None) -> MemoryFormat | None:
+    if dim_order is None:
+        return None
+    names = {(0, 2, 3, 1): "channels_last", (0, 2, 3, 4, 1): "channels_last_3d"}
+    return MemoryFormat(names.get(tuple(dim_order), "contiguous_format"))
+
+
 @cache
 def _resolve(target: str) -> Any:
-    return pkgutil.resolve_name(target) if ":" in target else operator.attrgetter(target)(torch.ops)
+    """A stored listing may name an operator that nothing in this process has registered yet."""
+    if ":" in target:
+        return pkgutil.resolve_name(target)
+    for registry in _REGISTRIES:
+        try:
+            return operator.attrgetter(target)(torch.ops)
+        except AttributeError:
+            importlib.import_module(registry)
+    return operator.attrgetter(target)(torch.ops)

@@ -10,6 +10,7 @@ from armsdk.lower.graph.failures import explained
 from armsdk.lower.graph.trail import Trail
 from armsdk.lower.prepare.control_flow import flatten_control_flow
 from armsdk.lower.prepare.functionalize import functionalize
+from armsdk.lower.prepare.indices import wrap_constant_indices
 from armsdk.lower.prepare.refusals import check_operators
 from armsdk.lower.prepare.user_passes import UserPass, run_user_passes
 
@@ -34,4 +35,5 @@ def prepare_model(
         if not keeps_control_flow and (flat := flatten_control_flow(module)) is not module:
             check_operators(flat)
             module = functionalize(flat)
+        wrap_constant_indices(module)
         return module

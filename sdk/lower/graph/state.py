@@ -42,11 +42,18 @@ class State:
         extended = []
         for recording in as_set(samples).sequences:
             state = self.initial
-            # One more step, so that the state's range includes what the last sample leaves.
-            for sample in (*recording, recording[0]):
+            for sample in recording:
                 extended.append((*sample, *state))
                 with torch.no_grad():
                     state = tuple(module(*sample, *state)[-len(state) :])
+            # One more step, so that the state's range includes what the last sample leaves.
+            try:
+                with torch.no_grad():
+                    module(*recording[0], *state)
+            except (IndexError, RuntimeError):  # The recording has filled a cache to its end.
+                pairs = zip(state, self.initial, strict=True)
+                state = tuple(x if x.is_floating_point() else first for x, first in pairs)
+            extended.append((*recording[0], *state))
         return extended
 
 

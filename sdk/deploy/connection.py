@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from armsdk.deploy.channel import Channel, NoReplyError, Pace
+from armsdk.deploy.errors import RefusedDataError
 from armsdk.deploy.frames import Frame, Kind
 from armsdk.deploy.launch import Job, Target
 from armsdk.deploy.replies import Facts, Outcome, Refusal, Status, describe_fault
 from armsdk.errors import DeviceError, InputError
+from armsdk.program.indices import refusal_keeps_state
 
 T = TypeVar("T")
 
@@ -102,7 +104,11 @@ class Connection:
             raise DeviceError("A failed inference left the model's state unknown. Reset it first.")
         has_state = self._firmware.program.has_state
         self._state_known = not has_state
-        inference = self._across_restarts(lambda: self._infer(inputs, events))
+        try:
+            inference = self._across_restarts(lambda: self._infer(inputs, events))
+        except RefusedDataError:
+            self._state_known = refusal_keeps_state(self._firmware.program)
+            raise
         self._state_known, self._state_advanced = True, has_state
         return inference
 
@@ -205,7 +211,7 @@ class Connection:
         message = outcome.describe_failure(self._firmware.board.npu.name)
         if outcome.status == Status.NPU_FAULT and self._target.simulator:
             message += f" The NPU model says: {self._target.simulator.npu.failure}"
-        raise DeviceError(message)
+        raise (RefusedDataError if outcome.status == Status.KERNEL else DeviceError)(message)
 
     def _request(self, kind: Kind, body: Callable[[Pace], bytes]) -> bytes:
         try:

@@ -112,7 +112,10 @@ class Outcome(NamedTuple):
                     "Check npu.irq in the board file, or raise --timeout."
                 )
             case Status.KERNEL:
-                return "A CPU operator refused its data, such as an index that is out of range."
+                return (
+                    "The model refused its data with ARMSDK_ERROR_KERNEL. An index is out of "
+                    "range, or negative on the NPU, or a CPU operator has no result for its input."
+                )
         return f"The model failed with status {self.status}."
 
     def _describe_mismatch(self, expected: Npu) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from armsdk.boards import Board
 from armsdk.errors import InputError
+from armsdk.generate.guards import bind_guard
 from armsdk.generate.jobs import Job, describe_job
 from armsdk.generate.kernels import KernelBinding, bind_kernel, supplied_kernels
 from armsdk.generate.npu_settings import CYCLES_PER_POLL, npu_settings
@@ -68,6 +69,10 @@ def render_model(
 
     steps: list[Job | _Kernel] = []
     for number, step in enumerate(plan.program.steps):
+        if step.guard and step.guard.limits:
+            inputs = [address(plan.buffers[tensor.buffer]) for tensor in step.inputs]
+            check = bind_guard(step.guard, inputs, f"{name}_guard{number}")
+            steps.append(_Kernel("The indices of the next step", check))
         if isinstance(step, KernelCall):
             steps.append(bind(step, number))
         elif isinstance(step, DelegateCall) and program.memory_mode:

@@ -15,6 +15,7 @@ _U85_TRANSPOSES = {1: (1, 0, 2), 2: (0, 2, 1), 3: (1, 2, 0), 6: (2, 0, 1), 7: (2
 # Convolution, depthwise, pooling, elementwise and resize: the commands that write a feature map.
 KERNEL_OPERATIONS = frozenset({0x02, 0x03, 0x05, 0x06, 0x07})
 _DMA = 0x10
+_U85_INDEXED = 1 << 11  # In the region register of either side of a transfer.
 
 
 class Register(IntEnum):
@@ -27,6 +28,7 @@ class Register(IntEnum):
     OFM_TILE_WIDTH = 0x11A
     OFM_TILE_HEIGHTS = 0x11B
     OFM_REGION = 0x11F
+    DMA_SOURCE_REGION = 0x130
     DMA_TARGET_REGION = 0x131
     DMA_ROWS = 0x132
     DMA_PLANES = 0x133
@@ -56,6 +58,14 @@ def read_commands(commands: bytes) -> Iterator[Command]:
     for word in words:
         parameter, code = divmod(word, 1 << 16)
         yield Command(code, parameter << 32 | next(words, 0) if code & _TWO_WORDS else parameter)
+
+
+def has_indexed_transfer(commands: bytes, family: Family) -> bool:
+    """Whether the commands gather or scatter."""
+    sides = Register.DMA_SOURCE_REGION, Register.DMA_TARGET_REGION
+    return family is Family.U85 and any(
+        code in sides and value & _U85_INDEXED for code, value in read_commands(commands)
+    )
 
 
 def written_bytes(commands: bytes, family: Family, region: int) -> int:

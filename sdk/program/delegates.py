@@ -8,6 +8,7 @@ from armsdk.errors import InputError
 from armsdk.program.commands import written_bytes
 from armsdk.program.delegate_blob import unpack_stream
 from armsdk.program.flatbuffer import DamagedFileError, Table
+from armsdk.program.guards import GUARD_SPEC, Guard, guard_from_text
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
 from armsdk.program.payload import Payload, read_payload
 from armsdk.program.plan import Tensor
@@ -27,6 +28,7 @@ class StoredDelegate:
     npu: Npu
     memory_mode: MemoryMode | None  # None if the file leaves it open.
     cycles_estimate: int | None
+    guard: Guard | None
 
 
 class DelegateReader:
@@ -52,7 +54,9 @@ class DelegateReader:
         cycles = _decimal(specs[CYCLES_SPEC]) if CYCLES_SPEC in specs else None
         resident = spans_from_text(specs.get(RESIDENT_SPEC, ""), stream)
         stream = replace(stream, fast_scratch_size=fast_scratch_size, resident=resident)
-        return StoredDelegate(stream, payload.npu, mode, cycles)
+        sizes = [place.size for place in stream.inputs]
+        guard = guard_from_text(specs[GUARD_SPEC], sizes) if GUARD_SPEC in specs else None
+        return StoredDelegate(stream, payload.npu, mode, cycles, guard)
 
 
 def memory_settings(

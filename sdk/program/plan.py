@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from armsdk.program.guards import Guard
 from armsdk.program.stream import Stream
 from armsdk.spec.npu import MemoryMode, Npu
 from armsdk.spec.options import Layout
@@ -72,6 +73,7 @@ class KernelCall:
     arguments: tuple[Argument, ...]  # In schema order, without the out arguments.
     outputs: tuple[Tensor, ...]
     fast: bool = False  # Whether it runs in float32; see fast_kernels.py.
+    guard: Guard | None = None  # Checked on its inputs before it runs.
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
@@ -96,6 +98,7 @@ class DelegateCall:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     cycles_estimate: int | None = None  # Vela's; only files that armsdk lowered record it.
+    guard: Guard | None = None  # None if the file says nothing of the indices in the stream.
 
 
 Step: TypeAlias = KernelCall | DelegateCall

@@ -6,6 +6,7 @@ from armsdk.program.conversions import DEQUANTIZE, QUANTIZE
 from armsdk.program.delegates import DelegateReader, check_tensors, common_target
 from armsdk.program.fast_kernels import FAST_KERNELS_METHOD, has_fast_kernel
 from armsdk.program.flatbuffer import DamagedFileError, Table
+from armsdk.program.indices import with_checked_casts
 from armsdk.program.plan import Argument, DelegateCall, KernelCall, Program, Step, Storage, Tensor
 from armsdk.program.ports import read_port
 from armsdk.program.pte import (
@@ -98,7 +99,7 @@ class _MethodReader:
         if not outputs:
             raise InputError("The model returns no tensor, so there is nothing to check.")
         npu, memory_mode = common_target(self._targets, open_mode)
-        return Program(inputs, outputs, tuple(self._steps), npu, memory_mode)
+        return with_checked_casts(Program(inputs, outputs, tuple(self._steps), npu, memory_mode))
 
     def _tensors_among(self, indices: tuple[int, ...]) -> list[tuple[int, StoredTensor]]:
         """Export turns other inputs and outputs into constants, so only tensors are ports."""
@@ -185,7 +186,8 @@ class _MethodReader:
         outputs = tuple(map(self._buffers.write, tensors[len(stream.inputs) :]))
         check_tensors(index, stream, inputs + outputs)
         self._targets.append((delegate.npu, delegate.memory_mode))
-        self._steps.append(DelegateCall(index, stream, inputs, outputs, delegate.cycles_estimate))
+        cycles, guard = delegate.cycles_estimate, delegate.guard
+        self._steps.append(DelegateCall(index, stream, inputs, outputs, cycles, guard))
 
     def _argument(self, value: Value) -> Argument:
         if isinstance(value, StoredTensor):

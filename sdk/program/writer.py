@@ -8,6 +8,7 @@ import flatbuffers
 import numpy as np
 
 from armsdk.program.delegate_blob import pack_stream
+from armsdk.program.guards import GUARD_SPEC, guard_to_text
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
 from armsdk.program.plan import Argument, Buffer, DelegateCall, KernelCall, Program, Storage, Tensor
 from armsdk.program.pte import InstructionKind, MethodField, ProgramField, TensorField, ValueKind
@@ -108,6 +109,8 @@ class _Method:
             specs[CYCLES_SPEC] = str(call.cycles_estimate)
         if call.stream.resident:
             specs[RESIDENT_SPEC] = spans_to_text(call.stream.resident)
+        if call.guard:
+            specs[GUARD_SPEC] = guard_to_text(call.guard)
         index = len(self.blobs)
         self.blobs.append(pack_stream(call.stream))
         listed = [{0: key, 1: text.encode()} for key, text in specs.items()]

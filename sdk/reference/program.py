@@ -6,6 +6,7 @@ from dataclasses import replace
 from armsdk.errors import ToolError
 from armsdk.program.interface import from_device, to_device
 from armsdk.program.plan import Array, Buffer, DelegateCall, Program, Sample, Step, Storage, Tensor
+from armsdk.reference.guards import enforce
 from armsdk.reference.tosa import run_tosa
 from armsdk.tosa import DType, read_graph, write_graph
 
@@ -40,6 +41,8 @@ class Reference:
         self._write([port.tensor for port in self._program.inputs], inputs)
         for step in self._program.steps:
             step_inputs = tuple(map(self._read, step.inputs))
+            if step.guard:
+                enforce(step.guard, list(map(Tensor.to_bytes, step.inputs, step_inputs)))
             if isinstance(step, DelegateCall):
                 outputs = self._run_delegate(step, step_inputs, seen)
             else:

@@ -18,7 +18,7 @@ typedef enum {
     ARMSDK_ERROR_NPU_RESET = 3,       /* The NPU did not leave reset with the access asked for. */
     ARMSDK_ERROR_NPU_FAULT = 4,       /* The NPU stopped with an error. */
     ARMSDK_ERROR_NPU_TIMEOUT = 5,     /* The NPU's interrupt did not come in time. */
-    ARMSDK_ERROR_KERNEL = 6           /* A CPU operator refused its data, such as a bad index. */
+    ARMSDK_ERROR_KERNEL = 6           /* A bad index, or data that a CPU operator refused. */
 } armsdk_status;
 
 /* The numbers are PyTorch's ScalarType codes. */

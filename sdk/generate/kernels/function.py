@@ -169,7 +169,7 @@ class Function:
                 "return ARMSDK_OK;\n}",
             ]
         )
-        files = sorted({needed for file in self._files for needed in _with_includes(file)})
+        files = sorted({needed for file in self._files for needed in with_includes(file)})
         return KernelBinding(
             files=tuple(files),
             headers=tuple(file for file in files if file.endswith(".h")),
@@ -200,6 +200,6 @@ def memory_order(view: View) -> list[int]:
 
 
 @cache
-def _with_includes(file: str) -> frozenset[str]:
+def with_includes(file: str) -> frozenset[str]:
     included = re.findall(r'#include "(\w+\.h)"', (_KERNELS_DIR / file).read_text())
-    return frozenset([file]).union(*map(_with_includes, included))
+    return frozenset([file]).union(*map(with_includes, included))

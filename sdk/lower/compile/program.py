@@ -12,6 +12,7 @@ from armsdk.lower.compile.settings_search import Candidate, Search, check_room
 from armsdk.lower.compile.strip_search import in_strips, strips_note, use_strips
 from armsdk.lower.compile.vela import CompiledGraph
 from armsdk.memory import plan_memory
+from armsdk.program.indices import index_warnings
 from armsdk.program.interface import to_device
 from armsdk.program.lowered import Delegate, TradeOff
 from armsdk.program.plan import Program, Sample
@@ -99,7 +100,7 @@ def choose_streams(
     best = candidates[0]
     fitting = [candidate for candidate in candidates if candidate.fits][: 1 + _MOST_FALLBACKS]
     chosen = next(filter(agrees, fitting), best)
-    notes = []
+    notes = list(index_warnings(program))
     if chosen is not best:
         notes.append(
             f"The best setting ({best.settings.memory_mode} {' '.join(best.settings.tuning_flags)})"

@@ -14,11 +14,13 @@ from executorch.exir.lowered_backend_module import get_lowered_submodules
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from torch.export import ExportedProgram
 
+from armsdk.lower.emit.indices import guarded
 from armsdk.lower.graph import internals
 from armsdk.lower.graph.editing import results_of
 from armsdk.lower.graph.failures import explained
 from armsdk.lower.graph.state import state_names
 from armsdk.program.delegate_blob import pack_stream
+from armsdk.program.guards import GUARD_SPEC, Guard, guard_to_text
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
 from armsdk.program.resident import RESIDENT_SPEC, spans_to_text
 from armsdk.program.stream import Stream
@@ -64,12 +66,16 @@ class Package:
             if isinstance(instruction.instr_args, schema.DelegateCall)
         ]
         self.graphs: list[bytes] = []
+        self._guards: list[Guard | None] = []
         for index, call in enumerate(calls):
             # The runtime pairs arguments with a stream's inputs by position: none may be spare.
             spare = {position for position, read in enumerate(reads[index]) if not read}
             call.args = [value for i, value in enumerate(call.args) if i not in spare]
             reference = self._plan.delegates[call.delegate_index].processed
-            self.graphs.append(self._program.backend_delegate_data[reference.index].data)
+            data = self._program.backend_delegate_data[reference.index].data
+            graph, guard = guarded(data, delegates[index].original_module.graph_module)
+            self.graphs.append(graph)
+            self._guards.append(guard)
             call.delegate_index = index
 
     def serialize(self, compiled: Sequence[CompiledGraph]) -> bytes:
@@ -82,16 +88,16 @@ class Package:
                 processed=schema.BackendDelegateDataReference(
                     schema.DataLocation.INLINE, distinct.index(blob)
                 ),
-                compile_specs=self._compile_specs(graph),
+                compile_specs=self._compile_specs(graph, guard),
             )
-            for graph, blob in zip(compiled, blobs, strict=True)
+            for graph, blob, guard in zip(compiled, blobs, self._guards, strict=True)
         ]
         data = [schema.BackendDelegateInlineData(blob) for blob in distinct]
         program = replace(self._program, backend_delegate_data=data)
         file = internals.PTEFile(program, self._initial_state)
         return bytes(internals.serialize_pte_binary(file))
 
-    def _compile_specs(self, graph: CompiledGraph) -> list[CompileSpec]:
+    def _compile_specs(self, graph: CompiledGraph, guard: Guard | None) -> list[CompileSpec]:
         spec = EthosUCompileSpec(str(self._npu))
         spec.compiler_flags = list(graph.flags)
         resident = spans_to_text(graph.stream.resident)
@@ -100,6 +106,7 @@ class Package:
             CompileSpec(CYCLES_SPEC, str(graph.cycles_estimate).encode()),
             CompileSpec(FAST_SCRATCH_SPEC, str(graph.stream.fast_scratch_size).encode()),
             *([CompileSpec(RESIDENT_SPEC, resident.encode())] if resident else []),
+            *([CompileSpec(GUARD_SPEC, guard_to_text(guard).encode())] if guard else []),
         ]
 
 

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armsdk.errors import ArmsdkError
+from armsdk.errors import ArmsdkError, InputError
+from armsdk.program.guards import Guard
 from armsdk.program.plan import Array, DelegateCall, Program, Sample, Step
+from armsdk.reference.guards import enforce
 from armsdk.reference.program import Reference, as_stored
-from armsdk.reference.tosa import UndefinedResultError, run_tosa
+from armsdk.reference.tosa import run_tosa
 from armsdk.tosa import (
     Graph,
     Operator,
@@ -79,7 +81,7 @@ def calibration_cases(
     return cases
 
 
-def random_cases(graph: Graph, tosa: bytes, count: int) -> list[Case]:
+def random_cases(graph: Graph, tosa: bytes, count: int, guard: Guard | None = None) -> list[Case]:
     """Seeded data, over the widest range for which the graph has a defined result."""
     if any(op.kind == "WHILE_LOOP" for block in (graph, *graph.branches) for op in block.operators):
         return []  # Data that the model was not made for might never leave the loop.
@@ -88,8 +90,10 @@ def random_cases(graph: Graph, tosa: bytes, count: int) -> list[Case]:
     def attempt(ranges: Sequence[Range]) -> Case | None:
         inputs = [_draw(generator, v, *span) for v, span in zip(graph.inputs, ranges, strict=True)]
         try:
+            if guard:  # The reference model would write outside its own tensor too.
+                enforce(guard, [array.tobytes() for array in inputs])
             return Case(inputs, run_tosa(tosa, inputs))
-        except UndefinedResultError:
+        except InputError:
             return None
 
     for common in _RANGES:

@@ -18,6 +18,7 @@ from armsdk.lower.compile.speed_rewrites import (
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import CompiledGraph, VelaError, VelaSettings
 from armsdk.lower.compile.verify import examine, examine_stream
+from armsdk.program.guards import Guard
 from armsdk.program.lowered import Delegate, LayerCycles
 from armsdk.spec.options import Objective, SigmoidForm
 from armsdk.tosa import read_graph
@@ -92,8 +93,10 @@ class DelegateCompiler:
         self.variant, self.strips = self._earlier.pop()
         return True
 
-    def set_cases(self, calibration: Sequence[Case], random_count: int) -> None:
-        self._cases = [*calibration, *random_cases(self.original, self._tosa, random_count)]
+    def set_cases(
+        self, calibration: Sequence[Case], random_count: int, guard: Guard | None
+    ) -> None:
+        self._cases = [*calibration, *random_cases(self.original, self._tosa, random_count, guard)]
 
     def repair(self, settings: VelaSettings) -> None:
         if (self.variant, settings.without(*self.variant.disabled)) in self._outcomes:

@@ -81,8 +81,8 @@ def choose_streams(
         for sample in samples[:: max(1, len(samples) // count)][:count]
     ]
     observed = calibration_cases(program, graphs, device_samples)
-    for compiler, cases in zip(compilers, observed, strict=True):
-        compiler.set_cases(cases, count)
+    for compiler, cases, call in zip(compilers, observed, program.delegates, strict=True):
+        compiler.set_cases(cases, count, call.guard)
 
     def search(place: Board = board) -> Search:
         """This costs little while no variant changes, since each remembers its streams."""

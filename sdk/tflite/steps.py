@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from armsdk.program import plan
 from armsdk.program.flatbuffer import DamagedFileError
+from armsdk.program.guards import Guard
 from armsdk.program.plan import Argument, Buffer, DelegateCall, KernelCall, Port, Program, Storage
 from armsdk.program.stream import Stream
 from armsdk.spec.npu import MemoryMode, Npu
@@ -81,12 +82,13 @@ class Steps:
         inputs: Sequence[Tensor],
         outputs: Sequence[Tensor],
         cycles_estimate: int | None = None,
+        guard: Guard | None = None,
     ) -> None:
         arguments = tuple(self[tensor] for tensor in inputs)
         results = tuple(self.new(tensor.shape, tensor.dtype) for tensor in outputs)
         self._values.update(zip(outputs, results, strict=True))
         index = next(self._delegate_indices)
-        self._steps.append(DelegateCall(index, stream, arguments, results, cycles_estimate))
+        self._steps.append(DelegateCall(index, stream, arguments, results, cycles_estimate, guard))
 
     def finish(self, npu: Npu | None, memory_mode: MemoryMode | None) -> Program:
         inputs, outputs = (

@@ -9,6 +9,7 @@ from armsdk.errors import InputError
 from armsdk.lower.compile.loads import stream_loads
 from armsdk.lower.compile.settings_search import Candidate, Search, check_room
 from armsdk.lower.compile.vela import CompiledGraph, VelaSettings
+from armsdk.lower.tflite.indices import guard_of, with_computed_indices
 from armsdk.lower.tflite.partition import Partition, Stage
 from armsdk.lower.tflite.prepare import settled, trace, without_conversions
 from armsdk.lower.tflite.scaling import with_short_scales
@@ -38,6 +39,7 @@ def lower_tflite(
     graph = inner if options.io == "quantized" else whole
     conversions = set(whole.operators) - set(inner.operators)
     partition = Partition(graph, dict.fromkeys(conversions, "it converts floats"))
+    partition.cuts |= with_computed_indices(graph)
     verifier = Verifier(partition, cases)
     stages, candidates = _search_and_repair(verifier, board, options)
     segments = _segments(stages)
@@ -115,7 +117,9 @@ def _assemble(
             run_on_cpu(steps, stage)
         else:
             result, part = compiled[stage], stage.graph
-            steps.run_stream(result.stream, part.inputs, part.outputs, result.cycles_estimate)
+            steps.run_stream(
+                result.stream, part.inputs, part.outputs, result.cycles_estimate, guard_of(part)
+            )
             npu, memory_mode = result.settings.npu, result.memory_mode
     return steps.finish(npu, memory_mode)
 

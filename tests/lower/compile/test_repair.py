@@ -57,6 +57,15 @@ def test_an_input_that_is_both_selected_and_reshaped():
     assert_repaired(n.finish(selected, n.reshape(x, (1, 32))), U85, "a copy of its operand")
 
 
+@pytest.mark.parametrize("shape", [(2, 8), (2, 3, 8)])
+def test_a_selection_between_rows_and_their_layer(shape):
+    n = Network()
+    x = n.input(I8, shape)
+    rows = n.reshape(n.layer(n.reshape(x, (x.count // 8, 1, 1, 8)), 8), shape)
+    mask = constant(n.random.integers(0, 2, shape), DType.BOOL)
+    assert_repaired(n.finish(n.add("SELECT", [mask, rows, x], I8)), U85, "a copy of its operand")
+
+
 def test_one_repair_mends_every_fault_of_its_kind():
     n = Network()
     value = n.input(I8, MAP)

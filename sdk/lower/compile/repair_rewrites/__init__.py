@@ -38,6 +38,7 @@ REWRITES = (
     ),
     Rewrite(movement.copy_slices, "copied slices out before rescaling or padding them"),
     Rewrite(movement.copy_pieces, "copied joined tensors before rescaling them"),
+    Rewrite(movement.copy_selected_operands, "gave each reshape beside it a copy of its operand"),
     Rewrite(movement.reverse_as_width, "reversed the last axis as a width"),
     Rewrite(
         convolution.repeat_shared_accumulator,

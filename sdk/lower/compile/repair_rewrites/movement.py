@@ -41,6 +41,14 @@ def copy_operand(graph: Graph, operator: Operator, builder: Builder) -> Value | 
     return builder.copy(operator, _copied(builder, operator.inputs[0]))
 
 
+def copy_selected_operands(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
+    """The usual case of that: the other reader is a SELECT."""
+    if operator.kind != "RESHAPE":
+        return None
+    is_selected = any(reader.kind == "SELECT" for reader in graph.consumers[operator.inputs[0]])
+    return copy_operand(graph, operator, builder) if is_selected else None
+
+
 def _copied(builder: Builder, value: Value) -> Value:
     dtype = value.dtype
     if dtype is DType.BOOL:

@@ -1,6 +1,7 @@
 """Holds two float computations against each other: equal up to float rounding."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from armsdk.lower.check.faults import Fault, first_difference, symptom_of
+from armsdk.lower.check.following import follow
 from armsdk.lower.check.witnesses import Allowed, Witnesses
 from armsdk.lower.graph.listing import Call, Listing, Run
 from armsdk.program.plan import Array, Sample
@@ -118,37 +120,44 @@ def find_fault(
         for sample in recording:
             tensors: list[Array] = []
             actual = other.run(sample, tensors.append)
-            follower = _Follower(Witnesses([*tensors, *actual]), fraction, listing)
-            expected = run(as_tensors(sample), follower)
-            if len(actual) != len(expected):
-                return Fault(f"there are {len(actual)} outputs, not {len(expected)}")
-            for index, name in enumerate(run.output_names):
-                allowed = saturating(rounding_of(as_array(expected[index]), fraction))
-                if symptom := symptom_of(actual[index], allowed, index, number):
-                    return Fault(symptom, first_difference(listing, name, follower.confirmed))
+            follower = partial(_Follower, listing, fraction, actual, number)
+            run, fault = follow(run, as_tensors(sample), Witnesses([*tensors, *actual]), follower)
+            if fault:
+                return fault
             number += 1
     return None
 
 
 class _Follower:
-    def __init__(self, witnesses: Witnesses, fraction: float, listing: Listing) -> None:
-        self._witnesses = witnesses
-        self._fraction = fraction
-        self._varying = listing.varying
+    def __init__(
+        self, listing: Listing, fraction: float, actual: Sample, sample: int, witnesses: Witnesses
+    ) -> None:
+        self._listing, self._fraction, self._witnesses = listing, fraction, witnesses
+        self._actual, self._sample = actual, sample
         self._calls = {call.name: call for call in listing.calls}
         self._random = torch.Generator().manual_seed(0)
         self.confirmed: set[str] = set()
 
+    def faults(self, expected: Sequence[Tensor], names: Sequence[str]) -> list[Fault]:
+        if len(self._actual) != len(expected):
+            return [Fault(f"there are {len(self._actual)} outputs, not {len(expected)}")]
+        found = []
+        for index, name in enumerate(names):
+            allowed = saturating(rounding_of(as_array(expected[index]), self._fraction))
+            if symptom := symptom_of(self._actual[index], allowed, index, self._sample):
+                found.append(Fault(symptom, first_difference(self._listing, name, self.confirmed)))
+        return found
+
     def __call__(self, call: Call, values: dict[str, Any]) -> Any:
         value = call.evaluate(values.__getitem__)
-        if call.name not in self._varying or not _is_real(value):
+        if call.name not in self._listing.varying or not _is_real(value):
             return value
         own = as_array(value)
         allowed = rounding_of(own, self._fraction, _ABSOLUTE.get(call.operator, 0))
-        found = self._witnesses.closest(allowed)
+        found = self._witnesses.closest(call.name, allowed)
         if found is None and own.dtype.kind == "f" and not call.shares_memory:
             spread = self._spread(call, values, own)
-            found = self._witnesses.closest(rounding_of(own, self._fraction, spread))
+            found = self._witnesses.closest(call.name, rounding_of(own, self._fraction, spread))
         if found is None:
             return value
         self.confirmed.add(call.name)

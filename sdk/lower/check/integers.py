@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -20,12 +21,16 @@ from armsdk.lower.check.floats import (
     rounding_of,
     saturating,
 )
+from armsdk.lower.check.following import follow
 from armsdk.lower.check.tolerances import (
     COMPARISONS,
     RECTIFIERS,
+    STEEPEST_SEGMENT,
+    SUMS,
     TABLE_SEGMENT,
     TABLES,
     WEIGHTED,
+    cancels,
     reach,
 )
 from armsdk.lower.check.witnesses import Allowed, Witnesses
@@ -64,8 +69,9 @@ def find_fault(
             actual, tensors = lowering.reference.run(sample, seen.append), as_tensors(sample)
             # State would drift apart, so it is followed through every sample.
             if listing.state or not _ends_agree(actual, run(tensors, _plainly), lowering.scales):
-                follower = _Follower(listing, Witnesses(seen))
-                if fault := follower.compare(actual, run(tensors, follower), run, len(outputs)):
+                follower = partial(_Follower, listing, actual, len(outputs))
+                run, fault = follow(run, tensors, Witnesses(seen), follower)
+                if fault:
                     return fault
             outputs.append(actual)
     return None
@@ -124,24 +130,23 @@ class _Follower:
     which are carried on to the next one that can be confirmed.
     """
 
-    def __init__(self, listing: Listing, witnesses: Witnesses) -> None:
-        self._listing = listing
+    def __init__(self, listing: Listing, actual: Sample, sample: int, witnesses: Witnesses) -> None:
+        self._listing, self._actual, self._sample = listing, actual, sample
         self._calls = {call.name: call for call in listing.calls}
         self._witnesses = witnesses
         self._bounds: dict[str, tuple[Any, Any]] = {}
-        self._confirmed: set[str] = set()
+        self.confirmed: set[str] = set()
 
-    def compare(
-        self, actual: Sample, expected: Sequence[Tensor], run: Run, sample: int
-    ) -> Fault | None:
-        for index, name in enumerate(run.output_names):
+    def faults(self, expected: Sequence[Tensor], names: Sequence[str]) -> list[Fault]:
+        found = []
+        for index, name in enumerate(names):
             low, high = map(as_array, self._bounds.get(name, (expected[index],) * 2))
             allowed = Allowed(
                 as_array(expected[index]), rounding_of(low).low, rounding_of(high).high
             )
-            if symptom := symptom_of(actual[index], saturating(allowed), index, sample):
-                return Fault(symptom, first_difference(self._listing, name, self._confirmed))
-        return None
+            if symptom := symptom_of(self._actual[index], saturating(allowed), index, self._sample):
+                found.append(Fault(symptom, first_difference(self._listing, name, self.confirmed)))
+        return found
 
     def __call__(self, call: Call, values: dict[str, Any]) -> Any:
         if call.name in values:
@@ -176,21 +181,28 @@ class _Follower:
         source, scale, zero_point, least, most, dtype = call.args
         producer = self._producer(source.name)
         exact = values[source.name].double() / scale
+        operand_steps = [x / scale for x in self._operand_scales(producer)] if producer else []
+        if producer and cancels(producer, operand_steps) and source.name not in self._bounds:
+            exact = self._in_double(source.name, values) / scale
         low, high = (
             x.double() / scale for x in self._bounds.get(source.name, (exact * scale,) * 2)
         )
-        if producer and (knotted := self._interpolated(producer, values, call)) is not None:
-            low, high = torch.minimum(low, knotted), torch.maximum(high, knotted)
-        operand_steps = [x / scale for x in self._operand_scales(producer)] if producer else []
+        if producer and (table := self._interpolated(producer, values, call)):
+            first, last, share, lost = table
+            knotted = first.lerp(last, share)
+            low, high = torch.minimum(low, knotted - lost), torch.maximum(high, knotted)
+            exact = first.round().lerp(last.round(), share)  # The likeliest witness is nearest.
         margin = reach(producer, exact, 8 * dtype.itemsize, operand_steps)
-        centre, lowest, highest = (
-            (x + zero_point).clamp(least, most) for x in (exact, low - margin, high + margin)
-        )
+        centre, highest = ((x + zero_point).clamp(least, most) for x in (exact, high + margin))
+        # A symmetric grid leaves out the lowest code of its type, at which a rescale saturates.
+        lowest = (low - margin + zero_point).clamp(max(least - 1, torch.iinfo(dtype).min), most)
         centre = centre.where(lowest <= highest, torch.nan)
-        found = self._witnesses.closest(Allowed(centre.numpy(), lowest.numpy(), highest.numpy()))
+        found = self._witnesses.closest(
+            call.name, Allowed(centre.numpy(), lowest.numpy(), highest.numpy())
+        )
         codes = torch.empty_like(values[source.name], dtype=dtype)
         if found is not None:
-            self._confirmed.add(call.name)
+            self.confirmed.add(call.name)
             return codes.copy_(torch.tensor(found))
         # A rounding that is fused away does not saturate either.
         self._bounds[call.name] = (
@@ -207,12 +219,24 @@ class _Follower:
             return earlier if earlier and earlier.target != _DEQUANTIZE else call
         return call
 
+    def _in_double(self, name: str, values: dict[str, Any]) -> Any:
+        """A value again, from the codes before it and without the rounding of float32."""
+        call, value = self._calls.get(name), values[name]
+        if call and call.target == _DEQUANTIZE:
+            codes, scale, zero_point = substitute(call.args[:3], values.__getitem__)
+            return (codes.double() - zero_point) * scale
+        if call and call.operator in (*SUMS, *RECTIFIERS):
+            return call.evaluate(partial(self._in_double, values=values))
+        return value.double() if isinstance(value, Tensor) and value.is_floating_point() else value
+
     def _operand_scales(self, call: Call) -> list[float]:
         sources = [self._calls.get(name) for name in call.operands]
         return [x.args[1] for x in sources if x and x.target == _DEQUANTIZE]
 
-    def _interpolated(self, call: Call, values: dict[str, Any], result: Call) -> Tensor | None:
-        """What a 16-bit table gives, in steps of its result."""
+    def _interpolated(
+        self, call: Call, values: dict[str, Any], result: Call
+    ) -> tuple[Tensor, Tensor, Tensor, int] | None:
+        """A 16-bit table's knots around each code, its place between them, and what they lose."""
         source = self._calls.get(call.operands[0]) if call.operator in TABLES else None
         if source is None or source.target != _DEQUANTIZE or source.args[5] == torch.int8:
             return None
@@ -225,9 +249,10 @@ class _Follower:
             return y.clamp(least - zero_point, most - zero_point)
 
         start = (codes / TABLE_SEGMENT).floor() * TABLE_SEGMENT
-        return knot(start).lerp(
-            knot(start + TABLE_SEGMENT), (codes - start).double() / TABLE_SEGMENT
-        )
+        share = (codes - start).double() / TABLE_SEGMENT
+        slopes = knot(torch.arange(-(2**15), 2**15 + 1, TABLE_SEGMENT).float()).diff().abs()
+        is_halved = bool((slopes > STEEPEST_SEGMENT).any())
+        return knot(start), knot(start + TABLE_SEGMENT), share, int(is_halved)
 
     def _compare_codes(self, call: Call, values: dict[str, Any], value: Tensor) -> Tensor:
         """Both operands are rounded to one grid first, so those within a step may go either way."""
@@ -239,13 +264,13 @@ class _Follower:
         low, high = self._bounds.get(call.name, (value, value))
         low, high = low & ~is_close, high | is_close
         found = self._witnesses.closest(
-            Allowed(*(x.numpy().astype(np.int8) for x in (value, low, high)))
+            call.name, Allowed(*(x.numpy().astype(np.int8) for x in (value, low, high)))
         )
         if found is None:
             self._bounds[call.name] = low, high
             return value
         self._bounds.pop(call.name, None)
-        self._confirmed.add(call.name)
+        self.confirmed.add(call.name)
         return torch.tensor(found).bool()
 
 

@@ -7,6 +7,7 @@ alarm, but cannot hide a fault: whatever is taken lies within the operator's own
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
@@ -41,15 +42,36 @@ class Witnesses:
             if tensor.dtype.kind in "biuf":
                 self._by_size[tensor.size].append(tensor)
         self._sums: dict[int, float] = {}
+        self._ranks: dict[str, int] = {}
+        # Calls with the ranks of their other fits. A new list starts where nothing fits.
+        self._others: list[list[tuple[str, int]]] = [[]]
 
-    def closest(self, allowed: Allowed) -> Array | None:
+    @property
+    def passed_over(self) -> list[tuple[str, int]]:
+        """Likeliest first: a wrong choice is soon followed by a call that nothing fits."""
+        return [choice for stretch in self._others for choice in reversed(stretch)]
+
+    def choosing(self, name: str, rank: int) -> "Witnesses":
+        """The same, but the call `name` gets a tensor that is not the closest."""
+        other = copy(self)
+        other._ranks, other._others = self._ranks | {name: rank}, [[]]
+        return other
+
+    def closest(self, name: str, allowed: Allowed) -> Array | None:
         """In the shape of `allowed`, whatever order of axes the later graph held it in."""
         with np.errstate(invalid="ignore", over="ignore"):
-            found = list(self._matches(allowed))
+            found: list[Array] = []
+            for values in self._matches(allowed):
+                if not any(np.array_equal(values, other) for other in found):
+                    found.append(values)
             if len(found) > 1:
                 centre = allowed.centre.astype(np.float64)  # Truth values have no difference.
-                return min(found, key=lambda values: np.nansum(np.abs(values - centre)))
-        return found[0] if found else None
+                found.sort(key=lambda values: float(np.nansum(np.abs(values - centre))))
+        if not found:
+            self._others.append([])
+            return None
+        self._others[-1] += [(name, rank) for rank in range(len(found) - 1, 0, -1)]
+        return found[min(self._ranks.get(name, 0), len(found) - 1)]
 
     def _matches(self, allowed: Allowed) -> Iterator[Array]:
         shape = allowed.centre.shape

@@ -22,6 +22,7 @@ from torch.fx import GraphModule
 
 from armsdk.lower.emit import normalize  # noqa: F401  Registers its visitor.
 from armsdk.lower.emit.arm_fixes import TosaPasses
+from armsdk.lower.emit.overflows import prevent_overflows
 from armsdk.lower.graph import internals
 from armsdk.lower.graph.origin import module_path
 
@@ -38,7 +39,7 @@ class LocatedTosaBackend(BackendDetails):  # type: ignore[misc]
         writer.write_program()
         nodes = {node.name: node for node in edge_program.graph.find_nodes(op="placeholder")}
         read = [bool(nodes[name].users) for name in edge_program.graph_signature.user_inputs]
-        return internals.annotated_result(bytes(writer.serialize()), read)
+        return internals.annotated_result(prevent_overflows(bytes(writer.serialize())), read)
 
 
 class _Writer(tosa_serializer.TosaSerializer):  # type: ignore[misc]

@@ -118,9 +118,10 @@ def _low_byte(builder: Builder, codes: Value, floats: Callable[[Array], Array]) 
     whole = _whole_part(builder, codes, floats)
     if whole is None:
         return None
-    turns = builder.binary("ARITHMETIC_RIGHT_SHIFT", whole, 8, round=False)
-    wrapped = builder.binary("SUB", whole, builder.rescale(turns, DType.INT32, shift=30 - 8))
-    return builder.rescale(wrapped, DType.INT8, output_zero_point=-128)
+    centred = builder.binary("SUB", whole, 128)
+    turns = builder.binary("ARITHMETIC_RIGHT_SHIFT", centred, 8, round=True)
+    wrapped = builder.binary("SUB", centred, builder.rescale(turns, DType.INT32, shift=30 - 8))
+    return builder.rescale(wrapped, DType.INT8)
 
 
 def _whole_part(builder: Builder, codes: Value, floats: Callable[[Array], Array]) -> Value | None:

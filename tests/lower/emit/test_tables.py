@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from benchmarks.models import Elementwise
-from tests.lower.helpers import lower_and_run
+from tests.lower.helpers import U55, U85, lower_and_run, normal_samples
 
 
 def errors(function, low, high, precision, folder):
@@ -29,3 +29,22 @@ def test_each_end_of_an_arc_function_has_a_code(function, end, tmp_path):
 @pytest.mark.parametrize("precision", ["int8", "a16w8"])
 def test_a_table_of_zeros(precision, tmp_path):
     assert errors(torch.floor, 0, 0.25, precision, tmp_path).max() == 0
+
+
+@pytest.mark.parametrize(
+    ("function", "low", "board"),
+    [(lambda x: (x + 1e-6).log(), 0, U55), (torch.reciprocal, -1000.5, U85)],
+)
+def test_a_jump_between_knots_does_not_overflow(function, low, board, tmp_path):
+    samples = [(torch.linspace(low, 1000, 1001)[None],)] * 2
+    model = Elementwise(function)
+    outcome = lower_and_run(model, samples, tmp_path, board, precision="a16w8", tune=False)
+    exact, actual = (x[0][0, 0, -300:] for x in (outcome.exact, outcome.actual))
+    np.testing.assert_allclose(actual, exact, atol=np.abs(outcome.exact[0]).max() / 5000)
+
+
+def test_the_reciprocal_of_a_softmax_keeps_all_its_bits(tmp_path):
+    model = Elementwise(lambda x: x.softmax(-1))
+    outcome = lower_and_run(model, normal_samples((4, 16)), tmp_path, precision="a16w8", tune=False)
+    tables = [op.inputs[1].data for op in outcome.tosa_operators if op.kind == "TABLE"]
+    assert max(table.max() for table in tables) == tables[-1].max() == 2**15 - 1

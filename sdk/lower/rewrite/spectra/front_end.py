@@ -13,16 +13,19 @@ from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.editing import calls, constant_value
 from armsdk.lower.graph.module_precision import named_precision
-from armsdk.lower.graph.pins import is_pinned_to_16_bits, pin_to_16_bits, pin_to_float
+from armsdk.lower.graph.pins import float_reason, is_pinned_to_16_bits, pin_to_16_bits, pin_to_float
 from armsdk.lower.rewrite import data_movement
 from armsdk.lower.rewrite.engine import is_any, rewrite_call
-from armsdk.lower.rewrite.weight_products import use_linear_layer
+from armsdk.lower.rewrite.spectra.filter_banks import on_frames, splits_into_bands
+from armsdk.lower.rewrite.weight_products import has_weight, use_linear_layer
 from armsdk.spec.options import LowerOptions
 
 aten = torch.ops.aten
 
 _LOGARITHMS = (aten.log, aten.log2, aten.log10, aten.log1p)
 _ROOTS = (aten.sqrt, aten.rsqrt, aten.linalg_vector_norm, aten.hypot, aten.atan2)
+_MAGNITUDES = (aten.abs, aten.hypot, aten.linalg_vector_norm, aten.norm, aten.pow, aten.square)
+_WEIGHTED = (aten.conv1d, aten.conv2d, aten.linear)
 _PRODUCTS = (aten.matmul, aten.mm, aten.bmm, aten.linear, aten.conv1d, aten.conv2d, aten.einsum)
 _LAYERS = (
     *_PRODUCTS,
@@ -36,14 +39,15 @@ _REASON = (
 )
 _NOTE = (
     "--module-precision keeps the spectrum in 16 bits and not in float, so bands more than about "
-    "40 dB below the loudest of the calibration data are lost."
+    "20 dB below the loudest of the calibration data are coarse, and from 40 dB they are lost."
 )
 
 
 def pin_front_ends(module: GraphModule, options: LowerOptions) -> list[str]:
     """Gives notes for the report."""
+    _adopt_filter_banks(module)
     _adopt_written_transforms(module)
-    transforms = [node for node in calls(module, aten.linear.default) if is_pinned_to_16_bits(node)]
+    transforms = _transforms(module)
     is_plain = partial(_is_plain, module)
     for node in _walk(transforms, _sources, is_plain):
         pin_to_16_bits(node)
@@ -57,11 +61,39 @@ def pin_front_ends(module: GraphModule, options: LowerOptions) -> list[str]:
             pin_to_16_bits(node)
         else:
             pin_to_float(node, _REASON)
+    _widen_magnitudes(module, set(filter(_compresses, after)), options)
     return [_NOTE] if named else []
+
+
+def _widen_magnitudes(module: GraphModule, ends: set[Node], options: LowerOptions) -> None:
+    """A root leaves all of a spectrum's decibels, so the layer that reads it needs 16 bits too."""
+    plain = ends | _walk(ends, _readers, partial(_is_plain, module))
+    readers = {x for node in plain for x in _readers(node)} - plain
+    layers = [x for x in readers if is_any(x, _WEIGHTED) or has_weight(x)]
+    layers = [x for x in layers if not named_precision(x, options)]
+    for node in (*layers, *_walk(layers, _sources, lambda x: x in plain and x not in ends)):
+        if not float_reason(node):
+            pin_to_16_bits(node)
 
 
 def _is_named(spectrum: set[Node], options: LowerOptions) -> bool:
     return any(named_precision(x, options) for x in spectrum if not is_pinned_to_16_bits(x))
+
+
+def _transforms(module: GraphModule) -> list[Node]:
+    return [x for x in module.graph.nodes if is_any(x, _WEIGHTED) and is_pinned_to_16_bits(x)]
+
+
+def _adopt_filter_banks(module: GraphModule) -> None:
+    """A layer that splits a signal into bands, whose strength is then measured."""
+    for node in list(module.graph.nodes):
+        if splits_into_bands(module, node):
+            after = _walk([node], _readers, partial(_is_plain, module))
+            if any(map(_measures, after)):
+                pin_to_16_bits(node)
+                use_linear_layer(module, node)
+                if node.target is aten.conv1d.default:
+                    rewrite_call(module, node, on_frames)
 
 
 def _adopt_written_transforms(module: GraphModule) -> None:
@@ -76,8 +108,7 @@ def _adopt_written_transforms(module: GraphModule) -> None:
             for product in products:
                 pin_to_16_bits(product)
                 use_linear_layer(module, product)
-    transforms = filter(is_pinned_to_16_bits, calls(module, aten.linear.default))
-    for node in _walk(transforms, _sources, is_plain):
+    for node in _walk(_transforms(module), _sources, is_plain):
         if node.target is aten.unfold.default:
             rewrite_call(module, node, data_movement.unfold)
 
@@ -90,6 +121,11 @@ def _is_plain(module: GraphModule, node: Node) -> bool:
         constant_value(module, x) for x in node.all_input_nodes if x.op == "get_attr"
     ]
     return is_any(node, _PRODUCTS) and bool(weights) and all(x.min() >= 0 for x in weights)
+
+
+def _measures(node: Node) -> bool:
+    is_square = node.target is aten.mul.Tensor and node.args[0] is node.args[1]
+    return is_square or is_any(node, _MAGNITUDES)
 
 
 def _compresses(node: Node) -> bool:

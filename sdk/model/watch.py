@@ -32,6 +32,7 @@ _MAX_PATH_LENGTH = 1024
 
 class Watch:
     def __init__(self, script: Path) -> None:
+        _library_folders()  # Now, or its own search would count as the model's.
         self._folder = script.parent
         self._sources = {str(script)}
         self._modules: set[str] = set()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from armsdk.model import watch
 from armsdk.model.load import load_model
 
 MODEL = """
@@ -108,6 +109,7 @@ def test_a_change_to_what_the_file_read_is_seen(source, folder):
 
 
 def test_unrelated_files_do_not_matter(folder):
+    watch._library_folders.cache_clear()  # As in a new process.
     (folder / "helper.py").write_text("weight = 1")
     (folder / "model.py").write_text("from helper import weight" + MODEL)
     dependencies, _ = load(folder)

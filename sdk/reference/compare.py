@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armsdk.program.conversions import DEQUANTIZE, output_chain
-from armsdk.program.plan import Array, Program, Tensor
+from armsdk.program.conversions import finest_step
+from armsdk.program.plan import Array, Program
 
 MAX_SQNR_DB = 200.0  # Stands for "equal": JSON has no infinity.
 BEYOND_ANY_TOLERANCE = 2**31 - 1
@@ -30,18 +30,14 @@ class Element:
 
 
 def output_scales(program: Program) -> list[float | None]:
-    """The size of one quantization step of each output; None if it is not quantized."""
+    """The size of one quantization step of each output; None if it is not quantized.
+
+    Where columns or parts have steps of their own it is the finest, which hides no error.
+    """
     return [
-        port.quantization.scale if port.quantization else _scale_of(port.tensor, program)
+        port.quantization.scale if port.quantization else finest_step(port.tensor, program)
         for port in program.outputs
     ]
-
-
-def _scale_of(tensor: Tensor, program: Program) -> float | None:
-    for call in output_chain(tensor, program):
-        if call.operator == DEQUANTIZE and isinstance(scale := call.arguments[1], int | float):
-            return float(scale)
-    return None
 
 
 def steps_apart(actual: Array, expected: Array, scale: float | None) -> Array:

@@ -1,12 +1,13 @@
 """Pairs the tensors of a quantized graph with the float tensors that they stand for."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.origin import operator_name
+from armsdk.lower.graph.pins import is_rescaled, recodings
 from armsdk.lower.rewrite.batch_norm import NORMS
 
 _TAG = "armsdk_float_node:"
@@ -22,7 +23,7 @@ class Tap:
     low: float  # The range that its codes cover.
     high: float
     bits: int
-    gain: torch.Tensor | float  # By how much tuning scaled each channel.
+    gain: torch.Tensor | float  # By how much tuning or a rewrite scaled each channel.
 
 
 def tag_nodes(module: GraphModule) -> None:
@@ -39,7 +40,7 @@ def find_taps(
     """The taps in the float graph's order. A node that became many is tapped at the last."""
     float_nodes = {node.name: node for node in float_module.graph.nodes}
     taps: dict[Node, Tap] = {}
-    for node in quantized.graph.nodes:
+    for node in list(quantized.graph.nodes):
         if node.op != "call_function" or operator_name(node) != _QUANTIZE or not node.users:
             continue
         producer, scale, zero_point, lowest, highest, dtype = node.args[:6]
@@ -48,8 +49,8 @@ def find_taps(
             continue
         low, high = ((code - zero_point) * scale for code in (lowest, highest))
         tapped = _past_folded(original)
-        gain = gains.get(node.name, 1.0)
-        taps[tapped] = Tap(tapped, next(iter(node.users)), low, high, 8 * dtype.itemsize, gain)
+        tap = Tap(tapped, next(iter(node.users)), low, high, 8 * dtype.itemsize, 1.0)
+        taps[tapped] = _recoded(quantized, tap, producer, gains.get(node.name, 1.0))
     return [
         taps[node]
         for node in float_module.graph.nodes
@@ -57,6 +58,28 @@ def find_taps(
         if node in taps and not all(user in taps and is_clamp(user) for user in node.users)
         if is_float(node)
     ]
+
+
+def _recoded(module: GraphModule, tap: Tap, producer: Node, tuned: torch.Tensor | float) -> Tap:
+    """Where a rewrite scaled and shifted the tensor, calls are added that undo the shift.
+
+    The range is then that of all columns together, in the unit of the widest.
+    """
+    if not (steps := recodings(producer)):
+        return replace(tap, gain=tuned)
+    gain, shift = torch.ones(()), torch.zeros(())
+    for factor, term in (map(torch.tensor, step) for step in steps):
+        gain, shift = gain * factor, shift * factor + term
+    gain, shift = gain * tuned, shift * tuned
+    unit = 1 / float(gain.abs().min())
+    graph, name = module.graph, f"_{tap.dequantized.name}_shift"
+    module.register_buffer(name, shift)
+    with graph.inserting_before(graph.output_node()):
+        operands = graph.node_copy(tap.dequantized), graph.get_attr(name)
+        unshifted = graph.call_function(torch.ops.aten.sub.Tensor, operands)
+        restored = graph.call_function(torch.ops.aten.mul.Tensor, (unshifted, unit))
+    low, high = (tap.low - float(shift.max())) * unit, (tap.high - float(shift.min())) * unit
+    return replace(tap, dequantized=restored, low=low, high=high, gain=gain * unit)
 
 
 def is_clamp(node: Node) -> bool:
@@ -72,7 +95,7 @@ def _origin(node: Node) -> str | None:
     """None for constants, and for the second quantization at a change of precision."""
     if node.op == "placeholder":
         return node.name
-    if node.op != "call_function" or "dequantize" in operator_name(node):
+    if node.op != "call_function" or "dequantize" in operator_name(node) or is_rescaled(node):
         return None
     tags = (key for key in node.meta.get("nn_module_stack", ()) if key.startswith(_TAG))
     return next((tag.removeprefix(_TAG) for tag in tags), None)

@@ -18,7 +18,7 @@ from torchao.quantization.pt2e.quantizer import (
 )
 
 from armsdk.lower.graph.module_precision import named_precision, precision_of
-from armsdk.lower.graph.pins import float_reason, is_pinned_to_16_bits
+from armsdk.lower.graph.pins import float_reason, is_conversion, is_pinned_to_16_bits, is_rescaled
 from armsdk.lower.quantize.operator_kinds import (
     LAYERS,
     computing_chain,
@@ -108,8 +108,7 @@ class Annotation:
             for source in filter(is_float, node.all_input_nodes):
                 if source not in chain and not (is_port and float_reason(source)):
                     self._assign((source, node), _input_spec(source, node, config))
-        is_read_as_float = is_port and first.users and all(map(float_reason, first.users))
-        if chain and is_float(chain[-1]) and not is_read_as_float:
+        if chain and is_float(chain[-1]) and not (is_port and _is_read_as_float(first)):
             self._assign(chain[-1], config.get_output_act_qspec(chain[-1]))
 
     def _assign(self, slot: Slot, spec: Any) -> None:
@@ -138,7 +137,8 @@ class Annotation:
         group, waiting = {start: None}, deque([start])
         while waiting:
             node = waiting.popleft()
-            for other in (*node.all_input_nodes, *node.users):
+            sources = () if is_rescaled(node) else node.all_input_nodes
+            for other in (*sources, *(user for user in node.users if not is_rescaled(user))):
                 if keeps_scale(other) and other not in self.quantized and other not in group:
                     group[other] = None
                     waiting.append(other)
@@ -174,7 +174,7 @@ class Annotation:
         for node in self._graph.find_nodes(op="placeholder"):
             wanted = {self._dtype((node, user)) for user in node.users}
             for dtype in (torch.int8, torch.int16):
-                if dtype in wanted:
+                if dtype in wanted and not _is_read_as_float(node):
                     self._specs[node] = ACTIVATIONS[dtype]
         output = self._graph.output_node()
         for node in output.all_input_nodes:
@@ -187,12 +187,17 @@ class Annotation:
     def _share_with_readers(self, node: Node) -> None:
         """Between slots of unequal types the value is requantized: one RESCALE on the NPU."""
         firsts: dict[tuple[Any, ...], Slot] = {}
-        slots: list[Slot] = [node, *((node, user) for user in node.users)]
+        slots: list[Slot] = [node, *((node, user) for user in node.users if not is_rescaled(user))]
         for slot in slots:
             spec = self._specs.get(slot)
             if spec is not None and not isinstance(spec, DerivedQuantizationSpec):
                 grid = tuple(getattr(spec, field, None) for field in _GRID_FIELDS)
                 self._scales.join(slot, firsts.setdefault(grid, slot))
+
+
+def _is_read_as_float(port: Node) -> bool:
+    users = port.users
+    return bool(users) and (all(map(float_reason, users)) or any(map(is_conversion, users)))
 
 
 def _input_spec(source: Node, reader: Node, config: Any) -> Any:

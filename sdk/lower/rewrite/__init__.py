@@ -22,6 +22,7 @@ from armsdk.lower.rewrite.constants import fold_constants
 from armsdk.lower.rewrite.engine import apply_rules
 from armsdk.lower.rewrite.masks import soften_masks
 from armsdk.lower.rewrite.moves import move_to_npu
+from armsdk.lower.rewrite.scales import mend_scales
 from armsdk.lower.rewrite.spectra import use_real_arithmetic
 from armsdk.lower.rewrite.spectra.front_end import pin_front_ends
 from armsdk.lower.rewrite.weight_products import use_linear_layers
@@ -36,6 +37,7 @@ def rewrite_model(
     u55: bool,
     options: LowerOptions,
     trail: Trail,
+    converts_ports: bool = True,
 ) -> list[str]:
     """Edit a float module that has no state, and give notes. `u55` also stands for the U65."""
     check_module_names(module, options)  # While the modules that fold away are still there.
@@ -47,7 +49,7 @@ def rewrite_model(
     move_to_npu(module)
     use_linear_layers(module)
     rewrite_for_npu(module, u55)
-    return notes
+    return notes + mend_scales(module, samples, len(trail.state), converts_ports=converts_ports)
 
 
 def rewrite_for_npu(module: GraphModule, u55: bool) -> None:

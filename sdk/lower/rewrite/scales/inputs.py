@@ -1,0 +1,132 @@
+"""Inputs with a large offset, or with columns of very different scale.
+
+One grid over such an input leaves a column few codes or none. So the CPU runs the model's own
+normalisation before it quantizes, or else centres and evens the columns for the layer that reads
+them, whose weights undo that.
+"""
+
+import torch
+from torch import Tensor
+from torch.fx import Node
+
+from armsdk.lower.rewrite.scales.affine import affine_of
+from armsdk.lower.rewrite.scales.building import Builder, as_columns, note_recoding
+from armsdk.lower.rewrite.scales.layers import Layer, layer_of
+from armsdk.lower.rewrite.scales.moves import is_move, moved, operands, reached, readers, shape_of
+from armsdk.lower.rewrite.scales.ports import Ports, pin_between
+from armsdk.lower.rewrite.scales.spreads import UNEVEN, Spread, Spreads, doubt
+
+_REASON = "It converts an input that has a large offset, or columns of different scales."
+# A column that hardly matters keeps room for values that calibration did not show.
+_LEAST_SHARE = 1 / 4
+_WORTH_ONE_MORE_STEP = 2  # Where the CPU converts the input anyway.
+
+
+def candidates(ports: Ports, head: set[Node]) -> set[Node]:
+    """What must be measured."""
+    ends = [
+        node
+        for node in head
+        if (node.op != "placeholder" and _is_computed_on(node, head))
+        or any(layer_of(ports.module, reader) for reader in node.users)
+    ]
+    return reached(ends, lambda node: _upstream(ports, head, node))
+
+
+def mend_inputs(ports: Ports, head: set[Node], nodes: set[Node], spreads: Spreads) -> list[int]:
+    """`nodes` are the candidates. Gives the positions of the inputs that the CPU now converts."""
+    module, threshold = ports.module, UNEVEN * doubt(spreads.count)
+    in_float: set[Node] = set()
+    wanted: dict[Layer, tuple[Tensor, Tensor]] = {}
+    # For each element, the widest grid that it has been on, in its present unit.
+    grids: dict[Node, Tensor] = {}
+    for node in sorted(nodes):
+        span, affine = spreads[node].span, affine_of(module, node)
+        own = torch.full(shape_of(node), span, dtype=torch.float64)
+        if affine:
+            grids[node] = own.maximum(grids[affine.source] * affine.gain.abs())
+        elif is_move(node):
+            grids[node] = own.maximum(moved(module, node, lambda x: grids.get(x, _none(x)), 0))
+        else:
+            grids[node] = own
+        is_lossy = span > 0 and grids[node].square().mean().sqrt() >= threshold * span
+        if is_lossy or (affine and affine.source in in_float):
+            in_float.add(node)
+            grids[node] = own
+        for layer in filter(None, (layer_of(module, x) for x in node.users if x not in nodes)):
+            least = _WORTH_ONE_MORE_STEP if node in in_float else UNEVEN
+            if layer.source is node and (terms := _evening(layer, spreads, grids[node], least)):
+                wanted[layer] = terms
+    ends = in_float | {layer.source for layer in wanted}
+    converted = reached(ends, lambda node: _upstream(ports, head, node))
+    mended = [i for i, x in enumerate(ports.inputs) if converted & {x, *x.users}]
+    _even(wanted, spreads)
+    for node in sorted(converted):
+        if node.op != "placeholder":
+            spread = spreads[node]
+            spreads[ports.convert(node, _REASON)] = spread
+    return mended
+
+
+def _none(constant: Node) -> Tensor:
+    return torch.zeros(shape_of(constant), dtype=torch.float64)
+
+
+def _upstream(ports: Ports, head: set[Node], node: Node) -> list[Node]:
+    """State that is read as floats must be written as floats."""
+    sources = [ports.state[node]] if node in ports.state else operands(node)
+    return [x for x in sources if x in head]
+
+
+def _is_computed_on(node: Node, head: set[Node]) -> bool:
+    return any(x not in head and x.op != "output" for x in readers(node))
+
+
+def _evening(
+    layer: Layer, spreads: Spreads, grids: Tensor, least: float
+) -> tuple[Tensor, Tensor] | None:
+    """A centre and a width for each column, if the layer then errs `least` times less."""
+    spread = spreads[layer.source]
+    centre, width = spread.by_column(layer.columns).centre_and_width()
+    if layer.is_padded:
+        centre, width = torch.zeros_like(centre), width + 2 * centre.abs()
+    if not spread.span or not width.any():
+        return None
+    width = width.maximum((_LEAST_SHARE * layer.equal_shares(width)).clamp(max=spread.span))
+    steps = Spread(grids, grids, grids, grids).by_column(layer.columns).high
+    is_lossy = layer.loss(steps, width) >= least * doubt(spreads.count)
+    return (centre, width) if is_lossy else None
+
+
+def _even(wanted: dict[Layer, tuple[Tensor, Tensor]], spreads: Spreads) -> None:
+    """Layers that read the same columns of a tensor share one conversion."""
+    groups: dict[object, list[Layer]] = {}
+    for layer in sorted(wanted, key=lambda layer: layer.node):
+        groups.setdefault((layer.source, layer.columns, layer.is_padded), []).append(layer)
+    for layers in groups.values():
+        first, before = layers[0], layers[0].node.prev
+        centre = wanted[first][0]
+        gain = (2 / torch.stack([wanted[layer][1] for layer in layers]).amin(0)).float().double()
+        add = Builder(first.module, first.node, first.source)
+        evened = add.times(add.plus(first.source, -centre), gain)
+        pin_between(before, first.node, _REASON)
+        note_recoding(evened, gain, -centre * gain)
+        for layer in layers:
+            layer.read(evened, gain, centre)
+            _take_over_terms(layer, spreads)
+
+
+def _take_over_terms(layer: Layer, spreads: Spreads) -> None:
+    """The offset may cancel only in a bias that is added separately."""
+    while not layer.is_recurrent and len(layer.node.users) == 1:
+        (user,) = layer.node.users
+        affine = affine_of(layer.module, user)
+        if not affine:
+            return
+        terms = [as_columns(x, layer.channels) for x in (affine.gain, affine.shift)]
+        if terms[0] is None or terms[1] is None or not terms[0].all():
+            return
+        layer.give(terms[0], terms[1])
+        spreads.replace(user, layer.node)
+        user.replace_all_uses_with(layer.node)
+        layer.module.graph.erase_node(user)

@@ -1,0 +1,105 @@
+"""What lies between a model's ports and its first or last computation, and may run on the CPU."""
+
+from collections.abc import Collection
+
+import torch
+from torch.fx import GraphModule, Node
+
+from armsdk.lower.graph.editing import results_of
+from armsdk.lower.graph.pins import pin_to_conversion
+from armsdk.lower.rewrite.engine import is_any
+from armsdk.lower.rewrite.scales.affine import affine_of
+from armsdk.lower.rewrite.scales.building import Builder
+from armsdk.lower.rewrite.scales.moves import (
+    CONCATENATIONS,
+    is_float32,
+    is_move,
+    operands,
+    reached,
+    readers,
+)
+from armsdk.lower.rewrite.scales.pieces import Origins
+
+aten = torch.ops.aten
+
+
+class Ports:
+    """The last `state_count` inputs and outputs of the graph are its state."""
+
+    def __init__(self, module: GraphModule, state_count: int) -> None:
+        self.module, self._state_count = module, state_count
+
+    @property
+    def inputs(self) -> list[Node]:
+        ports: list[Node] = self.module.graph.find_nodes(op="placeholder")
+        return ports[: len(ports) - self._state_count]
+
+    @property
+    def outputs(self) -> list[Node]:
+        results = results_of(self.module.graph)
+        return results[: len(results) - self._state_count]
+
+    @property
+    def state(self) -> dict[Node, Node]:
+        """The next value of each."""
+        ports = self.module.graph.find_nodes(op="placeholder")[len(self.inputs) :]
+        return dict(zip(ports, results_of(self.module.graph)[len(self.outputs) :], strict=True))
+
+    def head(self) -> set[Node]:
+        """The inputs and what moves and constants make of them, with state that holds only that."""
+        casts = [x for port in self.inputs for x in port.users if _is_cast(x, port)]
+        state = self.state
+        while True:
+            found = set(filter(is_float32, (*self.inputs, *casts, *state)))
+            for node in self.module.graph.nodes:
+                sources = [x for x in operands(node) if x.op != "get_attr"]
+                if sources and found >= set(sources) and self.is_plain(node):
+                    found.add(node)
+            kept = {port: value for port, value in state.items() if value in found}
+            if kept == state:
+                return found
+            state = kept
+
+    def tail(self, head: Collection[Node]) -> set[Node]:
+        """The moves and constant terms from which nothing but outputs are made."""
+        found: set[Node] = set()
+        for node in reversed(self.module.graph.nodes):
+            if node not in head and self.only_leaves(node, found) and self.is_plain(node):
+                found.add(node)
+        return found
+
+    def only_leaves(self, node: Node, tail: Collection[Node]) -> bool:
+        leaves = bool(node.users) and all(x in tail or x.op == "output" for x in readers(node))
+        return leaves and node not in self.state.values()
+
+    def convert(self, node: Node, reason: str) -> Node:
+        """Have the CPU compute a move or a constant term. Gives the node that stands for it."""
+        before, result = node.prev, None
+        if is_any(node, (aten.conv2d,)) and (affine := affine_of(self.module, node)):
+            add = Builder(self.module, node, node)
+            result = add.plus(add.times(affine.source, affine.gain), affine.shift)
+        elif is_move(node) and not is_any(node, CONCATENATIONS):
+            result = Origins(self.module, node).rebuilt()
+        if result is None:
+            pin_to_conversion(node, reason)
+            return node
+        pin_between(before, node, reason)
+        node.replace_all_uses_with(result)
+        self.module.graph.erase_node(node)
+        return result
+
+    def is_plain(self, node: Node) -> bool:
+        return is_move(node) or affine_of(self.module, node) is not None
+
+
+def pin_between(first: Node, last: Node, reason: str) -> None:
+    """For the nodes that were added between two."""
+    for node in reached([first], lambda x: [x.next] if x.next is not last else ()) - {first}:
+        if node.op == "call_function":
+            pin_to_conversion(node, reason)
+
+
+def _is_cast(node: Node, port: Node) -> bool:
+    """Such as that of a converter's counts. The NPU takes bytes as they are."""
+    is_wide = port.meta["val"].dtype.itemsize > 1 and not is_float32(port)
+    return is_wide and is_any(node, (aten.to, aten._to_copy))

@@ -7,6 +7,7 @@ sentences are model-written. They serve to compare with float, not to measure a 
 from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -43,7 +44,8 @@ def allow_torchvision() -> None:
 
     It only misses two detection operators, which no network here calls. Both libraries import it.
     """
-    if version("torch").endswith("+cpu") and not version("torchvision").endswith("+cpu"):
+    is_for_cuda = find_spec("torchvision") and not version("torchvision").endswith("+cpu")
+    if is_for_cuda and version("torch").endswith("+cpu"):
         for name in ("nms", "qnms"):
             schema = "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
             torch.library.define(f"torchvision::{name}", schema)

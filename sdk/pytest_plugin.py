@@ -68,7 +68,7 @@ def pytest_runtest_makereport(
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
-    """A test passes with a ruined output unless it sets a limit, so say so here."""
+    """A test that accepts a ruined output passes, so say so here."""
     reports = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
     losses = [
         f"{report.nodeid}: {value}"
@@ -142,7 +142,8 @@ def _target_options(config: pytest.Config) -> dict[str, Any]:
     for pair in config.getoption("armsdk_option"):
         name, _, text = pair.partition("=")
         name = name.replace("-", "_")
-        options[name] = _typed(name, text)
+        is_repeated = name == "allow" and name in options
+        options[name] = f"{options[name]},{text}" if is_repeated else _typed(name, text)
     return options
 
 

@@ -25,7 +25,7 @@ ROWS = {
     "armsdk.lower": [
         {"__init__", "analysis"},
         {"pipeline", "tflite"},
-        {"check"},
+        {"check", "source", "widening_note"},
         {"compile"},
         {"emit"},
         {"partition"},

@@ -1,6 +1,7 @@
 """Deploy random models, each judged by the chain of checks, and count the outcomes.
 
     python -m benchmarks.random_models [--first SEED] [--count N] [--log FILE] [--no-simulator]
+    python -m benchmarks.random_models --defaults --count 500 --log FILE
     python -m benchmarks.random_models --show SEED > model.py
 
 Seeds that the log holds already are not run again, so a sweep can be resumed, or shared between
@@ -31,6 +32,7 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--log", type=Path, default=Path("build/random_models.jsonl"))
     parser.add_argument("--no-simulator", action="store_true", help="stop at the checked .pte")
+    parser.add_argument("--defaults", action="store_true", help="tune, and leave precision open")
     parser.add_argument("--show", type=int, metavar="SEED", help="print one model, and run none")
     args = parser.parse_args()
     if args.show is not None:
@@ -43,7 +45,9 @@ def main() -> int:
     for seed in sorted(set(seeds) - read_log(args.log).keys()):
         with tempfile.TemporaryDirectory() as folder:
             os.environ["ARMSDK_CACHE_DIR"] = folder
-            outcome = try_model(seed, Path(folder), simulate=not args.no_simulator)
+            outcome = try_model(
+                seed, Path(folder), simulate=not args.no_simulator, defaults=args.defaults
+            )
         with args.log.open("a") as log:
             print(json.dumps(asdict(outcome)), file=log)
         if seed == seeds[0]:
@@ -53,9 +57,12 @@ def main() -> int:
     for outcome in outcomes:
         if outcome.result != "pass":
             print(f"{outcome.seed}: {outcome.result}: {outcome.detail}")
+        elif outcome.widened != "no":
+            print(f"{outcome.seed}: widened {outcome.widened}: {outcome.detail}")
     results = Counter(outcome.result for outcome in outcomes)
     simulated = sum(outcome.simulated for outcome in outcomes)
     print(f"{len(outcomes)} models, {simulated} of them on the simulator: {dict(results)}")
+    print(f"Widened: {dict(Counter(outcome.widened for outcome in outcomes))}")
     return bool(results["fail"] or results["crash"])
 
 

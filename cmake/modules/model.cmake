@@ -1,10 +1,10 @@
 # armsdk_add_model(<name> MODEL <file> BOARD <board> [options]): a static library and its header.
 function(armsdk_add_model name)
   set(settings BOARD NPU MEMORY_MODE CALIBRATION PRECISION IO LAYOUT SIGMOID OPTIMIZE SRAM_BUDGET
-    INPUTS MIN_SQNR MIN_CHANNEL_SQNR)
-  set(switches REQUIRE_NPU TUNE FAST_KERNELS)
+    INPUTS LABELS MIN_SQNR MIN_CHANNEL_SQNR MAX_TOP1_DROP)
+  set(switches REQUIRE_NPU TUNE NO_TUNE FAST_KERNELS NO_FAST_KERNELS)
   cmake_parse_arguments(PARSE_ARGV 1 arg
-    "${switches}" "MODEL;ARENA;VENDOR_DRIVER;${settings}" "KERNELS;OPTIONS;DEPENDS")
+    "${switches}" "MODEL;ARENA;VENDOR_DRIVER;${settings}" "ALLOW;KERNELS;OPTIONS;DEPENDS")
   if(CONFIG_ARMSDK)
     _armsdk_apply_zephyr_defaults()
   endif()
@@ -17,6 +17,9 @@ function(armsdk_add_model name)
   cmake_path(ABSOLUTE_PATH arg_MODEL NORMALIZE)
 
   _armsdk_flags(flags ${settings} ${switches})
+  foreach(allowance IN LISTS arg_ALLOW)
+    list(APPEND flags "--allow=${allowance}")
+  endforeach()
   foreach(kernel IN LISTS arg_KERNELS)
     list(APPEND flags "--kernel=${kernel}")
   endforeach()

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from armsdk.boards import Runner
-from armsdk.spec.options import Io, Layout, Objective, Precision, SigmoidForm
+from armsdk.spec.options import Allowance, Io, Layout, Objective, Precision, SigmoidForm
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -67,7 +67,8 @@ lowering = _group(
     click.option(
         "--precision",
         type=_choice(*get_args(Precision), "auto"),
-        help="Activation width. auto finds a cheap mix that reaches --min-sqnr.  [int8]",
+        help="Activation width. auto finds a cheap mix that reaches 30 dB or --min-sqnr.  "
+        "[int8, with 16 bits where that loses too much]",
     ),
     click.option(
         "--module-precision",
@@ -76,7 +77,7 @@ lowering = _group(
         callback=_module_precisions,
         help="The precision of one module and its children. Repeatable.",
     ),
-    _switch("--tune", "Fit ranges and weights to the calibration data, for more accuracy."),
+    _switch("--tune/--no-tune", "Fit ranges and weights to the calibration data.  [on]"),
     click.option("--io", type=_choice(*get_args(Io)), help="The firmware's own tensors.  [float]"),
     click.option(
         "--layout", type=_choice(*get_args(Layout)), help="Their order at rank 4.  [nchw]"
@@ -86,11 +87,23 @@ lowering = _group(
     ),
     click.option("--optimize", type=_choice(*get_args(Objective)), help="Cycles or RAM.  [speed]"),
     click.option("--sram-budget", metavar="SIZE", help="A hard limit on SRAM, such as 256KiB."),
-    _switch("--fast-kernels", "Run softmax, norms and matrix products on the CPU in float32."),
+    _switch(
+        "--fast-kernels/--no-fast-kernels",
+        "Run the CPU's softmax, norms and matrix products in float32, not float64.  [on]",
+    ),
     _switch("--require-npu", "Fail if anything but I/O conversion is left on the CPU."),
     click.option("--min-sqnr", type=float, metavar="DB", help="The least accuracy against float."),
     click.option(
         "--min-channel-sqnr", type=float, metavar="DB", help="The same for each slice of an output."
+    ),
+    click.option(
+        "--max-top1-drop", type=float, metavar="POINTS", help="The most top-1 may fall.  [10]"
+    ),
+    click.option(
+        "--allow",
+        type=_choice(*get_args(Allowance)),
+        multiple=True,
+        help="Accept a ruined output, a lack of calibration or an unverified stream. Repeatable.",
     ),
     click.option("--build-dir", type=FOLDER, help="[armsdk-build/MODEL-BOARD]"),
     verbose,
@@ -101,7 +114,10 @@ firmware = _group(
     runner,
     _switch("--profile", "Report the NPU's cycles by layer, measured where the target can."),
 )
-inputs = click.option("--inputs", type=DATA, help="Samples to run.  [the model's example]")
+inputs = _group(
+    click.option("--inputs", type=DATA, help="Samples to run.  [the model's example]"),
+    click.option("--labels", type=FILE, help="Their class indices, for top-1 accuracy."),
+)
 debug_port = click.option(
     "--debug-port", type=click.IntRange(1, 65535), help="sim: wait for a debugger on this port."
 )
@@ -123,7 +139,6 @@ connection = _group(
 running = _group(
     inputs,
     click.option("--expected", type=DATA, help="Outputs that the device must match."),
-    click.option("--labels", type=FILE, help="Class indices, to report top-1 accuracy."),
     click.option("--max-steps", type=int, help="Allowed distance in quantization steps.  [1]"),
     connection,
 )

@@ -157,7 +157,8 @@ def build(
         build_library(request, workspace, prepared, library)
     if depfile:
         sources = [model, *prepared.dependencies.paths, *board_files(board_name), *request.kernels]
-        for data in (request.calibration, request.inputs, request.board.npu.vela_config):
+        vela_config = request.board.npu.vela_config
+        for data in (request.calibration, request.inputs, request.labels, vela_config):
             sources += data_paths(data)
         write_depfile(depfile, request.build_dir / f"{library}.stamp", sources)
 
@@ -173,5 +174,5 @@ def _asks_for_trade_offs(options: Options) -> bool:
 def _sound(request: Request, workspace: Workspace, options: Options) -> Prepared:
     prepared, report = prepare_to_ship(request, workspace)
     print_lowering(report, with_trade_offs=_asks_for_trade_offs(options))
-    require_sound(report)
+    require_sound(request, prepared, report)
     return prepared

@@ -8,6 +8,7 @@ import numpy as np
 from armsdk.program.plan import Array, Sample
 
 _MOST_SAMPLES = 32
+_DISTINCT_SHARE = 0.9
 _DEVIATIONS = 4.5  # How far beyond chance a pattern must be.
 
 
@@ -16,6 +17,23 @@ def looks_like_noise(samples: Sequence[Sample]) -> bool:
     chosen = samples[:: -(-len(samples) // _MOST_SAMPLES)]
     distinct = {tuple(x.tobytes() for x in sample): sample for sample in chosen}.values()
     return all(_is_noise(np.stack(port)) for port in zip(*distinct, strict=True))
+
+
+def is_placeholder(sample: Sample) -> bool:
+    """Whether each float tensor could be from `torch.rand`, `randn`, `zeros` or `ones`."""
+    floats = [x.astype(np.float64) for x in sample if x.dtype.kind == "f" and x.size]
+    return looks_like_noise([sample]) and all(map(_is_standard, floats))
+
+
+def _is_standard(values: Array) -> bool:
+    if not values.any() or (values == 1).all():
+        return True
+    if len(np.unique(values)) < min(values.size, 1 << 16) * _DISTINCT_SHARE:
+        return False
+    is_uniform = values.min() >= 0 and values.max() < 1
+    scores = (values - 0.5) * math.sqrt(12) if is_uniform else values
+    chance = _DEVIATIONS / math.sqrt(values.size)
+    return bool(abs(scores.mean()) < chance and abs(np.square(scores).mean() - 1) < 2 * chance)
 
 
 def _is_noise(stacked: Array) -> bool:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Literal
 
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
-from executorch.backends.arm.ethosu import EthosUCompileSpec
 from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
 from executorch.exir.lowered_backend_module import get_lowered_submodules
 from msgspec.structs import replace
@@ -25,16 +24,14 @@ from armsdk.lower.compile.diagnosis import VelaRefusalError
 from armsdk.lower.emit.backend import LocatedTosaBackend
 from armsdk.lower.emit.byte_ports import absorb_byte_casts
 from armsdk.lower.emit.package import Package
-from armsdk.lower.graph.capture import as_tensors
 from armsdk.lower.graph.failures import explained
-from armsdk.lower.graph.state import attach_state, detach_state
 from armsdk.lower.graph.trail import Trail
 from armsdk.lower.partition import Delegated, delegate_model
 from armsdk.lower.prepare import prepare_model
 from armsdk.lower.prepare.user_passes import UserPass
-from armsdk.lower.quantize import Quantized, is_quantized, prepare_float, quantize
-from armsdk.lower.quantize.scalar_results import restore_scalar_results, scalar_results
-from armsdk.lower.rewrite import rewrite_model
+from armsdk.lower.quantize import Quantized, prepare_float
+from armsdk.lower.source import Source
+from armsdk.lower.widening_note import widening_note
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.fast_kernels import FAST_KERNELS_METHOD
 from armsdk.program.lowered import CpuOperator, Lowered
@@ -43,10 +40,6 @@ from armsdk.program.reader import read_program
 from armsdk.spec.options import LowerOptions
 
 NO_DELEGATE_NOTE = "Nothing runs on the NPU: the whole model is left on the CPU."
-ONE_SAMPLE_NOTE = (
-    "Calibrated on one example alone, so other inputs may clip. "
-    "Give real samples as `calibration` or with --calibration."
-)
 SIGMOID_NOTE = "Sigmoid was decomposed, because the stream with its table failed verification."
 
 _TOSA_PROFILES = {"int": "TOSA-1.0+INT+int16+int4", "fp": "TOSA-1.0+FP+cf"}
@@ -57,60 +50,72 @@ class TosaFile:
     graph: bytes
     delegated: Delegated
     trail: bytes
+    notes: tuple[str, ...]
 
 
-def lower(
-    program: ExportedProgram,
-    calibration: Sequence[Sample],
-    board: Board,
-    options: LowerOptions,
-    *,
-    artifacts: Path,
-    passes: Sequence[UserPass] = (),
-    progress: Callable[[str], None] = lambda stage: None,
-) -> Lowered:
-    """Quantize `program` and compile it for the NPU of `board`."""
-    spec = EthosUCompileSpec(str(board.npu.name))
-    progress("Quantizing")
-    trail = Trail()
-    module = prepare_model(program, passes, trail)
-    quantized = quantize_model(module, calibration, spec, options, trail, progress)
+def lower(source: Source, board: Board, options: LowerOptions, artifacts: Path) -> Lowered:
+    """Quantize a model and compile it for the NPU of `board`."""
+    quantized = source.quantized(options)
     try:
-        delegated, compiled = _place_and_compile(
-            quantized.graph, spec, calibration, board, options, artifacts, progress
-        )
+        lowered = _lower_widened(quantized, source, board, options, artifacts)
     except MiscompileError as error:
         if options.sigmoid != "auto" or not quantized.sigmoid_tables:
             raise
         try:
-            retry = lower(
-                program,
-                calibration,
-                board,
-                replace(options, sigmoid="decompose"),
-                artifacts=artifacts / "decomposed-sigmoid",
-                passes=passes,
-                progress=progress,
-            )
+            options = replace(options, sigmoid="decompose")
+            retry = lower(source, board, options, artifacts / "decomposed-sigmoid")
         except (InputError, MiscompileError):
             raise error from None
         return replace(retry, notes=(*retry.notes, SIGMOID_NOTE))
 
-    plan = read_program(compiled.pte)
-    computing = cpu_operator_names(plan)
-    cpu_operators = tuple(op for op in delegated.cpu_operators if op.name in computing)
-    if options.require_npu and computing:
+    if options.require_npu and (computing := cpu_operator_names(read_program(lowered.pte))):
         heading = f"--require-npu is set, but the CPU would run {', '.join(computing)}."
-        raise InputError(_listed(heading, cpu_operators))
+        raise InputError(_listed(heading, lowered.cpu_operators))
+    return lowered
+
+
+def _lower_widened(
+    quantized: Quantized, source: Source, board: Board, options: LowerOptions, artifacts: Path
+) -> Lowered:
+    """The same model in int8 gives the price of the wide layers, and stands in if they fail."""
+    if not (widening := quantized.widening) or not quantized.narrow:
+        return _lower_quantized(quantized, source, board, options, artifacts)
+    try:
+        mixed = _lower_quantized(quantized, source, board, options, artifacts)
+    except InputError as error:
+        plain = _lower_quantized(quantized.narrow, source, board, options, artifacts)
+        warning = (
+            f"The model stays int8, at {widening.int8_db:.1f} dB where 16 bits for "
+            f"{', '.join(widening.modules)} would give {widening.mixed_db:.1f} dB. {error}"
+        )
+        failed = replace(widening, failure=str(error))
+        return replace(plain, warnings=(*plain.warnings, warning), widening=failed)
+    try:
+        source.progress("Pricing the 16-bit layers against int8")
+        plain = _lower_quantized(quantized.narrow, source, board, options, artifacts / "int8")
+        note = widening_note(widening, mixed, plain)
+    except (InputError, MiscompileError):
+        note = widening_note(widening)
+    return replace(mixed, notes=(*mixed.notes, note), widening=widening)
+
+
+def _lower_quantized(
+    quantized: Quantized, source: Source, board: Board, options: LowerOptions, artifacts: Path
+) -> Lowered:
+    delegated, compiled = _place_and_compile(
+        quantized.graph, source.spec, source.calibration, board, options, artifacts, source.progress
+    )
+    computing = cpu_operator_names(read_program(compiled.pte))
     return Lowered(
         pte=compiled.pte,
         delegates=compiled.delegates,
-        cpu_operators=cpu_operators,
+        cpu_operators=tuple(op for op in delegated.cpu_operators if op.name in computing),
         trade_offs=compiled.trade_offs,
         notes=(*quantized.notes, *delegated.notes, *compiled.notes),
-        warnings=(*quantized.warnings, *([] if compiled.delegates else [NO_DELEGATE_NOTE])),
-        trail=trail.to_bytes(),
-        tuned_sqnr_db=quantized.findings.sqnr_db if quantized.findings else None,
+        warnings=() if compiled.delegates else (NO_DELEGATE_NOTE,),
+        trail=quantized.trail.to_bytes(),
+        is_calibrated=quantized.is_calibrated,
+        options=options,
     )
 
 
@@ -145,37 +150,6 @@ def _place_and_compile(
             raise refusal from None
 
 
-def quantize_model(
-    module: GraphModule,
-    calibration: Sequence[Sample],
-    spec: ArmCompileSpec,
-    options: LowerOptions,
-    trail: Trail | None = None,
-    progress: Callable[[str], None] = lambda stage: None,
-) -> Quantized:
-    """Rewrite and quantize a prepared module, which is used up."""
-    trail = trail or Trail()
-    calibrates = not is_quantized(module)
-    with explained("The model cannot be quantized"):
-        state = detach_state(module)  # First, or the rewrites would take state for a constant.
-        trail.state = state.initial
-        samples = state.added_to(module, as_tensors(calibration))
-        u55 = spec.tosa_spec.is_U55_subset
-        notes = rewrite_model(module, samples, u55, options, trail) if calibrates else []
-        scalars = scalar_results(module)
-        quantized = quantize(module, samples, spec, options, progress)
-        for snapshot in quantized.unrounded:
-            trail.add(snapshot)
-        if calibrates:
-            trail.record(quantized.graph, "rounded")
-        restore_scalar_results(quantized.graph, scalars)
-        attach_state(quantized.graph, state)
-    quantized = dataclasses.replace(quantized, notes=(*notes, *quantized.notes))
-    if calibrates and len(calibration) == 1:
-        return dataclasses.replace(quantized, warnings=(ONE_SAMPLE_NOTE, *quantized.warnings))
-    return quantized
-
-
 def lower_to_tosa(
     program: ExportedProgram,
     calibration: Sequence[Sample],
@@ -186,11 +160,14 @@ def lower_to_tosa(
 ) -> TosaFile:
     """The whole model as one TOSA graph. In the integer profile it takes and gives codes."""
     spec = TosaCompileSpec(_TOSA_PROFILES[profile])
-    trail = Trail()
-    module = prepare_model(program, passes, trail, keeps_control_flow=profile == "fp")
+    notes: tuple[str, ...] = ()
     if profile == "int":
-        module = quantize_model(module, calibration, spec, options, trail).graph
+        quantized = Source(program, calibration, spec, passes).quantized(options)
+        module, trail = quantized.graph, quantized.trail
+        notes = (widening_note(quantized.widening),) if quantized.widening else ()
     else:
+        trail = Trail()
+        module = prepare_model(program, passes, trail, keeps_control_flow=True)
         with explained("The model cannot be prepared for TOSA"):
             module = prepare_float(module, options)
         trail.record(module, "exact")
@@ -201,7 +178,7 @@ def lower_to_tosa(
     graphs = [lowered for _, lowered, _ in get_lowered_submodules(delegated.program.graph_module)]
     if len(graphs) != 1:
         raise InputError(f"The model lowers to {len(graphs)} TOSA graphs, and a file holds one.")
-    return TosaFile(bytes(graphs[0].processed_bytes), delegated, trail.to_bytes())
+    return TosaFile(bytes(graphs[0].processed_bytes), delegated, trail.to_bytes(), notes)
 
 
 def _listed(heading: str, operators: Sequence[CpuOperator]) -> str:

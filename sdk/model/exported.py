@@ -32,6 +32,7 @@ class Model:
     program: ExportedProgram
     example: Sample | None
     calibration: DataSet | None = None
+    is_example_seeded: bool = False  # Whether armsdk made the example up.
     passes: tuple[Any, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -49,6 +49,15 @@ class TradeOff(Struct, frozen=True, kw_only=True):
     chosen: bool
 
 
+class Widening(Struct, frozen=True, kw_only=True):
+    """The layers that got 16 bits to reach a goal. The figures are on calibration samples."""
+
+    modules: tuple[str, ...]
+    int8_db: float
+    mixed_db: float
+    failure: str | None = None  # Why they could not be lowered, so that the model stayed int8.
+
+
 class Lowered(Struct, frozen=True, kw_only=True):
     pte: bytes
     delegates: tuple[Delegate, ...]  # Indexed by DelegateCall.index.
@@ -58,8 +67,13 @@ class Lowered(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()  # What the user should act on.
     tflite: bytes = b""  # If the model came as one: what LiteRT runs as the integer reference.
     trail: bytes = b""  # The graphs on the way, which the checks need.
-    tuned_sqnr_db: float | None = None  # Simulated, on the samples that tuning held out.
-    options: LowerOptions = LowerOptions()  # With `--precision auto`, the mix that was found.
+    is_calibrated: bool = False  # Whether its ranges come from the calibration samples.
+    widening: Widening | None = None
+    options: LowerOptions = LowerOptions()  # Those that it was lowered with in the end.
+
+    @property
+    def widened(self) -> tuple[str, ...]:
+        return self.widening.modules if self.widening and not self.widening.failure else ()
 
     @property
     def repairs(self) -> tuple[str, ...]:

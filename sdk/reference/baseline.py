@@ -42,6 +42,10 @@ class Baseline:
         usual = values[np.argsort(distances)[: len(values) - len(values) // _OUTLIERS_ONE_IN]]
         return cls(len(values), usual.mean(0), usual.var(0), values.min(0), values.max(0), on_noise)
 
+    def for_unlike_inputs(self) -> Self:
+        """Inputs that are nothing like the calibration samples have only their own signal."""
+        return replace(self, count=0, on_noise=False)
+
     @property
     def floor(self) -> float:
         """The power of the offsets that are all that an untrained network makes of noise."""
@@ -54,13 +58,13 @@ class Baseline:
 
 
 def measure_baselines(
-    run: Callable[[Sequence[Sample]], Sequence[Sample]],
     samples: Sequence[Sample],
+    outputs: Sequence[Sample],
+    run: Callable[[Sequence[Sample]], Sequence[Sample]],
     *,
     on_noise: bool,
 ) -> list[Baseline]:
-    """One for each output. `run` is the float model, from its first state."""
-    outputs = run(samples)
+    """One for each output. `run` is the float model that gave `outputs`, from its first state."""
     count = len({tuple(x.tobytes() for x in sample) for sample in samples})
     baselines = [
         replace(Baseline.of(values, on_noise=on_noise), count=count)

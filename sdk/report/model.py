@@ -95,6 +95,7 @@ class Report(Struct, frozen=True, kw_only=True):
     outputs: tuple[OutputReport, ...]
     lost_signal: tuple[str, ...] = ()  # The parts of outputs that quantization has ruined.
     accuracy: TaskAccuracy | None = None
+    widened: tuple[str, ...] = ()  # The modules that armsdk gave 16 bits.
     delegates: int
     cpu_ops: tuple[str, ...]
     cpu_layers: tuple[CpuOperator, ...] = ()

@@ -26,7 +26,8 @@ def headline(report: Report, *, was_run: bool = True) -> str:
     where = RUNNER_NAMES.get(report.runner, f"the {report.runner} runner")
     how = f"run with {where}" if was_run else "not run"
     line = f"{report.model} on {report.board} ({report.npu}), {how}"
-    return f"{line}. {' '.join(report.lost_signal)}" if report.lost_signal else line
+    is_accepted = report.lost_signal and report.verdict != "fail"  # Else it is among the reasons.
+    return f"{line}. {' '.join(report.lost_signal)}" if is_accepted else line
 
 
 def figures(report: Report) -> Iterator[tuple[str, str]]:

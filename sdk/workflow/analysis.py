@@ -14,7 +14,7 @@ from armsdk.report.model import Analysis, Layer
 from armsdk.report.text import count_of
 from armsdk.workflow.job import Job
 
-MAX_SAMPLES = 8  # Each layer costs one float run of every sample.
+_MAX_SAMPLES = 8  # Each layer costs one float run of every sample.
 
 _CLIPPING_WORTH_ADVICE = 0.001
 _SHARE_WORTH_ADVICE = 0.2
@@ -22,21 +22,20 @@ _FEW_SAMPLES = 8
 _PRECISIONS = {0: "-", 8: "int8", 16: "a16w8"}
 
 
-def measure(job: Job, lowered: Lowered, samples: Sequence[Sample]) -> list[Measurement]:
+def _measure(job: Job, lowered: Lowered, samples: Sequence[Sample]) -> list[Measurement]:
     if job.model.is_quantized:
         raise InputError(
             "The model is quantized already, so there are no float layers to compare with."
         )
     job.workspace.progress("Measuring each layer")
-    npu = job.request.board.npu.name
-    return measure_layers(
-        job.model.program, job.calibration, samples, npu, lowered.options, job.passes
-    )
+    quantized = job.source.quantized(lowered.options)
+    shipped = quantized if lowered.widened else quantized.narrow or quantized
+    return measure_layers(job.source, shipped, samples)
 
 
 def analyze(job: Job, lowered: Lowered) -> Analysis:
-    samples = job.inputs.sequences[0][:MAX_SAMPLES]
-    measurements = measure(job, lowered, samples)
+    samples = job.inputs.sequences[0][:_MAX_SAMPLES]
+    measurements = _measure(job, lowered, samples)
     layers = _layers(measurements, lowered)
     return Analysis(
         samples=len(samples),
@@ -46,13 +45,13 @@ def analyze(job: Job, lowered: Lowered) -> Analysis:
     )
 
 
-def modules_to_widen(index: int, measurements: Sequence[Measurement]) -> set[str]:
+def _modules_to_widen(index: int, measurements: Sequence[Measurement]) -> set[str]:
     """A tensor keeps 16 bits only if its writer and its readers all run at 16 bits."""
     modules = set(measurements[index].modules)
     for reader in measurements[index].feeds:
         only_moves = measurements[reader].own_sqnr_db == MAX_SQNR_DB
         modules |= set(measurements[reader].modules)
-        modules |= modules_to_widen(reader, measurements) if only_moves else set()
+        modules |= _modules_to_widen(reader, measurements) if only_moves else set()
     return modules
 
 
@@ -123,19 +122,19 @@ def _advice(
     if worst.precision != "int8":
         yield (
             f"{cause}, and has 16-bit activations already. What is left comes from 8-bit weights "
-            f"or from clipping: try {'' if lowered.options.tune else '--tune, '}"
+            "or from clipping: try "
             "quantization-aware training, or wider calibration data."
         )
     elif worst.error_share >= _SHARE_WORTH_ADVICE:
         indices = [i for i, part in enumerate(measurements) if part.name == worst.module]
-        modules = set().union(*(modules_to_widen(index, measurements) for index in indices))
+        modules = set().union(*(_modules_to_widen(index, measurements) for index in indices))
         flags = " ".join(f"--module-precision {quote(f'{m}=a16w8')}" for m in sorted(modules))
         flags = "--precision a16w8" if "" in modules or not modules else flags
         yield f"{cause}. Give it and its readers 16 bits: {flags}"
     else:
         yield f"The error is spread out: at most, {cause}. For more accuracy use --precision a16w8."
     if not lowered.options.tune:
-        yield "--tune fits ranges and weights to the calibration data, at no cost in cycles."
+        yield "Leave out --no-tune: tuning gains accuracy at no cost in cycles."
     if any(layer.precision == "int8" for layer in layers):
         yield "--precision auto --min-sqnr DB finds a cheap mix of precisions for a target."
     if on_cpu := [

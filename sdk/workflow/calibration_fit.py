@@ -1,71 +1,94 @@
-"""Notices when a model was tuned to calibration data that is unlike what it is run on."""
+"""Notices calibration data that cannot give good ranges, or is unlike what the model is run on."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Array, Sample
-from armsdk.reference.compare import sqnr_db
-from armsdk.workflow.evidence import Evidence
 
-_MOST_SAMPLES = 256
+MORE_SAMPLES = "Give 64 or more real samples as `calibration` or with --calibration."
+
+_MOST_SAMPLES, _MOST_VALUES = 256, 1 << 24
+_FEW = 8
 _ALIKE = 1 / 50  # Of the spread within a sample.
 _OUTSIDE = 0.05
 _NARROWER = 8
-# One sample alone may well be 6 dB from the average.
-_DROP_DB, _DROP_DB_OF_FEW, _FEW = 6, 12, 8
+_FAR = 2  # Whole ranges beyond an end.
+_MOST_COLUMNS = 256
 
 
-def unrepresentative(
-    calibration: Sequence[Sample], lowered: Lowered, evidence: Evidence
-) -> tuple[str, ...]:
-    """A warning, or none."""
-    if lowered.tuned_sqnr_db is None:
-        return ()
-    signs = [
-        *_in_inputs(calibration, evidence.inputs),
-        *_in_outputs(lowered.tuned_sqnr_db, evidence),
-    ]
-    warning = (
-        f"The calibration samples seem unrepresentative: {'; '.join(signs)}. --tune fits the "
-        "model to them, so give --calibration data from real use, prepared as the inputs are."
+@dataclass(frozen=True)
+class Mismatch:
+    """How inputs differ from the calibration samples."""
+
+    sign: str
+    is_gross: bool  # The calibration samples then say nothing of what these inputs should give.
+
+
+@dataclass(frozen=True)
+class InputRanges:
+    """The lowest and highest calibration value at each position of each float input."""
+
+    ends: dict[int, tuple[Array, Array]]
+    count: int
+
+    @classmethod
+    def of(cls, calibration: Sequence[Sample]) -> Self:
+        ports = [i for i, x in enumerate(calibration[0]) if x.dtype.kind == "f" and x.size]
+        stacks = ((port, _stacked(calibration, port)) for port in ports)
+        return cls({port: (x.min(0), x.max(0)) for port, x in stacks}, len(calibration))
+
+    def mismatch(self, inputs: Sequence[Sample]) -> Mismatch | None:
+        found = [x for port in self.ends if inputs for x in self._mismatches(port, inputs)]
+        return max(found, key=lambda mismatch: mismatch.is_gross, default=None)
+
+    def _mismatches(self, port: int, inputs: Sequence[Sample]) -> Iterator[Mismatch]:
+        (lows, highs), given = self.ends[port], _stacked(inputs, port)
+        low, high = float(lows.min()), float(highs.max())
+        excess = np.abs(given - given.clip(low, high))
+        if (outside := np.mean(excess > (high - low) / 16)) > _OUTSIDE:
+            yield Mismatch(
+                f"{outside:.0%} of the values of input_{port} lie outside the calibrated range: "
+                f"they reach from {given.min():.3g} to {given.max():.3g}, and the calibration "
+                f"samples from {low:.3g} to {high:.3g}",
+                is_gross=bool(excess.mean() > _FAR * (high - low)),
+            )
+        elif len(given) >= _FEW and 0 < np.ptp(given) * _NARROWER < high - low:
+            yield Mismatch(
+                f"input_{port} spans {np.ptp(given):.3g}, far less than the calibrated range of "
+                f"{high - low:.3g}",
+                is_gross=True,
+            )
+        elif lows.size <= _MOST_COLUMNS and self.count >= 2 * _FEW:
+            is_far = np.abs(given - given.clip(lows, highs)) > _FAR * (highs - lows)
+            for position in np.argwhere((is_far.mean(0) > 0.5) & (highs > lows))[:1].tolist():
+                yield Mismatch(f"input_{port}{position} lies outside its calibrated range", False)
+
+
+def what_it_lacks(calibration: Sequence[Sample]) -> str | None:
+    """What the model was calibrated on, if that is no data to ship with."""
+    if len(calibration) == 1:
+        return "one example alone"
+    first = calibration[0]
+    is_repeated = all(all(map(np.array_equal, first, sample)) for sample in calibration)
+    is_flat = sum(x.size for x in first) >= _FEW and all(
+        not x.size or x.min() == x.max() for sample in calibration for x in sample
     )
-    return (warning,) if signs else ()
+    return "constant data" if is_repeated or is_flat else None
 
 
-def _in_inputs(calibration: Sequence[Sample], inputs: Sequence[Sample]) -> Iterator[str]:
-    ports = [i for i, array in enumerate(calibration[0]) if array.dtype.kind == "f" and array.size]
-    seen = {port: _stacked(calibration, port) for port in ports}
-    all_are_floats = len(ports) == len(calibration[0])
-    if all_are_floats and all(x.std(0).mean() < _ALIKE * x.std() for x in seen.values()):
-        yield "they are nearly all alike"
-    for port in ports if inputs else ():
-        known, given = seen[port], _stacked(inputs, port)
-        slack = np.ptp(known) / 16
-        outside = np.mean((given < known.min() - slack) | (given > known.max() + slack))
-        if outside > _OUTSIDE:
-            yield f"{outside:.0%} of the values of input_{port} lie outside their range"
-        elif len(given) >= _FEW and np.ptp(given) * _NARROWER < np.ptp(known):
-            yield f"input_{port} spans {np.ptp(given):.3g}, and they span {np.ptp(known):.3g}"
-
-
-def _in_outputs(held_out_db: float, evidence: Evidence) -> Iterator[str]:
-    if not evidence.reference or not evidence.exact:
-        return
-    pairs = zip(
-        zip(*evidence.reference, strict=True), zip(*evidence.exact, strict=True), strict=True
-    )
-    ratios = [
-        sqnr_db(ours, exact)
-        for ours, exact in pairs
-        if exact[0].dtype.kind == "f" and np.any(exact)
-    ]
-    worst = min((ratio for ratio in ratios if ratio is not None), default=held_out_db)
-    if worst < held_out_db - (_DROP_DB if len(evidence.exact) >= _FEW else _DROP_DB_OF_FEW):
-        yield f"the inputs give {worst:.1f} dB, and held-out samples gave {held_out_db:.1f} dB"
+def are_nearly_alike(calibration: Sequence[Sample]) -> bool:
+    if any(x.dtype.kind != "f" or not x.size for x in calibration[0]):
+        return False
+    stacks = (_stacked(calibration, port) for port in range(len(calibration[0])))
+    # Raw sensor columns differ far more from each other than from sample to sample.
+    return all(x[0].size > _MOST_COLUMNS and x.std(0).mean() < _ALIKE * x.std() for x in stacks)
 
 
 def _stacked(samples: Sequence[Sample], port: int) -> Array:
-    chosen = samples[:: -(-len(samples) // _MOST_SAMPLES)]
-    return np.nan_to_num(np.stack([sample[port] for sample in chosen]), posinf=0, neginf=0)
+    most = max(_FEW, min(_MOST_SAMPLES, _MOST_VALUES // samples[0][port].size))
+    chosen = samples[:: -(-len(samples) // most)]
+    stacked = np.stack([sample[port] for sample in chosen]).astype(np.float64)
+    return np.nan_to_num(stacked, posinf=0, neginf=0)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import cycle, islice
 
+from msgspec.structs import replace
+
 from armsdk.data.sample_set import SampleSet, as_set
 from armsdk.errors import InputError, ToolError
 from armsdk.lower.check import Chain, Lowering, outputs_of
@@ -11,10 +13,11 @@ from armsdk.program.interface import model_spec
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Program, Sample
 from armsdk.program.reader import read_program
-from armsdk.reference.checks import Check, compiler_check
+from armsdk.reference.checks import Check, compiler_check, first_broken
 from armsdk.reference.compare import output_scales
 from armsdk.reference.program import ModelReference
 from armsdk.workflow.evidence import Evidence
+from armsdk.workflow.usual import ENOUGH_TO_JUDGE, measure_usual
 
 # One sample may leave a channel unused, and shows nothing of state.
 _FEWEST_CALLS = 4
@@ -29,9 +32,10 @@ def gather_evidence(
     """Also gives notes."""
     program = read_program(lowered.pte)
     inputs, lengths = SampleSet.of(recordings), tuple(map(len, recordings))
-    calibration = as_set(calibration).sequences[0]
-    if program.has_state or len(lowered.pte) <= _CHEAP_TO_RUN_BYTES:
-        recordings = _with_more_calls(recordings, calibration, program)
+    first = as_set(calibration).sequences[0]
+    is_cheap = len(lowered.pte) <= _CHEAP_TO_RUN_BYTES
+    if program.has_state or is_cheap:
+        recordings = _with_more_calls(recordings, first, program)
     chain, export, exact = check_export(model, recordings)
     if export.result != "broken":
         _check_outputs_match(program, exact[0])
@@ -39,21 +43,28 @@ def gather_evidence(
     reference = ModelReference(program, [delegate.tosa for delegate in lowered.delegates])
     tosa = Lowering(reference, output_scales(program))
     compiler = compiler_check(lowered, "its TOSA graph")
-    checks = (export, *chain.check_lowering(lowered.trail, calibration, tosa), compiler)
-    results, problem = None, None
+    checks = (export, *chain.check_lowering(lowered.trail, first, tosa), compiler)
+    evidence = Evidence(inputs=inputs, lengths=lengths, checks=checks)
+    if not model.is_quantized and _fits(program, exact):
+        evidence = with_float_model(evidence, chain, exact)
     try:
-        results = tosa.outputs(recordings)
+        evidence = replace(evidence, reference=tosa.outputs(recordings)[: len(inputs)])
+        if evidence.exact and lowered.is_calibrated and not first_broken(checks):
+            most = ENOUGH_TO_JUDGE if is_cheap else _FEWEST_CALLS
+            usual = measure_usual(
+                chain.model, reference, calibration, evidence, most, program.has_state
+            )
+            evidence = replace(evidence, usual=usual)
     except InputError as error:
-        problem = str(error)
-    evidence = Evidence(
-        inputs=inputs,
-        lengths=lengths,
-        reference=results and results[: len(inputs)],
-        exact=exact[: len(inputs)] if _fits(program, exact) else None,
-        checks=checks,
-        no_reference=problem,
-    )
+        evidence = replace(evidence, reference=None, no_reference=str(error))
     return evidence, chain.notes
+
+
+def with_float_model(evidence: Evidence, chain: Chain, exact: list[Sample]) -> Evidence:
+    """For a chain whose rewrites have been checked."""
+    count = len(evidence.inputs)
+    after_passes = chain.after_passes and chain.after_passes[:count]
+    return replace(evidence, exact=exact[:count], after_passes=after_passes)
 
 
 def check_export(model: Model, recordings: Recordings) -> tuple[Chain, Check, list[Sample]]:

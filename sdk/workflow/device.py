@@ -38,6 +38,9 @@ class Device:
         self._target = target
         self._checks, self._name = prepared.evidence.checks, prepared.evidence.reference_name
         self._reference = prepared.lowered and _reference_for(prepared.program, prepared.lowered)
+        # Its calibration samples were judged when it was deployed.
+        usual = prepared.evidence.usual
+        self._usual = usual and replace(usual, reference=(), exact=())
         self._judge = Judge(prepared.program, request.max_steps, prepared.limits(request))
         # For a model with state: the inputs since the last reset, and how many the reference saw.
         self._history: list[Sample] = []
@@ -53,20 +56,27 @@ class Device:
         return self._run(self._one_sample(inputs))
 
     def assert_matches(self, *inputs: Any, expected: Any = None) -> None:
-        """Run one inference. It must match the integer reference, and `expected` if given."""
+        """Run one inference. It must match the integer reference, and `expected` if given.
+
+        Quantization must not have ruined it either.
+        """
         __tracebackhide__ = True
         sample = self._one_sample(inputs)
         evidence = Evidence(inputs=[sample], checks=self._checks, reference_name=self._name)
         if expected is not None:
             evidence = replace(evidence, expected=read_expected(expected, self._program, 1))
         outputs = self._run(sample)
+        unseen = self._history[self._referenced :] or [sample]
+        self._referenced = len(self._history)
         if self._reference:
-            unseen = self._history[self._referenced :] or [sample]
             evidence = replace(evidence, reference=list(map(self._reference.run, unseen))[-1:])
-            self._referenced = len(self._history)
+        exact = self._usual and list(map(self._usual.model.run, unseen))[-1:]
         found = self._compare([outputs], evidence, [self._history or [sample]])
         if found.verdict != "pass":
             raise AssertionError(describe_failure(found.reasons, found.blame, found.outputs))
+        evidence = replace(evidence, exact=exact, usual=self._usual)
+        if ruin := self._judge.limits.ruin_in([outputs], evidence):
+            raise AssertionError(describe_failure(ruin, "quantization", ()))
 
     def reset(self) -> None:
         """Put the model's state back to its first value."""
@@ -74,6 +84,8 @@ class Device:
             self._target.reset()
         if self._reference:
             self._reference.reset()
+        if self._usual:
+            self._usual.model.reset()
         self._history, self._referenced = [], 0
 
     def close(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -10,9 +10,29 @@ from armsdk.data.labels import Labels
 from armsdk.data.samples import DataSet
 from armsdk.model.dependencies import Dependencies
 from armsdk.program.lowered import Lowered
-from armsdk.program.plan import Sample
+from armsdk.program.plan import Array, Sample
+from armsdk.reference.baseline import Baseline
 from armsdk.reference.checks import Check
 from armsdk.report.model import Analysis
+from armsdk.workflow.calibration_fit import InputRanges
+
+
+class FloatModel(Protocol):
+    def reset(self) -> None: ...
+
+    def run(self, sample: Sample) -> Sample: ...
+
+
+class Usual(Struct, frozen=True, kw_only=True):
+    """How a float model does on its calibration samples, beside which its inputs are judged."""
+
+    model: FloatModel  # After the user's own passes, which may change it on purpose.
+    baselines: Sequence[Baseline]
+    ranges: InputRanges
+    # Where the inputs are too few to show a loss, the results of some calibration samples.
+    reference: Sequence[Sample] = ()
+    exact: Sequence[Sample] = ()
+    lack: str | None = None  # What it was calibrated on, if that is no data to ship with.
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
@@ -21,11 +41,16 @@ class Evidence(Struct, frozen=True, kw_only=True):
     inputs: Sequence[Sample] = ()
     lengths: tuple[int, ...] = ()  # Of the recordings in them. Without any, they are one.
     labels: Labels | None = None  # Those that came with them.
+    classes: Array | None = None  # Those, or the ones that were given, as indices.
+    # The model's example only gives shapes if it is random and the calibration data is real.
+    are_placeholders: bool = False
     reference: list[Sample] | None = None  # The integer reference.
     reference_name: str = "the integer reference"
     # LiteRT's results for a .tflite itself, where the reference has the NPU's shorter scales.
     of_the_file: list[Sample] | None = None
     exact: list[Sample] | None = None  # The float model.
+    after_passes: list[Sample] | None = None  # The same after the user's own passes, if any.
+    usual: Usual | None = None
     expected: list[Sample] | None = None  # The user's, or a .bpte's.
     checks: tuple[Check, ...] = ()  # The links that need no device.
     no_reference: str | None = None  # Why a model that was lowered here has none.

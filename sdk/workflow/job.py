@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from armsdk.data.noise import is_placeholder, looks_like_noise
 from armsdk.data.sample_set import SampleSet, as_set
 from armsdk.data.samples import DataSet
 from armsdk.errors import InputError
@@ -15,15 +17,22 @@ from armsdk.model.room import check_room
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Sample
 from armsdk.program.reader import read_program
-from armsdk.reference.compare import sqnr_db
 from armsdk.reference.program import ModelReference
-from armsdk.spec.options import LowerOptions
+from armsdk.reference.signal import Signal
+from armsdk.spec.options import DEFAULT_GOAL
 from armsdk.support.planned_outputs import refuse_if_planned
 from armsdk.workflow.cache import cached_lowering
-from armsdk.workflow.request import Request
+from armsdk.workflow.evidence import Evidence
+from armsdk.workflow.request import Request, refuse_limits
 from armsdk.workflow.workspace import Workspace
 
-_CALIBRATED_ON_INPUTS = "There is no --calibration, so the model was calibrated on its --inputs."
+if TYPE_CHECKING:
+    from armsdk.lower.source import Source
+
+_CALIBRATED_ON_INPUTS = (
+    "There is no --calibration, so the model was calibrated on its --inputs, and its accuracy on "
+    "them is higher than it will be on other data."
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,10 @@ class Job:
     def load(cls, request: Request, workspace: Workspace, *, for_board: bool = True) -> "Job":
         model = load_model(request.model, request.inputs, request.preparation, request.calibration)
         refuse_if_planned(model.dependencies.files)
+        if model.is_quantized:
+            refuse_limits(request)
+            if request.lowering.goal not in (None, DEFAULT_GOAL):
+                raise InputError("--precision auto cannot apply: the model is quantized already.")
         if for_board and not model.passes and not request.passes:  # A pass may shrink it.
             check_room(model, request.board, request.lowering.io)
         intake, calibration = model.intake, model.calibration
@@ -73,27 +86,41 @@ class Job:
     def passes(self) -> tuple[Any, ...]:
         return (*self.model.passes, *self.request.passes)
 
-    def lower(self, options: LowerOptions) -> Lowered:
+    @cached_property
+    def source(self) -> "Source":
+        self.workspace.progress("Starting ExecuTorch")
+        from armsdk.lower.source import Source
+
+        npu, progress = self.request.board.npu.name, self.workspace.progress
+        return Source.for_npu(
+            self.model.program, self.calibration, npu, passes=self.passes, progress=progress
+        )
+
+    def lower(self) -> Lowered:
+        options = self.request.lowering
+
         def compute() -> Lowered:
-            self.workspace.progress("Starting ExecuTorch")
+            source = self.source
             from armsdk.lower.pipeline import lower
 
-            lowered = lower(
-                self.model.program,
-                self.calibration,
-                self.request.board,
-                options,
-                artifacts=self.workspace.folder,
-                passes=self.passes,
-                progress=self.workspace.progress,
-            )
-            return replace(lowered, options=options)
+            return lower(source, self.request.board, options, self.workspace.folder)
 
         fingerprint = None if self.passes else self.model.fingerprint()
         if fingerprint is None:  # What a function does cannot be hashed.
             return compute()
         content = fingerprint, self.calibration.digest, options
         return cached_lowering(content, self.request, self.workspace, compute)
+
+    def with_its_data(self, evidence: Evidence) -> Evidence:
+        """Adds what only the origin of the inputs and of the calibration samples tells."""
+        evidence = replace(evidence, labels=self.input_data.labels)
+        if not evidence.usual:
+            return evidence
+        if self.model.is_example_seeded and self.request.calibration is None:
+            return replace(evidence, usual=replace(evidence.usual, lack="seeded noise"))
+        is_example = self.request.inputs is None and is_placeholder(self.inputs[0])
+        has_real_data = bool(evidence.usual.exact) and not looks_like_noise(self.calibration)
+        return replace(evidence, are_placeholders=is_example and has_real_data)
 
     def worst_sqnr(self, lowered: Lowered, inputs: Sequence[Sample]) -> float | None:
         """The accuracy of the integer reference against float, for its worst output."""
@@ -103,6 +130,6 @@ class Job:
         for recording in as_set(inputs).sequences:
             reference.reset()
             outputs += map(reference.run, recording)
-        integer = zip(*outputs, strict=True)
-        ratios = list(map(sqnr_db, integer, zip(*self.model.run_float(inputs), strict=True)))
+        columns = zip(*outputs, strict=True), zip(*self.model.run_float(inputs), strict=True)
+        ratios = [Signal("", actual, exact).sqnr_db for actual, exact in zip(*columns, strict=True)]
         return None if None in ratios else min(ratio for ratio in ratios if ratio is not None)

@@ -11,7 +11,7 @@ from armsdk.errors import InputError
 from armsdk.model.dependencies import Dependencies
 from armsdk.program.interface import TensorSpec, from_device, model_spec
 from armsdk.program.lowered import Lowered
-from armsdk.program.plan import Array, Port, Program, Sample
+from armsdk.program.plan import Port, Program, Sample
 from armsdk.program.reader import read_program
 from armsdk.reference.checks import Check, Stage
 from armsdk.report.model import Analysis
@@ -39,11 +39,9 @@ class Prepared:
     warnings: tuple[str, ...] = ()
     dependencies: Dependencies = field(default_factory=Dependencies)
     analysis: Analysis | None = None
-    labels: Array | None = None
 
     def limits(self, request: Request) -> AccuracyLimits:
-        lowering = self.lowered.options if self.lowered else request.lowering
-        return AccuracyLimits(request.min_sqnr, request.min_channel_sqnr, lowering)
+        return AccuracyLimits(request.limits, self.lowered)
 
 
 def prepare(request: Request, workspace: Workspace, *, with_evidence: bool) -> Prepared:
@@ -69,12 +67,26 @@ def prepare(request: Request, workspace: Workspace, *, with_evidence: bool) -> P
     if with_evidence and request.expected is not None:
         expected = read_expected(request.expected, program, count)
         prepared.evidence = replace(prepared.evidence, expected=expected)
-    if with_evidence and request.labels is not None:
-        prepared.labels = read_labels(request.labels, program, prepared.evidence.recordings)
-    elif prepared.evidence.labels:
-        prepared.labels, note = labels_of_data(prepared.evidence.labels, program, count)
-        prepared.notes += (note,)
+    if with_evidence:
+        prepared.evidence, notes = _with_classes(prepared.evidence, request, program)
+        prepared.notes += notes
     return prepared
+
+
+def _with_classes(
+    evidence: Evidence, request: Request, program: Program
+) -> tuple[Evidence, tuple[str, ...]]:
+    """Turns the labels into class indices. Also gives notes."""
+    classes = None
+    notes: list[str] = []
+    if request.labels is not None:
+        classes = read_labels(request.labels, program, evidence.recordings)
+    elif evidence.labels:
+        classes, *notes = labels_of_data(evidence.labels, program, len(evidence.inputs))
+    if classes is None and request.limits.max_top1_drop is not None:
+        need = "--max-top1-drop needs labels: give --labels, or --inputs that have them."
+        raise InputError(" ".join([need, *notes]))
+    return replace(evidence, classes=classes), tuple(notes)
 
 
 def read_inputs(request: Request, program: Program) -> DataSet:

@@ -25,8 +25,8 @@ def make_report(
 ) -> Report:
     firmware, inference = target.firmware, target.last_inference
     accuracy = None
-    if prepared.labels is not None and outputs:
-        accuracy = task_accuracy(prepared.labels, outputs, prepared.evidence.exact)
+    if prepared.evidence.classes is not None and outputs:
+        accuracy = task_accuracy(prepared.evidence.classes, outputs, prepared.evidence.exact)
     return replace(
         make_summary(request, prepared, judgement, firmware.memory),
         samples=len(outputs),
@@ -60,6 +60,7 @@ def make_summary(
         samples=len(prepared.evidence.inputs),
         outputs=judgement.outputs,
         lost_signal=findings.lost_signal,
+        widened=lowered.widened if lowered else (),
         delegates=len(program.delegates),
         cpu_ops=cpu_operator_names(program),
         cpu_layers=lowered.cpu_operators if lowered else (),

@@ -2,11 +2,13 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, get_args
+
+from msgspec import structs
 
 from armsdk.boards import Board, Runner, load_board
 from armsdk.data.items import Data, rewindable
@@ -14,7 +16,18 @@ from armsdk.data.preparation import Preparation
 from armsdk.deploy import RunnerSettings
 from armsdk.errors import InputError
 from armsdk.spec.npu import MemoryMode, Npu
-from armsdk.spec.options import Io, Layout, LowerOptions, Objective, Precision, SigmoidForm
+from armsdk.spec.options import (
+    AUTO_GOAL,
+    DEFAULT_GOAL,
+    Allowance,
+    Goal,
+    Io,
+    Layout,
+    LowerOptions,
+    Objective,
+    Precision,
+    SigmoidForm,
+)
 from armsdk.support.names import as_file_name, as_text
 from armsdk.support.sizes import parse_size
 from armsdk.support.spelling import unknown_name
@@ -81,6 +94,8 @@ class Options(TypedDict, total=False):
     max_steps: int
     min_sqnr: float
     min_channel_sqnr: float
+    max_top1_drop: float
+    allow: Sequence[Allowance] | str
     analyze: bool
     profile: bool
     build_dir: PathLike
@@ -92,13 +107,40 @@ _MODEL_SUFFIXES = (".py", ".pt2", ".onnx", ".tflite", ".pte", ".bpte")
 _QUANTIZING_ONLY = ("fast_kernels", "module_precision", "passes", "precision", "sigmoid", "tune")
 _LOWERING_ONLY = ("calibration", "io", "layout", "optimize", *_QUANTIZING_ONLY)
 
+# These ask for nothing that a quantized or lowered model does not have already.
+_HARMLESS = {
+    "precision": "int8",
+    "tune": False,
+    "fast_kernels": False,
+    "sigmoid": "auto",
+    "io": "float",
+    "layout": "nchw",
+    "optimize": "speed",
+}
+_MARGIN_DB = 1.5  # Other inputs do not measure quite like the few held-out samples.
+
+
+@dataclass(frozen=True)
+class Limits:
+    """On accuracy against float. Where one is None, the default holds."""
+
+    min_sqnr: float | None = None
+    min_channel_sqnr: float | None = None
+    max_top1_drop: float | None = None
+    allows_loss: bool = False
+
+    @property
+    def flags(self) -> list[str]:
+        """Those that were given."""
+        names = "min_sqnr", "min_channel_sqnr", "max_top1_drop"
+        return [flag(name) for name in names if getattr(self, name) is not None]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
     model: ModelSource
     board: Board
     lowering: LowerOptions
-    auto_precision: bool
     runner: RunnerSettings
     calibration: Data
     inputs: Data
@@ -108,8 +150,8 @@ class Request:
     passes: tuple[Callable[[Any], Any], ...]
     kernels: tuple[Path, ...]
     max_steps: int
-    min_sqnr: float | None
-    min_channel_sqnr: float | None
+    limits: Limits
+    allowed: frozenset[str]
     analyze: bool
     profile: bool
     build_dir: Path
@@ -137,11 +179,17 @@ def make_request(model: ModelSource, options: Options) -> Request:
         model = check_model_file(Path(model))
     board = choose_board(given.get("board"), given.get("npu"), given.get("memory_mode"))
     stem = model.stem if isinstance(model, Path) else type(model).__name__
+    allowed = _allowances(given.get("allow", ()))
+    limits = Limits(
+        _checked(given, "min_sqnr", None, math.isfinite),
+        _checked(given, "min_channel_sqnr", None, math.isfinite),
+        _checked(given, "max_top1_drop", None, lambda points: 0 <= points <= 100),
+        allows_loss="loss" in allowed,
+    )
     request = Request(
         model=model,
         board=board,
         lowering=_lower_options(given),
-        auto_precision=given.get("precision") == "auto",
         runner=_runner_settings(given, board),
         calibration=rewindable(given.get("calibration")),
         inputs=rewindable(given.get("inputs")),
@@ -151,8 +199,8 @@ def make_request(model: ModelSource, options: Options) -> Request:
         passes=tuple(given.get("passes", ())),
         kernels=tuple(map(_kernel_file, given.get("kernels", ()))),
         max_steps=_checked(given, "max_steps", 1, lambda v: isinstance(v, int) and 0 <= v < 65536),
-        min_sqnr=_checked(given, "min_sqnr", None, math.isfinite),
-        min_channel_sqnr=_checked(given, "min_channel_sqnr", None, math.isfinite),
+        limits=limits,
+        allowed=allowed,
         build_dir=Path(
             given.get(
                 "build_dir", Path("armsdk-build", f"{stem}-{as_file_name(Path(board.name).name)}")
@@ -217,7 +265,27 @@ def _lower_options(given: dict[str, Any]) -> LowerOptions:
         table["sram_budget"] = parse_size(table["sram_budget"])
     if isinstance(table.get("module_precision"), Mapping):
         table["module_precision"] = sorted(table["module_precision"].items())
-    return convert_table(table, LowerOptions)
+    return structs.replace(convert_table(table, LowerOptions), goal=_goal(given))
+
+
+def _goal(given: dict[str, Any]) -> Goal | None:
+    """Only `auto` goes by --min-sqnr: otherwise a test's limit would change what it tests."""
+    if given.get("precision") != "auto":
+        return None if "precision" in given else DEFAULT_GOAL
+    if "min_sqnr" not in given:
+        return AUTO_GOAL
+    aim = given["min_sqnr"] + _MARGIN_DB
+    return Goal(least_db=aim, aim_db=aim, slack_db=0)
+
+
+def _allowances(given: object) -> frozenset[str]:
+    names = given.split(",") if isinstance(given, str) else given
+    if not isinstance(names, Iterable):
+        raise InputError(f"--allow cannot be {given!r}.")
+    allowed = frozenset(str(name).strip().lower() for name in names)
+    for name in sorted(allowed - set(get_args(Allowance))):
+        raise unknown_name("value of --allow", name, get_args(Allowance))
+    return allowed
 
 
 def _runner_settings(given: dict[str, Any], board: Board) -> RunnerSettings:
@@ -232,22 +300,24 @@ def _runner_settings(given: dict[str, Any], board: Board) -> RunnerSettings:
 
 def _check_combination(request: Request, given: dict[str, Any]) -> None:
     request.board.for_runner(request.runner.runner)  # Refuses a runner that the board lacks.
-    if request.auto_precision and request.min_sqnr is None and not request.lowering.tune:
-        raise InputError("--precision auto needs a target: give --min-sqnr or --tune too.")
     if not request.is_lowered and not is_tflite(request.model):
         return
-    defaults = LowerOptions()
     state = "lowered" if request.is_lowered else "quantized"
     for key in _LOWERING_ONLY if request.is_lowered else _QUANTIZING_ONLY:
         if key in given and not (
-            isinstance(given[key], str | bool) and given[key] == getattr(defaults, key, None)
+            isinstance(given[key], str | bool) and given[key] == _HARMLESS.get(key)
         ):
             raise InputError(
                 f"{flag(key)} cannot apply: {request.model_name} is {state} already. "
                 "Leave it out, or start from the .py or .pt2 model."
             )
-    for key in sorted(given.keys() & {"min_sqnr", "min_channel_sqnr"}):
+    refuse_limits(request)
+
+
+def refuse_limits(request: Request) -> None:
+    """For a model that comes without its float form."""
+    for name in request.limits.flags:
         raise InputError(
-            f"{flag(key)} needs the float model, which {request.model_name} does not hold. "
-            "Use --expected, or start from the .py or .pt2 model."
+            f"{name} needs the float model, which {request.model_name} does not hold: it is "
+            "quantized already. Use --expected, or start from the float model."
         )

@@ -80,7 +80,7 @@ def deploy_model(model: ModelSource, **options: Unpack[Options]) -> Report:
 
 def _sound(request: Request, workspace: Workspace) -> Prepared:
     prepared, report = prepare_to_ship(request, workspace)
-    require_sound(report)
+    require_sound(request, prepared, report)
     log_lost_signal(report)
     return prepared
 

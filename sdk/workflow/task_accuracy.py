@@ -50,7 +50,9 @@ def labels_of_data(labels: Labels, program: Program, samples: int) -> tuple[Arra
         return None, f"{unused}: {error}"
 
 
-def task_accuracy(labels: Array, actual: list[Sample], exact: list[Sample] | None) -> TaskAccuracy:
+def task_accuracy(
+    labels: Array, actual: Sequence[Sample], exact: Sequence[Sample] | None
+) -> TaskAccuracy:
     labelled = labels != UNLABELLED
     labels, device = labels[labelled], _classes(actual)[labelled]
     floats = _classes(exact)[labelled] if exact else None
@@ -78,5 +80,5 @@ def _given_labels(data: Data) -> tuple[str, Array]:
         raise InputError(f"{origin} must hold one integer class for each sample.") from None
 
 
-def _classes(samples: list[Sample]) -> Array:
+def _classes(samples: Sequence[Sample]) -> Array:
     return np.concatenate([sample[0].argmax(axis=-1).reshape(-1) for sample in samples])

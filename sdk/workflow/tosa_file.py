@@ -7,12 +7,16 @@ from msgspec.structs import replace
 
 from armsdk.errors import AccuracyError, InputError, MiscompileError, ToolError
 from armsdk.lower.check import Lowering, outputs_of
+from armsdk.program.lowered import Lowered
 from armsdk.reference.checks import first_broken
 from armsdk.report.text import describe_checks, describe_failure
 from armsdk.workflow.accuracy_limits import AccuracyLimits
-from armsdk.workflow.checking import check_export
+from armsdk.workflow.checking import check_export, with_float_model
+from armsdk.workflow.evidence import Evidence
 from armsdk.workflow.job import Job
 from armsdk.workflow.request import Request
+from armsdk.workflow.shipping import require_calibrated
+from armsdk.workflow.usual import ENOUGH_TO_JUDGE, measure_usual
 from armsdk.workflow.workspace import Workspace
 
 _APPROXIMATED = "In float, the Arm backend approximates some functions, with no stated tolerance."
@@ -23,6 +27,8 @@ def checked_tosa(request: Request, workspace: Workspace, profile: Literal["int",
     from armsdk.lower.analysis.tosa_reference import TosaReference
     from armsdk.lower.pipeline import lower_to_tosa
 
+    if request.limits.max_top1_drop is not None:
+        raise InputError("--max-top1-drop does not apply to a TOSA file. Use it with a board.")
     job = Job.load(request, workspace, for_board=False)
     recordings = job.inputs.sequences
     # The graph is the same for both interfaces, and this one keeps its conversions.
@@ -44,10 +50,22 @@ def checked_tosa(request: Request, workspace: Workspace, profile: Literal["int",
         if check.result == "unchecked":
             workspace.progress(f"Unchecked: {check.detail}")
 
-    limits = AccuracyLimits(request.min_sqnr, request.min_channel_sqnr, options)
-    findings = limits.examine(outputs, exact) if outputs else limits.unmeasured(str(tosa))
+    evidence = Evidence(inputs=job.inputs, lengths=tuple(map(len, recordings)))
+    if not job.model.is_quantized:
+        evidence = with_float_model(evidence, chain, exact)
+    if outputs and evidence.exact and profile == "int":
+        has_state = job.model.intake.has_state
+        usual = measure_usual(
+            chain.model, reference, job.calibration, evidence, ENOUGH_TO_JUDGE, has_state
+        )
+        evidence = job.with_its_data(replace(evidence, usual=usual))
+    limits = AccuracyLimits(request.limits, Lowered(pte=b"", delegates=(), options=options))
+    findings = limits.examine(outputs, evidence) if outputs else limits.unmeasured(str(tosa))
     if findings.shortfalls:
         raise AccuracyError(describe_failure(findings.shortfalls, "quantization", ()))
+    require_calibrated(request, evidence)
+    for note in file.notes:
+        workspace.progress(note)
     for warning in (*findings.lost_signal, *findings.warnings):
         workspace.progress(f"Warning: {warning}")
     return file.graph

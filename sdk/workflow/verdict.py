@@ -11,10 +11,10 @@ from armsdk.reference.checks import Check, first_broken
 from armsdk.reference.compare import (
     BEYOND_ANY_TOLERANCE,
     output_scales,
-    sqnr_db,
     steps_apart,
     worst_elements,
 )
+from armsdk.reference.signal import Signal
 from armsdk.report.model import Blame, Histogram, OutputReport, Verdict
 from armsdk.report.text import count_of
 from armsdk.workflow.accuracy_limits import AccuracyLimits, Findings
@@ -103,8 +103,8 @@ class Judge:
             details = (check.detail for check in checks if check.result == "broken")
             return Judgement("fail", outputs, checks, broken.name, (*details, _advice(broken)))
         findings = Findings()
-        if actual and evidence.exact and device.result != "broken":
-            findings = self.limits.examine(actual, evidence.exact)
+        if evidence.exact and device.result != "broken":
+            findings = self.limits.examine(actual, evidence)
         if blame:
             return Judgement("fail", outputs, checks, blame, tuple(reasons), findings)
         if findings.shortfalls:
@@ -140,12 +140,13 @@ class Judge:
                 wanted = [sample[index] for sample in oracle]
                 max_steps, worst = furthest, worst_elements(got, wanted, steps, _WORST_SHOWN)
         exact = [sample[index] for sample in evidence.exact or ()]
+        baseline = evidence.usual.baselines[index] if evidence.usual else None
         return OutputReport(
             name=f"output_{index}",
             shape=got[0].shape,
             scale=output_scales(self.program)[index],
             max_steps=max_steps,
-            sqnr_db=sqnr_db(got, exact) if exact else None,
+            sqnr_db=Signal("", got, exact, baseline).sqnr_db if exact else None,
             worst=tuple(worst),
             histogram=_histogram(got, exact) if exact else None,
         )

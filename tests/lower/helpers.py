@@ -7,6 +7,7 @@ from torch import nn
 
 from armsdk.boards import load_board
 from armsdk.lower.pipeline import lower
+from armsdk.lower.source import Source
 from armsdk.model.exported import Model
 from armsdk.model.original import CalledModule
 from armsdk.program.lowered import Lowered
@@ -76,19 +77,23 @@ class Outcome:
         return [op for d in self.lowered.delegates for op in read_graph(d.tosa).operators]
 
 
+def plain_options(**options):
+    """Neither tuned nor widened unless asked, so that other tests do not pay for it."""
+    return LowerOptions(**{"tune": False, "goal": None} | options)
+
+
+def quantize(model, samples, npu="ethos-u85-256", **options):
+    source = Source.for_npu(exported(model, samples), as_arrays(samples), Npu(npu))
+    return source.quantized(plain_options(**options))
+
+
 def lower_and_run(model, samples, artifacts, board=U55, npu=None, passes=(), **options):
     """Lower with `samples` as calibration, then run them in order through the chain of checks."""
     target = load_board(board).with_npu(Npu(npu)) if npu else load_board(board)
     arrays = as_arrays(samples)
     program = exported(model, samples)
-    lowered = lower(
-        program,
-        arrays,
-        target,
-        LowerOptions(**options),
-        artifacts=artifacts,
-        passes=passes,
-    )
+    source = Source.for_npu(program, arrays, target.npu.name, passes=passes)
+    lowered = lower(source, target, plain_options(**options), artifacts)
     loaded = Model(program, arrays[0], original=CalledModule(copy.deepcopy(model).eval()))
     evidence, _ = gather_evidence(loaded, lowered, [arrays], arrays)
     assert not first_broken(evidence.checks)

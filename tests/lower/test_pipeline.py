@@ -15,7 +15,6 @@ from torch import nn
 from armsdk.boards import load_board
 from armsdk.errors import InputError, MiscompileError
 from armsdk.lower import pipeline
-from armsdk.lower.pipeline import ONE_SAMPLE_NOTE
 from armsdk.reference.tosa import run_tosa
 from armsdk.spec.npu import Family, Npu
 from armsdk.spec.options import LowerOptions
@@ -106,12 +105,6 @@ def test_another_process_gives_the_same_bytes(tmp_path):
 def test_tosa_operators_name_their_modules(tmp_path):
     outcome = lower_and_run(split_network(), SAMPLES, tmp_path)
     assert [op.module for op in outcome.tosa_operators if op.kind == "CONV2D"] == ["0", "2", "4"]
-
-
-def test_one_example_gets_a_note(tmp_path):
-    assert lower_and_run(small_network(), SAMPLES[:1], tmp_path).lowered.warnings == (
-        ONE_SAMPLE_NOTE,
-    )
 
 
 def test_model_without_a_delegate_gets_a_note(tmp_path):

@@ -1,13 +1,19 @@
 import numpy as np
 import pytest
 
+from armsdk.reference.baseline import Baseline, measure_baselines
 from armsdk.reference.signal import Signal
 
 RANDOM = np.random.default_rng(0)
 
 
-def signal(exact, step):
-    return Signal("y", list(np.round(exact / step) * step), list(exact))
+@pytest.fixture(autouse=True)
+def _same_draws_in_any_order():
+    RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
+def signal(exact, step, baseline=None):
+    return Signal("y", list(np.round(exact / step) * step), list(exact), baseline)
 
 
 def detections():
@@ -26,12 +32,98 @@ def test_a_ruined_slice_is_named_along_any_axis(axes, name):
     assert found.worst_part(below_db=-20) is None
 
 
-def test_few_levels_count_even_above_the_low_mark():
-    exact = detections()
-    exact[:, :, 4:] += 2
-    part = signal(exact, 1).lost_part()
-    assert (part.name, part.levels) == ("y[:, 4:7]", 2)
-    assert part.sqnr_db > 15
+def test_an_offset_is_not_signal():
+    found = signal(1013 + 3 * RANDOM.normal(size=(100, 1, 1)), 4)
+    assert found.sqnr_db == pytest.approx(10 * np.log10(9 / (16 / 12)), abs=1.5)
+    assert found.lost_part().is_whole
+
+
+def test_each_column_has_an_offset_of_its_own():
+    exact = RANDOM.normal(size=(64, 1, 3)) * [1, 40, 50] + [1013, 300, -200]
+    assert signal(exact, 4).lost_part().name == "y[:, 0]"
+
+
+def test_one_answer_for_every_sample_is_ruin_whatever_pattern_they_share():
+    pattern = RANDOM.normal(size=(1, 6, 6)) * 100
+    exact = pattern + RANDOM.normal(size=(32, 1, 6, 6))
+    assert Signal("y", [pattern] * 32, list(exact)).lost_part().is_whole
+
+
+@pytest.mark.parametrize("unknown", [np.nan, np.inf, -np.inf])
+def test_samples_without_a_float_value_are_counted_and_the_others_judged(unknown):
+    exact = RANDOM.normal(size=(20, 1, 4))
+    actual = np.round(exact * 16) / 16
+    clean = Signal("y", list(actual[1:]), list(exact[1:]))
+    exact[0] = unknown
+    found = Signal("y", list(actual), list(exact))
+    assert (found.unknown_samples, found.lost_part()) == (1, None)
+    assert found.sqnr_db == pytest.approx(clean.sqnr_db)
+    assert Signal("y", list(actual * 0), list(exact)).lost_part().is_whole
+
+
+def test_a_nan_from_the_device_alone_is_ruin():
+    exact = RANDOM.normal(size=(20, 1, 4))
+    assert Signal("y", [exact[0] * np.nan, *exact[1:]], list(exact)).lost_part()
+
+
+@pytest.mark.parametrize(("dead", "name"), [(1, None), (8, "y[:, 0:8]")])
+def test_one_near_dead_channel_among_many_is_no_ruin(dead, name):
+    exact = RANDOM.normal(size=(32, 1, 32))
+    exact[..., :dead] /= 1000
+    part = signal(exact, 1 / 32).lost_part()
+    assert (part and part.name) == name
+
+
+def test_one_dead_score_among_many_coordinates_is():
+    exact = RANDOM.uniform(0, 640, (8, 1, 17, 40))
+    exact[:, :, 16] /= 640
+    assert signal(exact, 2.5).lost_part().name == "y[:, 16]"
+
+
+def test_classes_that_are_never_likely_are_rightly_zero():
+    exact = 1 / (1 + np.exp(-RANDOM.normal(size=(64, 1, 20)) + np.arange(20)))
+    assert signal(exact, 1 / 255).lost_part() is None
+
+
+def test_a_steady_recording_is_held_against_the_usual_variation():
+    usual = Baseline.of(list(RANDOM.normal(size=(64, 1, 2)) * 10), on_noise=False)
+    exact = 3 + RANDOM.normal(size=(32, 1, 2)) / 20
+    assert signal(exact, 1 / 4, usual).lost_part() is None
+    assert signal(exact, 1 / 4, usual.for_unlike_inputs()).lost_part()
+
+
+def test_a_spike_in_the_calibration_data_is_no_usual_variation():
+    exact = RANDOM.normal(size=(64, 1, 2))
+    usual = Baseline.of([exact[0] * 1000, *exact[1:]], on_noise=False)
+    assert signal(exact, 8, usual).lost_part()
+
+
+@pytest.mark.parametrize(
+    ("offsets", "on_noise", "is_lost"),
+    [([0.1, -0.2], True, False), ([0.1, -0.2], False, True), ([100, -200], True, True)],
+)
+def test_only_an_untrained_networks_offsets_are_excused(offsets, on_noise, is_lost):
+    exact = offsets * (1 + RANDOM.normal(size=(32, 1, 2)) / 1000)
+    usual = Baseline.of(list(exact), on_noise=on_noise)
+    assert bool(signal(exact, np.ptp(exact) / 255, usual).lost_part()) == is_lost
+
+
+def test_float_rounding_is_no_signal():
+    def run(samples):
+        return [((x - x.mean()).sum(keepdims=True),) for (x,) in samples]
+
+    samples = [(x,) for x in RANDOM.normal(size=(32, 16)).astype(np.float32)]
+    (usual,) = measure_baselines(samples, run(samples), run, on_noise=False)
+    exact = np.stack([y for (y,) in run(samples)])
+    assert signal(exact, 1e-4, usual).lost_part() is None
+    assert signal(exact, 1e-4).lost_part()
+
+
+@pytest.mark.parametrize(("wrong", "is_lost"), [(6, False), (60, True)])
+def test_class_numbers_are_ruined_when_they_are_near_guesswork(wrong, is_lost):
+    exact = RANDOM.integers(0, 10, (64, 1))
+    actual = np.concatenate([9 - exact[:wrong], exact[wrong:]])
+    assert bool(Signal("y", list(actual), list(exact)).lost_part()) == is_lost
 
 
 def test_a_whole_output_is_named_as_one():

@@ -38,7 +38,8 @@ def _commands():
     for name, command in command_line.commands.items():
         yield name
         for parameter in command.params:
-            for flag in (flag for flag in parameter.opts if flag.startswith("-")):
+            names = *parameter.opts, *parameter.secondary_opts
+            for flag in (flag for flag in names if flag.startswith("-")):
                 yield f"{name} {flag}"
                 choices = getattr(parameter.type, "choices", ())
                 yield from (f"{name} {flag} {choice}" for choice in choices)

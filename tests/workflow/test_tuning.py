@@ -1,78 +1,64 @@
-import numpy as np
+"""What a deploy does by default: it tunes once, and widens what int8 cannot hold."""
+
+import re
+
 import pytest
-from torch import nn
 
 import armsdk
-from armsdk.program.lowered import Lowered
-from armsdk.workflow.calibration_fit import unrepresentative
-from armsdk.workflow.evidence import Evidence
-from armsdk.workflow.tuned_precision import module_settings
+from armsdk.lower import pipeline
+from armsdk.lower.quantize import flow
+from benchmarks.useless.models import one_sensitive_layer
 from tests.lower.helpers import normal_samples, seeded
 
-
-def one_sensitive_layer():
-    """One channel of the first result is huge, and the next layer ignores it."""
-    layers = (
-        nn.Linear(16, 16),
-        nn.Hardswish(),
-        nn.Linear(16, 16),
-        nn.Linear(16, 128),
-        nn.Linear(128, 64),
-    )
-    model = nn.Sequential(*layers).requires_grad_(False).eval()
-    model[0].weight[0] *= 60
-    model[2].weight[:, 0] = 0
-    return model
+SAMPLES = normal_samples((8, 16), count=32)
+MODEL = seeded(one_sensitive_layer)
 
 
-def test_auto_precision_widens_only_the_sensitive_layers_and_gives_their_price(tmp_path):
-    samples, stages = normal_samples((8, 16), count=24), []
-    report = armsdk.deploy_model(
-        seeded(one_sensitive_layer),
-        calibration=samples[:16],
-        inputs=samples[16:],
-        precision="auto",
-        tune=True,
-        min_sqnr=28,
-        build_dir=tmp_path,
-        progress=stages.append,
-    )
-    assert report.verdict == "pass"
-    (note,) = (note for note in report.notes if note.startswith("--precision auto"))
-    assert "int8 with 0=a16w8, 1=a16w8, 2=a16w8, which" in note
-    assert "NPU cycles against" in note
-    assert "of RAM against" in note
+@pytest.fixture
+def data(tmp_path):
+    return {"calibration": SAMPLES[:16], "inputs": SAMPLES[16:], "build_dir": tmp_path.parent / "w"}
+
+
+def test_the_default_tunes_once_and_widens_the_sensitive_layers(data, monkeypatch, tmp_path):
+    monkeypatch.setenv("ARMSDK_CACHE_DIR", str(tmp_path))
+    calls, stages, tune = [], [], flow.tune
+    monkeypatch.setattr(flow, "tune", lambda *args, **more: calls.append(1) or tune(*args, **more))
+    report = armsdk.deploy_model(MODEL, analyze=True, progress=stages.append, **data)
+    assert (report.verdict, report.widened, len(calls)) == ("pass", ("0", "1", "2"), 1)
+    assert report.outputs[0].sqnr_db > 23
+    (note,) = (note for note in report.notes if note.startswith("Widened to a16w8: 0, 1, 2."))
+    assert re.search(rf"{report.npu_cycles_estimate:,} NPU cycles against .* of RAM against", note)
     assert any(stage.startswith("Tuning") for stage in stages)
+    layers = {layer.module: layer.precision for layer in report.analysis.layers}
+    assert (layers["0"], layers["4"]) == ("a16w8", "int8")
 
 
-@pytest.mark.parametrize(
-    ("wide", "settings"),
-    [
-        ({"a.0", "a.1"}, {"a": "a16w8"}),
-        ({"a.1", "b"}, {"a.1": "a16w8", "b": "a16w8", "b.c": "int8"}),
-        ({"", "b", "b.c"}, {"": "a16w8", "a": "int8"}),
-    ],
-)
-def test_a_mix_is_written_with_the_fewest_names(wide, settings):
-    assert dict(module_settings(frozenset(wide), {"", "a.0", "a.1", "b", "b.c"})) == settings
+def test_neither_the_inputs_nor_a_limit_change_what_is_lowered(data):
+    first = armsdk.lower_model(MODEL, **data)
+    other = data | {"inputs": SAMPLES[:1], "min_sqnr": 15, "require_npu": True}
+    assert armsdk.lower_model(MODEL, **other) == first
 
 
-NOISE = np.random.default_rng(0).standard_normal((32, 1, 50)).astype(np.float32)
+def test_int8_is_obeyed_and_its_ruin_fails(data):
+    with pytest.raises(armsdk.AccuracyError, match=r"ruined output_0.*out --precision int8"):
+        armsdk.lower_model(MODEL, precision="int8", tune=False, **data)
 
 
-@pytest.mark.parametrize(
-    ("calibration", "inputs", "error", "sign"),
-    [
-        (NOISE[:16], NOISE[16:], 0.01, None),
-        (NOISE[:16], NOISE[16:] * 255, 0.01, "lie outside their range"),
-        (NOISE[:16] * 255, NOISE[16:], 0.01, "input_0 spans"),
-        (NOISE[0] + NOISE[:16] / 1000, NOISE[16:], 0.01, "nearly all alike"),
-        (NOISE[:16], NOISE[16:], 0.1, "the inputs give 20.0 dB"),
-    ],
-)
-def test_unrepresentative_calibration_data_gets_a_warning(calibration, inputs, error, sign):
-    lowered = Lowered(pte=b"", delegates=(), tuned_sqnr_db=40)
-    samples, reference = ([(x,) for x in part] for part in (inputs, inputs * (1 + error)))
-    evidence = Evidence(inputs=samples, exact=samples, reference=reference)
-    warnings = unrepresentative([(x,) for x in calibration], lowered, evidence)
-    assert [sign in warning for warning in warnings] == ([True] if sign else [])
+def test_auto_reaches_a_limit_that_the_default_misses(data):
+    model = seeded(lambda: one_sensitive_layer(gain=12))
+    assert armsdk.lower_model(model, precision="auto", min_sqnr=32, **data)
+    with pytest.raises(armsdk.AccuracyError, match="--precision auto"):
+        armsdk.lower_model(model, min_sqnr=32, **data)
+
+
+def test_wide_layers_that_do_not_fit_leave_int8_and_its_verdict(data, monkeypatch, tmp_path):
+    def only_int8(quantized, *rest):
+        if quantized.widening:
+            raise armsdk.InputError("There is no room.")
+        return lower_quantized(quantized, *rest)
+
+    lower_quantized = pipeline._lower_quantized
+    monkeypatch.setattr(pipeline, "_lower_quantized", only_int8)
+    monkeypatch.setenv("ARMSDK_CACHE_DIR", str(tmp_path))
+    with pytest.raises(armsdk.AccuracyError, match=r"It needs 16 bits.*There is no room"):
+        armsdk.lower_model(MODEL, tune=False, **data)

@@ -4,6 +4,7 @@ import pytest
 from armsdk.program.plan import Buffer, Port, Program, Quantization, Tensor
 from armsdk.workflow.accuracy_limits import AccuracyLimits
 from armsdk.workflow.evidence import Evidence
+from armsdk.workflow.request import Limits
 from armsdk.workflow.verdict import Judge
 
 PORT = Port(Tensor(Buffer(0, 2), np.dtype(np.int8), (2,), (0,)), Quantization(0.5, 0, -128, 127))
@@ -14,9 +15,9 @@ def samples(*last_values):
     return [(np.float32([10, value]),) for value in last_values]
 
 
-def judge(actual, max_steps=1, min_sqnr=None, **known):
+def judge(actual, max_steps=1, limits=None, **known):
     evidence = Evidence(inputs=actual, **known)
-    return Judge(PROGRAM, max_steps, AccuracyLimits(min_sqnr)).judge(
+    return Judge(PROGRAM, max_steps, AccuracyLimits(limits or Limits())).judge(
         actual, evidence, lambda _: ("device", "why")
     )
 
@@ -43,13 +44,59 @@ def test_the_tolerance_can_be_zero():
     assert judge(samples(1), max_steps=0, reference=samples(1.5)).verdict == "fail"
 
 
-@pytest.mark.parametrize(("exact", "verdict"), [(1.1, "pass"), (3, "fail"), (np.inf, "fail")])
+@pytest.mark.parametrize(("exact", "verdict"), [(1.1, "pass"), (3, "fail"), (np.inf, "pass")])
 def test_min_sqnr_blames_quantization(exact, verdict):
-    found = judge(samples(1), min_sqnr=30, reference=samples(1), exact=samples(exact))
+    found = judge(samples(1), limits=Limits(30), reference=samples(1), exact=samples(exact))
     assert (found.verdict, found.blame) == (verdict, None if verdict == "pass" else "quantization")
+    assert any("NaN or infinity" in x for x in found.findings.warnings) == (exact == np.inf)
 
 
-def test_a_ruined_output_passes_only_with_a_warning():
-    found = judge(samples(1), reference=samples(1), exact=samples(30))
-    assert found.verdict == "pass"
-    assert "ruined" in found.findings.lost_signal[0]
+def test_a_limit_is_missed_if_float_gives_no_number_at_all():
+    unknown = [(np.float32([np.nan, np.inf]),)]
+    found = judge(samples(1), limits=Limits(30), reference=samples(1), exact=unknown)
+    assert found.verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("limits", "verdict"),
+    [
+        (Limits(), "fail"),
+        (Limits(allows_loss=True), "pass"),
+        (Limits(min_sqnr=-10), "pass"),
+        (Limits(min_channel_sqnr=-10), "pass"),
+        (Limits(min_sqnr=30, allows_loss=True), "fail"),
+    ],
+)
+def test_a_ruined_output_fails_unless_the_user_accepts_it(limits, verdict):
+    actual = samples(*[1] * 16)
+    found = judge(actual, limits=limits, reference=actual, exact=samples(*range(0, 64, 4)))
+    assert found.verdict == verdict
+    assert "ruined output_0" in found.findings.lost_signal[0]
+
+
+def test_a_limit_on_the_whole_does_not_excuse_a_ruined_part():
+    exact = [(np.float32([n * 100, n / 10]),) for n in range(16)]
+    actual = [(x * np.float32([1, 0]),) for (x,) in exact]
+    found = judge(actual, limits=Limits(min_sqnr=30), reference=actual, exact=exact)
+    assert found.verdict == "fail"
+    assert "ruined output_0[1]" in found.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("count", "lost", "limits", "verdict"),
+    [
+        (100, 10, Limits(), "pass"),
+        (100, 11, Limits(), "fail"),
+        (100, 11, Limits(allows_loss=True), "pass"),
+        (100, 11, Limits(max_top1_drop=20), "pass"),
+        (100, 3, Limits(max_top1_drop=2, allows_loss=True), "fail"),
+        (4, 1, Limits(), "pass"),
+        (4, 1, Limits(max_top1_drop=10), "fail"),
+    ],
+)
+def test_top1_may_fall_ten_points_or_what_the_user_says(count, lost, limits, verdict):
+    exact = samples(*[10.1] * lost, *range(11, 11 + count - lost))
+    actual = samples(*[9.9] * lost) + exact[lost:]
+    found = judge(actual, limits=limits, reference=actual, exact=exact, classes=np.ones(count))
+    assert found.verdict == verdict
+    assert all("top-1" in reason for reason in found.reasons)

@@ -4,27 +4,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from executorch.backends.arm.ethosu import EthosUCompileSpec
 from torch import Tensor
-from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.analysis.float_run import FloatRun
 from armsdk.lower.analysis.groups import group_of, layer_of
 from armsdk.lower.analysis.integer_run import IntegerRun
-from armsdk.lower.analysis.taps import Tap, find_taps, is_float, tag_nodes
+from armsdk.lower.analysis.taps import Tap, find_taps, is_float
 from armsdk.lower.emit.backend import LocatedTosaBackend
 from armsdk.lower.graph.capture import as_tensors
 from armsdk.lower.graph.origin import module_path, operator_name
+from armsdk.lower.graph.retrace import working_copy
 from armsdk.lower.graph.varying import varying_nodes
 from armsdk.lower.partition import delegate_model
-from armsdk.lower.pipeline import quantize_model
 from armsdk.lower.prepare import prepare_model
-from armsdk.lower.prepare.user_passes import UserPass
+from armsdk.lower.quantize import Quantized
 from armsdk.lower.rewrite.masks.depth import HIDDEN
+from armsdk.lower.source import Source
 from armsdk.program.plan import Sample
 from armsdk.reference.compare import sqnr_db
-from armsdk.spec.npu import Npu
 from armsdk.spec.options import LowerOptions
 
 _MASK_RATIO = 16  # Also what a mask may have been scaled down by.
@@ -50,18 +48,12 @@ class Measurement:
 
 
 def measure_layers(
-    program: ExportedProgram,
-    calibration: Sequence[Sample],
-    samples: Sequence[Sample],
-    npu: Npu,
-    options: LowerOptions,
-    passes: Sequence[UserPass],
+    source: Source, result: Quantized, samples: Sequence[Sample]
 ) -> list[Measurement]:
-    float_module, module = prepare_model(program, passes), prepare_model(program, passes)
-    tag_nodes(module)
-    spec = EthosUCompileSpec(str(npu))
-    result = quantize_model(module, calibration, spec, options)
-    quantized = result.graph
+    float_module, quantized = (
+        prepare_model(source.program, source.passes),
+        working_copy(result.graph),
+    )
     taps = find_taps(float_module, quantized, result.gains)
     # With each tap as an output, the integer graph gives them in the model's own layout.
     output = quantized.graph.output_node()
@@ -69,7 +61,7 @@ def measure_layers(
         # A dequantize that feeds an output stays on the CPU, so its other readers keep their own.
         copies = [quantized.graph.node_copy(tap.dequantized) for tap in taps]
     output.args = ((*copies, *output.all_input_nodes),)
-    edge = delegate_model(quantized, spec, LowerOptions(), LocatedTosaBackend).program
+    edge = delegate_model(quantized, source.spec, LowerOptions(), LocatedTosaBackend).program
     tensors = list(as_tensors(samples))
     with torch.no_grad():
         integer_run = IntegerRun(edge.module(check_guards=False))

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch.fx import GraphModule, Node
 
-from armsdk.lower.graph.origin import operator_name
+from armsdk.lower.graph.origin import operator_name, tag_of
 from armsdk.lower.graph.pins import is_rescaled, recodings
 from armsdk.lower.rewrite.batch_norm import NORMS
 
-_TAG = "armsdk_float_node:"
 _QUANTIZE = "quantized_decomposed::quantize_per_tensor"
 
 
@@ -24,14 +23,6 @@ class Tap:
     high: float
     bits: int
     gain: torch.Tensor | float  # By how much tuning or a rewrite scaled each channel.
-
-
-def tag_nodes(module: GraphModule) -> None:
-    """Write each node's name into its module stack, which passes hand down to what they make."""
-    for node in module.graph.nodes:
-        stack = node.meta.get("nn_module_stack") or {"": ("", "")}
-        innermost = next(reversed(stack.values()))
-        node.meta["nn_module_stack"] = {**stack, _TAG + node.name: innermost}
 
 
 def find_taps(
@@ -97,8 +88,7 @@ def _origin(node: Node) -> str | None:
         return node.name
     if node.op != "call_function" or "dequantize" in operator_name(node) or is_rescaled(node):
         return None
-    tags = (key for key in node.meta.get("nn_module_stack", ()) if key.startswith(_TAG))
-    return next((tag.removeprefix(_TAG) for tag in tags), None)
+    return tag_of(node)
 
 
 def _past_folded(node: Node) -> Node:

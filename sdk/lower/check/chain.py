@@ -28,7 +28,9 @@ class Chain:
         self._recordings = recordings
         count = sum(map(len, recordings))
         self._samples = f"on {count} sample{'s' * (count != 1)}"
-        self.exported = outputs_of(Graph(self._listing), recordings)
+        self.model = Graph(self._listing)  # The float model, or what the user's passes made of it.
+        self.exported = outputs_of(self.model, recordings)
+        self.after_passes: list[Sample] | None = None
         self.notes: list[str] = []
 
     def check_export(self, original: Computation, outputs: Sequence[Sample]) -> Check:
@@ -50,6 +52,7 @@ class Chain:
                 results, fault = outputs_of(graph, self._recordings), None
                 if snapshot.relation == "user":
                     self.notes.append(_RESTART)
+                    self.model, self.after_passes = graph, results
                 elif snapshot.relation == "fitted":
                     # On other data this is a matter of ranges, like all clipping.
                     fitted = [calibration[:_FITTED_SAMPLES]]

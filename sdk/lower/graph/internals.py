@@ -81,13 +81,6 @@ def rejections(reporter: Any) -> dict[Node, str]:
 # The classes below give private methods public names, to call or for a subclass to define.
 
 
-class HistogramObserver(pt2e.HistogramObserver):  # type: ignore[misc]
-    squared_error = pt2e.HistogramObserver._compute_quantization_error
-
-    def _non_linear_param_search(self) -> Any:
-        return self.best_range()
-
-
 class MinMaxObserver(pt2e.MinMaxObserver):  # type: ignore[misc]
     parameters_for_range = pt2e.MinMaxObserver._calculate_qparams
 

@@ -10,6 +10,7 @@ from torch.fx import GraphModule, Node
 _FRAME = re.compile(r'File "([^"<][^"]*)", line (\d+)')  # Generated code has names in <>.
 _TORCH = PurePath(torch.__file__).parent
 _ARM_PASSES = "executorch/backends/arm/"
+_TAG = "armsdk_float_node:"
 _INHERITED_TRACE = "armsdk_stack_trace"
 
 
@@ -49,6 +50,22 @@ def _inherit(heir: Node, source: Node) -> None:
 
 def _stack_trace(meta: dict[str, Any]) -> str:
     return str(meta.get(_INHERITED_TRACE) or meta.get("stack_trace") or "")
+
+
+def tag_nodes(module: GraphModule) -> None:
+    """Write each node's name into its module stack, which passes hand down to what they make."""
+    for node in module.graph.nodes:
+        if stack := node.meta.get("nn_module_stack"):
+            node.meta["nn_module_stack"] = {
+                **stack,
+                _TAG + node.name: next(reversed(stack.values())),
+            }
+
+
+def tag_of(node: Node) -> str | None:
+    """The name of the tagged node that this one came from."""
+    tags = (key for key in node.meta.get("nn_module_stack", ()) if key.startswith(_TAG))
+    return next((tag.removeprefix(_TAG) for tag in tags), None)
 
 
 def module_path(node: Node) -> str:

@@ -2,6 +2,5 @@
 
 from armsdk.lower.quantize.flow import Quantized, prepare_float, quantize
 from armsdk.lower.quantize.prequantized import is_quantized
-from armsdk.lower.quantize.tune import Findings
 
-__all__ = ["Findings", "Quantized", "is_quantized", "prepare_float", "quantize"]
+__all__ = ["Quantized", "is_quantized", "prepare_float", "quantize"]

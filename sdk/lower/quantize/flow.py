@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import torch
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
+from msgspec import structs
 from torch import Tensor
 from torch.fx import GraphModule, Node
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
@@ -14,7 +15,7 @@ from armsdk.lower.graph.listing import Listing
 from armsdk.lower.graph.module_precision import precision_of
 from armsdk.lower.graph.origin import describe, module_path
 from armsdk.lower.graph.retrace import working_copy
-from armsdk.lower.graph.trail import Snapshot
+from armsdk.lower.graph.trail import Snapshot, Trail
 from armsdk.lower.norm.replace import (
     FoundNorm,
     decompose_norms,
@@ -22,9 +23,10 @@ from armsdk.lower.norm.replace import (
     use_norm_operator,
 )
 from armsdk.lower.quantize.calibration import Samples, calibrate
+from armsdk.lower.quantize.measuring import signals_against
 from armsdk.lower.quantize.prequantized import adopt, is_quantized, parameters_around
 from armsdk.lower.quantize.quantizer import Quantizer
-from armsdk.lower.quantize.tune import Findings, tune
+from armsdk.lower.quantize.tune import SimulationError, Written, tune
 from armsdk.lower.rewrite.abs import canonicalize_abs
 from armsdk.lower.rewrite.sigmoid import (
     canonicalize_sigmoid,
@@ -32,6 +34,8 @@ from armsdk.lower.rewrite.sigmoid import (
     sigmoids,
     table_error,
 )
+from armsdk.program.lowered import Widening
+from armsdk.reference.signal import Signal
 from armsdk.spec.options import LowerOptions
 
 # A decomposed int8 norm takes fewer cycles than the operator where each element has its own
@@ -42,7 +46,6 @@ _TINY_TENSOR = 512
 _AS_ACCURATE_DB = 0.25
 # A decomposition fitted to a few samples measures well on them, and clips on any other.
 _FEWEST_COMPARED_SAMPLES = 8
-_MOST_COMPARED_SAMPLES = 32
 
 # A table that errs by more than this is worse than the decomposition.
 _TABLE_TOLERANCE = 2**-10
@@ -54,11 +57,13 @@ class Quantized:
     # The float graphs on the way. The last is `graph` without any rounding.
     unrounded: tuple[Snapshot, ...]
     notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
     sigmoid_tables: bool = False  # Whether sigmoid="decompose" would give another graph.
     # By how much tuning scaled each channel at a quantize node, which goes by its name.
     gains: dict[str, Tensor] = field(default_factory=dict)
-    findings: Findings | None = None
+    is_calibrated: bool = False
+    widening: Widening | None = None
+    narrow: "Quantized | None" = None  # With `widening`: the same model before it.
+    trail: Trail = field(default_factory=Trail)  # All graphs from the exported program to this.
 
 
 def quantize(
@@ -66,9 +71,14 @@ def quantize(
     calibration: Samples,
     spec: ArmCompileSpec,
     options: LowerOptions,
+    *,
+    on_noise: bool = False,
     progress: Callable[[str], None] = lambda stage: None,
 ) -> Quantized:
-    """Quantize a flat, functional graph. One that is quantized already keeps its parameters."""
+    """Quantize a flat, functional graph. One that is quantized already keeps its parameters.
+
+    `on_noise` says that the calibration samples are placeholder data.
+    """
     if is_quantized(graph):
         given = Snapshot(Listing.of(graph), "exact")
         adopt(graph)
@@ -76,24 +86,31 @@ def quantize(
     canonicalize_abs(graph)
     canonicalize_sigmoid(graph)
 
-    recipe = _Recipe(graph, calibration, spec, options)
-    quantized = recipe.apply()
-    notes = []
-    if options.sigmoid == "auto" and (coarse := _coarse_sigmoids(quantized.graph)):
-        recipe = replace(recipe, decomposed_sigmoids={node.name for node in coarse})
-        quantized = recipe.apply()
-        notes += [
-            f"{describe(node)} is decomposed: its input is so wide that one table would be off "
-            f"by {error:.2g}."
-            for node, error in coarse.items()
-        ]
-    small = [norm.node for norm in find_norms(graph) if _is_small(norm, spec, options)]
-    if small and len(calibration) >= _FEWEST_COMPARED_SAMPLES and _has_float_output(graph):
-        quantized, note = _choose_small_norms(recipe, quantized, small)
-        notes.append(note)
-    tables = bool(sigmoids(quantized.graph))
-    quantized = replace(quantized, notes=tuple(notes), sigmoid_tables=tables)
-    return _tuned(quantized, calibration, options, progress) if options.tune else quantized
+    recipe = _Recipe(graph, calibration, spec, options, on_noise)
+    quantized = _calibrated(recipe)
+    if not options.goal and not (options.tune and len(calibration) > 1):
+        return quantized
+    listing = quantized.unrounded[-1].listing
+    if any(isinstance(value, Listing) for value in listing.constants.values()):
+        return _untunable(recipe, quantized, "it has a loop")
+    u55 = spec.tosa_spec.is_U55_subset
+    try:
+        tuned = tune(
+            quantized.graph,
+            listing,
+            calibration,
+            options,
+            u55,
+            on_noise=on_noise,
+            progress=progress,
+        )
+    except SimulationError as error:
+        return _untunable(recipe, quantized, str(error))
+    plain = replace(quantized, notes=quantized.notes + tuned.notes)
+    narrow = _as_written(plain, tuned.narrow)
+    if tuned.mixed is None:
+        return narrow
+    return replace(_as_written(plain, tuned.mixed[0]), widening=tuned.mixed[1], narrow=narrow)
 
 
 def prepare_float(graph: GraphModule, options: LowerOptions) -> GraphModule:
@@ -114,6 +131,7 @@ class _Recipe:
     calibration: Samples
     spec: ArmCompileSpec
     options: LowerOptions
+    on_noise: bool
     decomposed_norms: Collection[str] = ()
     decomposed_sigmoids: Collection[str] = ()
 
@@ -125,34 +143,67 @@ class _Recipe:
         prepared = prepare_pt2e(graph, Quantizer(self.spec, self.options, self._decomposes))
         calibrate(prepared, self.calibration)
         unrounded = Snapshot(Listing.of(prepared), "exact")
-        return Quantized(convert_pt2e(prepared), (unrounded,))
+        quantized = convert_pt2e(prepared)
+        return Quantized(quantized, (unrounded,), is_calibrated=is_quantized(quantized))
+
+    def measure(self) -> Callable[[GraphModule], list[Signal]]:
+        return signals_against(self.graph, self.calibration, on_noise=self.on_noise)
 
     def _decomposes(self, sigmoid: Node) -> bool:
         return self.options.sigmoid == "decompose" or sigmoid.name in self.decomposed_sigmoids
 
 
-def _tuned(
-    quantized: Quantized, samples: Samples, options: LowerOptions, progress: Callable[[str], None]
-) -> Quantized:
-    unrounded, may_join = quantized.unrounded[-1].listing, not options.require_npu
-    tuned = tune(quantized.graph, unrounded, samples, may_join_on_cpu=may_join, progress=progress)
-    return replace(
-        quantized,
-        graph=tuned.graph,
-        unrounded=quantized.unrounded + tuned.snapshots,
-        notes=quantized.notes + tuned.notes,
-        warnings=quantized.warnings + tuned.warnings,
-        gains=tuned.gains,
-        findings=tuned.findings,
-    )
+def _calibrated(recipe: _Recipe) -> Quantized:
+    graph, options = recipe.graph, recipe.options
+    quantized = recipe.apply()
+    notes = []
+    if options.sigmoid == "auto" and (coarse := _coarse_sigmoids(quantized.graph)):
+        recipe = replace(recipe, decomposed_sigmoids={node.name for node in coarse})
+        quantized = recipe.apply()
+        notes += [
+            f"{describe(node)} is decomposed: its input is so wide that one table would be off "
+            f"by {error:.2g}."
+            for node, error in coarse.items()
+        ]
+    small = [norm.node for norm in find_norms(graph) if _is_small(norm, recipe.spec, options)]
+    if small and len(recipe.calibration) >= _FEWEST_COMPARED_SAMPLES:
+        quantized, more = _choose_small_norms(recipe, quantized, small)
+        notes += more
+    return replace(quantized, notes=tuple(notes), sigmoid_tables=bool(sigmoids(quantized.graph)))
+
+
+def _as_written(plain: Quantized, written: Written) -> Quantized:
+    unrounded = plain.unrounded + written.snapshots
+    return replace(plain, graph=written.graph, unrounded=unrounded, gains=written.gains)
+
+
+def _untunable(recipe: _Recipe, narrow: Quantized, reason: str) -> Quantized:
+    """Without a simulation, the only choice is 8 or 16 bits throughout."""
+    options = recipe.options
+    notes = (f"The model is not tuned: {reason}.",) if options.tune else ()
+    narrow = replace(narrow, notes=narrow.notes + notes)
+    if not options.goal:
+        return narrow
+    measure = recipe.measure()
+    signals = measure(narrow.graph)
+    before = min((signal.usual_db for signal in signals), default=math.inf)
+    is_ruined = any(signal.lost_part() for signal in signals)
+    if before >= options.goal.least_db and not is_ruined:
+        return narrow
+    wide = _calibrated(replace(recipe, options=structs.replace(options, precision="a16w8")))
+    signals = measure(wide.graph)
+    after = min(signal.usual_db for signal in signals)
+    is_mended = is_ruined and not any(signal.lost_part() for signal in signals)
+    if after < before + options.goal.slack_db and not is_mended:
+        return narrow
+    widening = Widening(modules=("the whole model",), int8_db=before, mixed_db=after)
+    return replace(wide, notes=wide.notes + notes, widening=widening, narrow=narrow)
 
 
 def _prequantized_notes(options: LowerOptions) -> tuple[str, ...]:
     note = "The model is quantized already, and keeps its own parameters."
     if options.precision != "int8" or options.module_precision or options.sigmoid == "decompose":
         note += " The precision and sigmoid options do not apply to it."
-    if options.tune:
-        note += " --tune does not apply to it."
     return (note,)
 
 
@@ -177,35 +228,21 @@ def _is_small(norm: FoundNorm, spec: ArmCompileSpec, options: LowerOptions) -> b
 
 def _choose_small_norms(
     recipe: _Recipe, exact: Quantized, small: list[Node]
-) -> tuple[Quantized, str]:
+) -> tuple[Quantized, list[str]]:
     """Decompose the small norms if the model's outputs are no worse for it."""
+    measure, goal = recipe.measure(), recipe.options.goal
+    ratios = [signal.usual_db for signal in measure(exact.graph)]
+    # A model that may yet need 16 bits needs them in its norms, which 8-bit steps cannot get.
+    if not ratios or (goal and min(ratios) < goal.least_db):
+        return exact, []
     cheap = replace(recipe, decomposed_norms={node.name for node in small}).apply()
-    samples = recipe.calibration[:_MOST_COMPARED_SAMPLES]
-    expected = _float_outputs(recipe.graph, samples)
-    scores = [map(_sqnr_db, expected, _float_outputs(x.graph, samples)) for x in (exact, cheap)]
+    pairs = zip(ratios, (signal.usual_db for signal in measure(cheap.graph)), strict=True)
     # The output that loses most decides.
-    exact_db, cheap_db = max(zip(*scores, strict=True), key=lambda pair: pair[0] - pair[1])
+    exact_db, cheap_db = max(pairs, key=lambda pair: pair[0] - pair[1])
     layers = ", ".join(dict.fromkeys(module_path(node) or node.name for node in small))
     figures = f"{exact_db:.1f} dB in 32 bits against {cheap_db:.1f} dB in 8-bit steps"
     if cheap_db >= exact_db - _AS_ACCURATE_DB:
         choice = "run in 8-bit steps, which take fewer cycles and measure as accurate"
-        return cheap, f"Small norms ({layers}) {choice}: {figures}, on the calibration data."
+        return cheap, [f"Small norms ({layers}) {choice}: {figures}, on the calibration data."]
     choice = "run in 32 bits, which costs cycles and buys accuracy"
-    return exact, f"Small norms ({layers}) {choice}: {figures}, on the calibration data."
-
-
-def _has_float_output(graph: GraphModule) -> bool:
-    results = graph.graph.output_node().all_input_nodes
-    return any(result.meta["val"].is_floating_point() for result in results)
-
-
-@torch.no_grad()
-def _float_outputs(graph: GraphModule, samples: Samples) -> list[Tensor]:
-    outputs = map(torch.stack, zip(*(graph(*sample) for sample in samples), strict=True))
-    return [output for output in outputs if output.is_floating_point()]
-
-
-def _sqnr_db(expected: Tensor, actual: Tensor) -> float:
-    tiny = torch.finfo(torch.float32).tiny
-    signal, noise = (float(x.double().square().sum()) + tiny for x in (expected, expected - actual))
-    return 10 * math.log10(signal / noise)
+    return exact, [f"Small norms ({layers}) {choice}: {figures}, on the calibration data."]

@@ -1,16 +1,15 @@
 """How the range of an activation is chosen from calibration data."""
 
-import bisect
-import math
 import statistics
-from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from armsdk.lower.graph.internals import HistogramObserver, MinMaxObserver
+from armsdk.lower.graph.internals import MinMaxObserver
+from armsdk.lower.quantize.range_choice import ENDS, least_noisy_range, rounding_noise
 
 _STRIDE = 8
 _TAIL_REACH = 2.0
@@ -18,53 +17,58 @@ _TAIL_REACH = 2.0
 _LEAST_HEADROOM = 1 + 1 / 32
 _MOST_HEADROOM = 2.0
 _SCALE_OF_ZEROS = 2**-12
-_TRIMMED_SHARE = 1e-5  # Of all values, in each step of the search.
-# The error has distances cubed in float32. Once that overflows, most of the data would be clipped.
-_WIDEST_SEARCH = 2.0**40
+# The first bits of a float32 number its bin: the sign, the exponent and 32 steps of an octave.
+_DROPPED_BITS = 18
+_BINS = 1 << (31 - _DROPPED_BITS)  # On each side of zero.
 
 
-class Int8Observer(HistogramObserver):
-    """Gives the ranges of torchao's histogram search, and finds them once and faster."""
+class Int8Observer(MinMaxObserver):
+    """The range that trades clipping against rounding best, for the values that were seen."""
 
-    _parameters_found: tuple[Tensor, Tensor] | None = None
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._counts = np.zeros(2 * _BINS, np.float32)
+        self._peaks = [0.0, 0.0]  # The distances below and above zero.
+        self._parameters_found: tuple[Tensor, Tensor] | None = None
 
     def forward(self, x: Tensor) -> Tensor:
+        values = x.float().numpy(force=True).ravel("K")
+        peaks = -values.min(initial=0), values.max(initial=0)
+        if not np.isfinite(peaks).all():
+            self.forward(x[x.isfinite()])
+            return x
+        self._peaks = np.maximum(self._peaks, peaks).tolist()
+        self._counts += np.bincount(values.view(np.uint32) >> _DROPPED_BITS, minlength=2 * _BINS)
         self._parameters_found = None
-        super().forward(x)
         return x
 
     def calculate_qparams(self) -> tuple[Tensor, Tensor]:
-        self._parameters_found = self._parameters_found or super().calculate_qparams()
+        self._parameters_found = self._parameters_found or self._choose()
         return self._parameters_found
 
-    def best_range(self) -> tuple[Tensor, Tensor]:
-        """Clip more and more, until the error of clipping outweighs the finer steps."""
-        if self.max_val - self.min_val > _WIDEST_SEARCH:
-            return self.min_val, self.max_val
-        (first, last), least = (0, self.bins - 1), math.inf
-        for bins in _narrowing_ranges(self.histogram):
-            if (error := self.squared_error(*bins)) > least:
-                break
-            (first, last), least = bins, error
-        width = (self.max_val - self.min_val) / self.bins
-        return self.min_val + width * first, self.min_val + width * (last + 1)
+    def _choose(self) -> tuple[Tensor, Tensor]:
+        counts = self._counts.reshape(2, _BINS)[::-1]
+        bins = np.flatnonzero(counts.any(0) | (np.arange(_BINS) == 0)).astype(np.uint32)
+        middles = (bins << _DROPPED_BITS | 1 << (_DROPPED_BITS - 1)).view(np.float32)
+        peaks = torch.tensor(self._peaks, dtype=torch.float64)
+        seen = _Seen(*(torch.tensor(x).double() for x in (middles, counts[:, bins])), peaks)
+        ends = least_noisy_range([seen], *(peaks[:, None] * ENDS[ENDS <= 1]))
+        parameters: tuple[Tensor, Tensor] = self.parameters_for_range(*map(torch.tensor, ends))
+        return parameters
 
 
-def _narrowing_ranges(histogram: Tensor) -> Iterator[tuple[int, int]]:
-    """First and last bins. Each step trims the tail whose next share of values frees more bins."""
-    total, counts = float(histogram.sum()), histogram.cumsum(0).tolist()
-    first, last, low, high = 0, len(counts) - 1, 0.0, 1.0
-    while low < high and first < last:
-        fewest = float(np.float32((low + _TRIMMED_SHARE) * total))
-        most = float(np.float32((high - _TRIMMED_SHARE) * total))
-        left = bisect.bisect_left(counts, fewest, first, last) - first
-        right = last + 1 - bisect.bisect_right(counts, most, first + 1, last + 1)
-        if left > right:
-            first, low = first + left, low + _TRIMMED_SHARE
-        else:
-            last, high = last - right, high - _TRIMMED_SHARE
-        if left or right:
-            yield first, last
+@dataclass(frozen=True)
+class _Seen:
+    sizes: Tensor  # Rising distances from zero.
+    counts: Tensor  # How often each was seen, below and above zero.
+    peaks: Tensor
+
+    def clipping_noise(self, side: int, ends: Tensor) -> Tensor:
+        excess = (self.sizes.minimum(self.peaks[side]) - ends[:, None]).clamp(min=0)
+        return excess.square() @ self.counts[side]
+
+    def rounding_noise(self, steps: Tensor) -> Tensor:
+        return rounding_noise(self.sizes.square(), self.counts.sum(0), steps)
 
 
 class Int16Observer(MinMaxObserver):

@@ -75,6 +75,10 @@ def mark_quantized(node: Node) -> None:
         node.meta["custom"] = mark | node.meta.get("custom", {})
 
 
+def is_marked_quantized(node: Node) -> bool:
+    return ArmAnnotationInfo.CUSTOM_META_KEY in node.meta.get("custom", {})
+
+
 class _Decompositions(PassManager):
     transform_for_annotation_pipeline = building(PassManager.transform_for_annotation_pipeline)
 

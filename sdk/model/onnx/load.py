@@ -17,11 +17,6 @@ from armsdk.model.onnx.runtime import OnnxRuntime
 from armsdk.model.onnx.shapes import input_specs, open_sizes
 from armsdk.program.interface import random_tensor
 
-_NO_DATA = (
-    "An ONNX file holds no example, so the model was calibrated and run on seeded random data. "
-    "Give real samples with --calibration."
-)
-
 
 def load_onnx(path: Path, inputs: Data, calibration: Data, preparation: Preparation) -> Model:
     """The data is only looked at, for the sizes that the model leaves open."""
@@ -44,7 +39,7 @@ def load_onnx(path: Path, inputs: Data, calibration: Data, preparation: Preparat
         program,
         example=None if has_data else example,
         notes=(f"The model's open sizes were fixed: {fixed}.",) if sizes else (),
-        warnings=() if has_data else (_NO_DATA,),
+        is_example_seeded=not has_data,
         original=original,
         dependencies=file.dependencies,
     )

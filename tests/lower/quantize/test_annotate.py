@@ -1,15 +1,13 @@
-"""Users hold golden outputs, so the types and scales must be those of the libraries before ours."""
+"""Arm's backend lowers only graphs whose tensors share scales as its own quantizer has them."""
 
 import pytest
-import torch
 from executorch.backends.arm.ethosu import EthosUCompileSpec
 from executorch.backends.arm.quantizer import TOSAQuantizer
 from torch.fx import Node
-from torchao.quantization.pt2e import HistogramObserver, prepare
+from torchao.quantization.pt2e import prepare
 
 from armsdk.lower.graph.retrace import working_copy
 from armsdk.lower.prepare import prepare_model
-from armsdk.lower.quantize.observers import Int8Observer
 from armsdk.lower.quantize.precision import CONFIGS
 from armsdk.lower.quantize.quantizer import Quantizer
 from armsdk.spec.options import LowerOptions
@@ -48,22 +46,3 @@ def test_tensors_share_scales_as_with_arms_quantizer(seed):
     decomposed = ours.transform_for_annotation(module)
     arms = TOSAQuantizer(SPEC).set_global(CONFIGS[precision])
     assert scales(ours, decomposed) == scales(arms, decomposed)
-
-
-@pytest.mark.parametrize(
-    "draw",
-    [
-        lambda: torch.randn(20_000),
-        lambda: torch.randn(5_000).exp(),
-        lambda: torch.randn(5_000).relu(),
-        lambda: -torch.randn(200_000).abs(),
-        lambda: torch.randn(40),
-    ],
-)
-def test_the_int8_range_is_that_of_torchaos_search(draw):
-    observers = [kind(dtype=torch.int8) for kind in (Int8Observer, HistogramObserver)]
-    for sample in seeded(lambda: [draw() for _ in range(3)]):
-        for observer in observers:
-            observer(sample)
-    ours, theirs = (observer.calculate_qparams() for observer in observers)
-    assert ours == theirs

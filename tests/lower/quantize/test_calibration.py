@@ -34,6 +34,33 @@ def test_the_infinities_of_a_mask_are_left_out():
     assert 3 < observed_range([torch.tensor([-torch.inf, 3.0])]) <= 6.001
 
 
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: torch.randn(60_000),
+        lambda: torch.randn(15_000).exp(),
+        lambda: torch.randn(15_000).relu(),
+        lambda: -torch.randn(600_000).abs(),
+        lambda: torch.rand(3000) * 255,
+        lambda: torch.cat([torch.randn(120), torch.tensor([-torch.inf] * 3)]),
+    ],
+)
+def test_no_other_int8_range_is_clearly_more_accurate(draw):
+    torch.manual_seed(0)
+    values, observer = draw(), Int8Observer(dtype=torch.int8)
+    for sample in values.chunk(3):
+        observer(sample)
+    values = values[values.isfinite()]
+
+    def noise(scale, zero_point):
+        rounded = torch.fake_quantize_per_tensor_affine(values, scale, zero_point, -128, 127)
+        return float((rounded - values).square().sum())
+
+    scale, zero_point = observer.calculate_qparams()
+    others = [noise(float(scale) * factor, int(zero_point)) for factor in (0.5, 0.8, 1.25, 2)]
+    assert noise(float(scale), int(zero_point)) < 1.05 * min(others)
+
+
 @pytest.mark.parametrize("exponent", [0, 38, 39, 40, 44, 50, 100, 126])
 def test_the_int8_range_covers_data_of_any_size(exponent):
     torch.manual_seed(0)

@@ -6,13 +6,10 @@ from functools import cache
 import pytest
 import torch
 import torch.nn.functional as F
-from executorch.backends.arm.ethosu import EthosUCompileSpec
 from torch import nn
 
 from armsdk.lower.graph.listing import Listing
-from armsdk.lower.pipeline import quantize_model
-from armsdk.lower.prepare import prepare_model
-from armsdk.lower.quantize.tune import tune, tuner
+from armsdk.lower.quantize.tune import fitting, tune
 from armsdk.lower.quantize.tune.network import Network, labelled_copy
 from armsdk.lower.quantize.tune.plan import RoundedWeights
 from armsdk.lower.quantize.tune.rows import sample_rows
@@ -20,14 +17,13 @@ from armsdk.lower.quantize.tune.samples import split_samples
 from armsdk.lower.quantize.tune.simulation import apply_layer
 from armsdk.lower.quantize.tune.weights import round_to_nearest
 from armsdk.reference.compare import sqnr_db
-from armsdk.spec.options import LowerOptions
 from tests.lower.helpers import (
     U85,
     Function,
-    as_arrays,
-    exported,
     lower_and_run,
     normal_samples,
+    plain_options,
+    quantize,
     seeded,
 )
 
@@ -61,21 +57,16 @@ def uneven_network():
     return model.eval()
 
 
-def quantized(model, samples, **options):
-    module, spec = prepare_model(exported(model, samples)), EthosUCompileSpec("ethos-u85-256")
-    return quantize_model(module, as_arrays(samples), spec, LowerOptions(**options))
-
-
 @cache
 def untuned():
     model = seeded(uneven_network)
-    return model, quantized(model, CALIBRATION)
+    return model, quantize(model, CALIBRATION)
 
 
 def tuned_on(samples):
     _, plain = untuned()
     unrounded = plain.unrounded[-1].listing
-    return tune(plain.graph, unrounded, samples, may_join_on_cpu=True, progress=lambda _: None)
+    return tune(plain.graph, unrounded, samples, plain_options(tune=True))
 
 
 @cache
@@ -90,14 +81,13 @@ def accuracy(listing, samples=UNSEEN):
 
 
 def test_tuning_gains_on_unseen_samples():
-    before, after = (accuracy(Listing.of(x.graph)) for x in (untuned()[1], tuned()))
+    before, after = (accuracy(Listing.of(x.graph)) for x in (untuned()[1], tuned().narrow))
     assert after > before + 6
     assert "equalized channels" in tuned().notes[0]
-    assert not tuned().warnings
 
 
 def test_the_exact_snapshot_is_the_model_even_far_outside_the_calibration_data():
-    exact, moved = tuned().snapshots
+    exact, moved = tuned().narrow.snapshots
     assert (exact.relation, moved.relation) == ("exact", "tuned")
     assert accuracy(exact.listing, [(x * 100,) for (x,) in UNSEEN[:4]]) > 100
 
@@ -105,7 +95,7 @@ def test_the_exact_snapshot_is_the_model_even_far_outside_the_calibration_data()
 def test_tuning_is_deterministic_and_leaves_the_random_state_alone():
     untuned()  # Exporting and calibrating are not tuning, and draw random numbers.
     state = torch.get_rng_state()
-    first, second = (Listing.of(x.graph) for x in (tuned(), tuned_on(CALIBRATION)))
+    first, second = (Listing.of(x.narrow.graph) for x in (tuned(), tuned_on(CALIBRATION)))
     assert torch.equal(state, torch.get_rng_state())
     assert first.calls == second.calls
     assert all(torch.equal(x, second.constants[name]) for name, x in first.constants.items())
@@ -118,20 +108,16 @@ def test_a_result_that_is_worse_on_held_out_samples_is_dropped(monkeypatch):
         plan.rounded[name] = RoundedWeights(-weights.weight, weights.bias, weights.steps)
         return plan
 
-    monkeypatch.setattr(tuner, "fit_weights", ruin)
+    monkeypatch.setattr(fitting, "fit_weights", ruin)
     result = tuned_on(CALIBRATION[:16])
-    assert result.graph is untuned()[1].graph
+    assert result.narrow.graph is untuned()[1].graph
     assert "changed nothing" in result.notes[0]
 
 
-@pytest.mark.parametrize(
-    ("samples", "phrase"),
-    [(CALIBRATION[:1] * 40, "1 distinct. None can be held out"), (CALIBRATION[:6], "6 distinct")],
-)
-def test_too_few_samples_get_a_warning(samples, phrase):
-    (warning,) = tuned_on(samples).warnings
-    assert "Too few calibration samples" in warning
-    assert phrase in warning
+def test_too_few_distinct_samples_are_not_tuned_on():
+    result = tuned_on(CALIBRATION[:6] * 10)
+    assert result.narrow.graph is untuned()[1].graph
+    assert "Too few calibration samples for tuning: 6 distinct" in result.notes[0]
 
 
 def test_no_sample_is_both_fitted_and_held_out_and_the_extreme_one_is_fitted():
@@ -161,7 +147,7 @@ def test_rows_times_weights_give_each_kind_of_layer():
             up=nn.ConvTranspose2d(4, 2, 3, 1),
         )
     )
-    plain = quantized(model, normal_samples((1, 4, 7, 5), count=1))
+    plain = quantize(model, normal_samples((1, 4, 7, 5), count=1))
     network = Network(labelled_copy(plain.graph, plain.unrounded[-1].listing))
     layers = {name: x for name, x in network.layers.items() if not x.is_transposed}
     assert len(layers) >= 4
@@ -205,7 +191,7 @@ def test_the_chain_of_checks_holds_and_joined_parts_keep_their_signal(tmp_path):
 def test_trained_networks_keep_their_accuracy(trained, name, precision, least_db):
     case = runpy.run_path(str(trained / "models.py"))["CASES"][name]()
     graph = Listing.of(
-        quantized(case.module, case.calibration, precision=precision, tune=True).graph
+        quantize(case.module, case.calibration, precision=precision, tune=True).graph
     )
     actual = [graph(*sample)[0].numpy() for sample in case.test]
     assert sqnr_db(actual, [case.module(*sample).numpy() for sample in case.test]) >= least_db

@@ -1,13 +1,11 @@
 import torch
-from executorch.backends.arm.ethosu import EthosUCompileSpec
 
 from armsdk.lower.graph.trail import Trail
-from armsdk.lower.pipeline import quantize_model
 from armsdk.lower.prepare import prepare_model
 from armsdk.lower.rewrite import rewrite_model
 from armsdk.reference.compare import sqnr_db
 from armsdk.spec.options import LowerOptions
-from tests.lower.helpers import as_arrays, exported
+from tests.lower.helpers import exported, quantize
 
 
 def rewritten(model, samples, u55=True, **options):
@@ -31,9 +29,7 @@ def assert_same_floats(module, model, samples, atol=1e-5):
 
 def quantized(model, samples, npu="ethos-u55-128", **options):
     """PyTorch's own run of this is near the integer one, and much cheaper to get."""
-    module = prepare_model(exported(model, samples))
-    spec = EthosUCompileSpec(npu)
-    return quantize_model(module, as_arrays(samples), spec, LowerOptions(**options)).graph
+    return quantize(model, samples, npu, **options).graph
 
 
 @torch.no_grad()

@@ -1,5 +1,7 @@
-"""Fits a quantized graph's ranges and weights to the calibration data."""
+"""Fits a quantized graph's ranges, weights and precisions to the calibration data."""
 
-from armsdk.lower.quantize.tune.tuner import Findings, tune
+from armsdk.lower.quantize.tune.simulation import SimulationError
+from armsdk.lower.quantize.tune.stage import Written
+from armsdk.lower.quantize.tune.tuner import tune
 
-__all__ = ["Findings", "tune"]
+__all__ = ["SimulationError", "Written", "tune"]

@@ -74,6 +74,15 @@ def set_weights(module: GraphModule, layer: Node, weights: RoundedWeights) -> No
     )
 
 
+def set_constant(module: GraphModule, reader: Node, constant: Node, grid: Grid) -> None:
+    """Round a constant operand again, from its exact value, for this reader alone."""
+    exact = constant.meta[EXACT]
+    codes = QUANTIZE(exact.float(), *astuple(grid))
+    node = Inserter(reader, reader)(DEQUANTIZE, _constant(module, reader, codes), *astuple(grid))
+    node.meta |= {EXACT: exact, ROUNDED: DEQUANTIZE(codes, *astuple(grid))}
+    reader.replace_input_with(constant, node)
+
+
 def _set_terms(layer: Node, weight: Node, bias: Node) -> None:
     layer.args = (layer.args[0], weight, bias, *layer.args[3:])
     layer.kwargs = {key: value for key, value in layer.kwargs.items() if key != "bias"}

@@ -21,7 +21,9 @@ class Extents:
 
     @property
     def powers(self) -> list[float]:
-        return [float(finite(x).double().square().sum()) for x in self.targets]
+        """Of each target without its offset, unless that is all that it has."""
+        targets = [finite(x).double() for x in self.targets]
+        return [float((x - x.mean()).square().sum() or x.square().sum()) for x in targets]
 
 
 def measure_extents(

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 
+from armsdk.lower.quantize.range_choice import rounding_noise
 from armsdk.lower.quantize.tune import operators
 from armsdk.lower.quantize.tune.extents import finite
 from armsdk.lower.quantize.tune.operators import kind
@@ -89,13 +90,10 @@ class Histogram:
         return self.error(values.abs().minimum(ends[:, None]) * (2 * side - 1), values)
 
     def rounding_noise(self, steps: Tensor) -> Tensor:
-        """A value far below one step errs by no more than itself."""
         centres = self.centres
         slopes = finite(self.error(centres * 1.001, centres) / (centres * 0.001))
-        weights, sizes = (self.squares * slopes.square()).sum(0), centres[1].square()
-        small = torch.searchsorted(sizes, steps.square() / 12).clamp(min=1) - 1
-        larger = weights.sum() - weights.cumsum(0)[small]
-        return (weights * sizes).cumsum(0)[small] + larger.clamp(min=0) * steps.square() / 12
+        weights = (self.squares * slopes.square()).sum(0)
+        return rounding_noise(centres[1].square(), weights, steps)
 
     def table_noise(self, grids: list[Grid]) -> Tensor:
         if not self.reader or kind(self.reader) not in operators.TABLES:

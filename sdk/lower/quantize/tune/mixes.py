@@ -1,32 +1,23 @@
-"""Orders a model's modules by what 16 bits buy for their cost, and simulates each mix."""
+"""Orders the units of a graph by what 16 bits buy for their cost."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx import Node
 
-from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE
-from armsdk.lower.graph.module_precision import named_precision
-from armsdk.lower.graph.origin import module_path
-from armsdk.lower.graph.pins import is_pinned_to_16_bits
 from armsdk.lower.quantize.tune import operators
 from armsdk.lower.quantize.tune.network import EXACT, Network
-from armsdk.lower.quantize.tune.operators import kind, shape_of, writer_of
-from armsdk.lower.quantize.tune.plan import Grid, Plan
-from armsdk.lower.quantize.tune.ranges import Ranges
+from armsdk.lower.quantize.tune.operators import kind, shape_of
+from armsdk.lower.quantize.tune.plan import Plan
 from armsdk.lower.quantize.tune.sensitivity import gradients, watched
-from armsdk.lower.quantize.tune.simulation import Rounding, Simulation, chunks
-from armsdk.lower.quantize.tune.tuner import Findings
-from armsdk.lower.quantize.tune.weights import fit_weights
-from armsdk.spec.options import LowerOptions
+from armsdk.lower.quantize.tune.simulation import Batch, Simulation, chunks
+from armsdk.lower.quantize.tune.units import Names, Units
 
-Modules = frozenset[str]
 Edge = tuple[Node, Node]  # A reader, and the quantize node of what it reads.
 
 # Rough costs of 16 bits, in passes over one value. Only the order of the mixes rests on them.
@@ -35,114 +26,78 @@ _PRODUCT, _DEPTHWISE_PRODUCT, _NORM, _ON_THE_CPU = 1 / 64, 1 / 8, 8, 16
 
 @dataclass(frozen=True)
 class _Crossing:
-    """A tensor on its way to one reader. It has 16 bits only if all its modules do."""
+    """A tensor on its way to one reader. It has 16 bits only if all its units do."""
 
-    writers: Modules
-    reader: Modules
+    units: Names
     noise: float  # At the outputs, with 8 bits.
+
+
+@dataclass(frozen=True)
+class _Border:
+    """Between an operator and a group of tensors. Unequal precisions take a rescale here."""
+
+    sides: tuple[str, str]
     size: int
 
-    def rescaled(self, wide: Modules) -> int:
-        is_between = self.writers and self.reader
-        return self.size if is_between and (self.writers <= wide) != (self.reader <= wide) else 0
+    def cost(self, wide: Names) -> int:
+        return self.size * ((self.sides[0] in wide) != (self.sides[1] in wide))
 
 
 class Mixes:
-    """`widening` holds ever larger sets of 16-bit modules. The user's own choices stand in all."""
+    """`widening` holds ever larger sets of 16-bit units. The last has all that can have them."""
 
-    @torch.no_grad()
-    def __init__(self, findings: Findings, options: LowerOptions, u55: bool) -> None:
-        self._network, self._judge = findings.stage.network, findings.judge
-        network, plan, samples = self._network, findings.stage.plan, findings.samples
-        ranges = Ranges(network, plan, samples.fitted)
-        self._narrow, wide = ranges.grids(bits=8), ranges.grids(bits=16)
-        # Weights that were fitted to noisy inputs would hide what 16 bits can do.
-        self._plan = fit_weights(network, replace(plan, grids=wide), samples)
-
-        calls = [node for node in network.calls if node.target not in (QUANTIZE, DEQUANTIZE)]
-        calls = list(filter(_modules, calls))
-        named = {module_path(node): named_precision(node, options) for node in calls}
-        self.free = frozenset(name for name, precision in named.items() if not precision)
-        self._given = frozenset(name for name, precision in named.items() if precision == "a16w8")
+    def __init__(
+        self, units: Units, plan: Plan, batch: Batch, powers: Sequence[float], u55: bool
+    ) -> None:
+        network = units.network
         self._costs: dict[str, float] = defaultdict(float)
-        for node in calls:
-            self._costs[module_path(node)] += _cost(node, network, u55)
-        noises = _noises(network, replace(plan, grids=self._narrow), findings, ranges.powers)
-        crossings = [
-            _Crossing(_writers(x, network), _modules(reader), noise, math.prod(shape_of(x)))
-            for (reader, x), noise in noises.items()
-        ]
-        self.widening = [wide - self._given for wide in self._widen(crossings)] + [self.free]
-        self._known: dict[Modules, float] = {}
+        self._borders: dict[str, list[_Border]] = defaultdict(list)
+        for node, unit in units.of_operator.items():
+            self._costs[unit] += _cost(node, network, u55)
+            read = filter(None, map(network.rounding_of, node.all_input_nodes))
+            for rounding in (*read, *(x for x in node.users if x in network.group_of)):
+                sides = unit, network.group_of[rounding].name
+                border = _Border(sides, math.prod(shape_of(rounding)))
+                for side in set(sides):
+                    self._borders[side].append(border)
+        crossings = []
+        for (reader, rounding), noise in _noises(network, plan, batch, powers).items():
+            reading = {units.of_operator[reader]} if reader in units.of_operator else set()
+            crossings.append(_Crossing(units.behind(rounding) | reading, noise))
+        self.widening = [*self._widen(units, crossings), units.given | units.free]
 
-    @torch.no_grad()
-    def sqnr_db(self, modules: Modules) -> float:
-        """Of the worst output, on the held-out samples."""
-        if modules not in self._known:
-            wide = modules | self._given
-            narrow = {
-                node.name: self._narrow[node.name]
-                for node in self._network.group_of
-                if not _writers(node, self._network) <= wide
-            }
-            plan = replace(self._plan, grids=self._plan.grids | narrow)
-            mixed = partial(_Mixed, narrow=self._narrow, wide=wide)
-            self._known[modules] = self._judge(self._network, plan, simulation=mixed).worst
-        return self._known[modules]
+    def cost(self, wide: Names) -> float:
+        borders = {id(x): x for name in wide for x in self._borders[name]}.values()
+        return sum(self._costs[name] for name in sorted(wide)) + sum(x.cost(wide) for x in borders)
 
-    def share(self, modules: Modules) -> float:
-        """Roughly how much of the cost of 16 bits throughout they have."""
-        return sum(map(self._costs.__getitem__, sorted(modules))) / (sum(self._costs.values()) or 1)
-
-    def _widen(self, crossings: list[_Crossing]) -> Iterator[Modules]:
-        """Always take the modules that remove the most noise for their cost."""
-        wide = self._given
+    def _widen(self, units: Units, crossings: list[_Crossing]) -> Iterator[Names]:
+        """Always take the units that remove the most noise for their cost."""
+        wide = units.given
         touching: dict[str, list[_Crossing]] = defaultdict(list)
         for crossing in crossings:
-            for name in crossing.writers | crossing.reader:
+            for name in crossing.units:
                 touching[name].append(crossing)
 
-        def worth(more: Modules) -> float:
-            after = wide | more
-            changed = dict.fromkeys(x for name in sorted(more) for x in touching[name])
-            gain = sum(x.noise for x in changed if x.writers | x.reader <= after)
-            cost = sum(self._costs[name] for name in sorted(more))
-            cost += sum(x.rescaled(after) - x.rescaled(wide) for x in changed)
+        def worth(more: Names) -> float:
+            def is_wide(name: str) -> bool:
+                return name in wide or name in more
+
+            names = sorted(more)
+            changed = dict.fromkeys(x for name in names for x in touching[name])
+            gain = sum(x.noise for x in changed if all(map(is_wide, x.units)))
+            cost = sum(self._costs[name] for name in names)
+            for border in {id(x): x for name in names for x in self._borders[name]}.values():
+                first, second = map(is_wide, border.sides)
+                cost += border.size * (first != second) - border.cost(wide)
             return gain / max(cost, 1)
 
         while True:
-            lacking = dict.fromkeys((x.writers | x.reader) - wide for x in crossings)
-            choices = [more for more in lacking if more and more <= self.free]
+            lacking = dict.fromkeys(x.units - wide for x in crossings)
+            choices = [more for more in lacking if more and more <= units.free]
             if not choices:
                 return
             wide |= max(choices, key=worth)
             yield wide
-
-
-class _Mixed(Simulation):
-    """An 8-bit operator rounds whatever it reads to 8 bits."""
-
-    def __init__(
-        self,
-        network: Network,
-        plan: Plan,
-        rounding: Rounding,
-        narrow: Mapping[str, Grid],
-        wide: Modules,
-    ) -> None:
-        super().__init__(network, plan, rounding)
-        self._narrow, self._wide = narrow, wide
-
-    def read(self, reader: Node, source: Node) -> Any:
-        rounding = self.network.rounding_of(source)
-        if not rounding or self.plan.grids[rounding.name].bits == 8 or _only_copies(reader):
-            return self.values[source]
-        is_wide = _modules(reader) <= self._wide
-        return (
-            self.values[source]
-            if is_wide
-            else self._narrow[rounding.name].round(self.values[source])
-        )
 
 
 class _Reads(Simulation):
@@ -154,17 +109,21 @@ class _Reads(Simulation):
 
     def read(self, reader: Node, source: Node) -> Any:
         rounding = self.network.rounding_of(source)
-        if not rounding or _only_copies(reader):
+        if not rounding or kind(reader) in operators.COPIES:
             return self.values[source]
         return self.seen.setdefault((reader, rounding), watched(self.values[source]))
 
+    def round(self, site: Node, value: Tensor) -> Tensor:
+        """A rescale reads a tensor too."""
+        return self.read(site, site.all_input_nodes[0])  # type: ignore[no-any-return]
+
 
 def _noises(
-    network: Network, plan: Plan, findings: Findings, powers: list[float]
+    network: Network, plan: Plan, batch: Batch, powers: Sequence[float]
 ) -> dict[Edge, float]:
     noises: dict[Edge, float] = defaultdict(float)
     random, output = torch.Generator().manual_seed(0), network.module.graph.output_node()
-    for chunk in chunks(network, findings.samples.fitted):
+    for chunk in chunks(network, batch):
         reads = _Reads(network, plan)
         with torch.enable_grad():
             reads.run(chunk)
@@ -176,34 +135,8 @@ def _noises(
     return dict(noises)
 
 
-def _only_copies(node: Node) -> bool:
-    return kind(node) in operators.COPIES
-
-
-def _modules(node: Node) -> Modules:
-    """None for a port, or an operator that has 16 bits in any mix."""
-    has_choice = node.op == "call_function" and not is_pinned_to_16_bits(node)
-    return frozenset({module_path(node)} if has_choice else ())
-
-
-def _writers(rounding: Node, network: Network) -> Modules:
-    """The modules of the operator that computes a tensor, and of those that pass it on."""
-    found: set[str] = set()
-    waiting, seen = [writer_of(rounding)], set()
-    while waiting:
-        node = waiting.pop()
-        if node in seen or node not in network.varying:
-            continue
-        seen.add(node)
-        found |= _modules(node)
-        sources = node.all_input_nodes
-        is_fused = kind(node) in operators.CLAMPS and not network.rounding_of(sources[0])
-        waiting += map(writer_of, sources if _only_copies(node) or is_fused else ())
-    return frozenset(found)
-
-
 def _cost(node: Node, network: Network, u55: bool) -> float:
-    if _only_copies(node) or not isinstance(node.meta.get("val"), Tensor):
+    if kind(node) in operators.RESHAPES or not isinstance(node.meta.get("val"), Tensor):
         return 0
     size = math.prod(shape_of(node))
     if layer := network.layers.get(node.name):
@@ -216,4 +149,6 @@ def _cost(node: Node, network: Network, u55: bool) -> float:
             1 + shape_of(node.all_input_nodes[0])[-1] * (_ON_THE_CPU if u55 else _PRODUCT)
         )
     read = [math.prod(shape_of(x)) for x in node.all_input_nodes if network.rounding_of(x)]
+    if kind(node) in operators.CLAMPS and not read:
+        return 0
     return max([size, *read]) * (_NORM if kind(node) == "normalize" else 1)

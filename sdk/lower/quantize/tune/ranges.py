@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from armsdk.lower.quantize.range_choice import ENDS, least_noisy_range
 from armsdk.lower.quantize.tune import operators
 from armsdk.lower.quantize.tune.extents import function_after, measure_extents
 from armsdk.lower.quantize.tune.histogram import Histogram
@@ -16,7 +17,6 @@ from armsdk.lower.quantize.tune.plan import Grid, Plan
 from armsdk.lower.quantize.tune.sensitivity import site_gradients
 from armsdk.lower.quantize.tune.simulation import Batch
 
-_ENDS = 2.0 ** (torch.arange(-72, 25).double() / 12)  # The candidates, as multiples of the peak.
 _FEW_VALUES = 2048
 _FEWEST_LEVELS = 64
 
@@ -56,22 +56,16 @@ class Ranges:
     def grid(self, group: Group, bits: int) -> Grid:
         given, histograms = self._given[group.name], [self._histograms[x] for x in group.sites]
         if group.is_fixed or not self.span(group):
-            return given if bits == given.bits else Grid.covering(given.low, given.high, bits)
+            # A finer step for a tensor of zeros would make the rescale into it overflow.
+            high = given.high if self.span(group) else given.scale * 2**15
+            return given if bits == given.bits else Grid.covering(given.low, high, bits)
         if bits == 16:
             return self._wide_grid(group, histograms)
         if own := self._own_grids.get(group.name):
             return own
-        lows, highs = self._peaks(group)[:, None] * _ENDS
+        lows, highs = self._peaks(group)[:, None] * ENDS
         highs = highs.clamp(max=max(given.high, _ceiling(group)))
-        steps = (lows[:, None] + highs) / 255
-        noise = sum(
-            x.clipping_noise(0, lows)[:, None]
-            + x.clipping_noise(1, highs)
-            + x.rounding_noise(steps)
-            for x in histograms
-        )
-        low, high = divmod(int(torch.as_tensor(noise).argmin()), len(highs))
-        return Grid.covering(-float(lows[low]), float(highs[high]), 8)
+        return Grid.covering(*least_noisy_range(histograms, lows, highs), 8)
 
     def gains_by_headroom(self, group: Group) -> bool:
         """Whether a small tensor's new grid does better if the furthest sample counts as unseen."""
@@ -98,7 +92,7 @@ class Ranges:
             return given
         may_clip = tables or all(kind(writer_of(x)) in operators.TABLES for x in group.sites)
         least = peak / 8 if may_clip else max(peak, given.high if given.bits == 16 else 0)
-        ends = (peak * _ENDS).clamp(min=float(least))
+        ends = (peak * ENDS).clamp(min=float(least))
         if _ceiling(group) < torch.inf:
             ends = ends.clamp(max=max(float(least), _ceiling(group)))
         grids = [Grid.covering(0, float(end), 16) for end in ends]

@@ -20,6 +20,7 @@ _MOST_VALUES = 1 << 29
 @dataclass(frozen=True)
 class Split:
     both: Batch  # Those to fit to come first.
+    targets: Batch  # What the float network makes of them.
     fitted_count: int
     distinct_count: int  # Of all that were looked at.
 
@@ -45,8 +46,8 @@ def split_samples(network: Network, samples: Samples) -> Split:
     surveyed = (samples[index * len(samples) // count] for index in range(count))
     distinct = list({tuple(x.numpy().tobytes() for x in s): s for s in surveyed}.values())
     batch = tuple(map(torch.stack, zip(*distinct, strict=True)))
-    reach = measure_extents(network, network.untuned_plan(), batch).reach
-    peaks = torch.cat([x.amax(1) for x in reach.values()], 1)
+    extents = measure_extents(network, network.untuned_plan(), batch)
+    peaks = torch.cat([x.amax(1) for x in extents.reach.values()], 1)
     ranked = (peaks / peaks.mean(0)).nan_to_num(0).amax(1).argsort(descending=True, stable=True)
 
     sizes = [1, *network.sizes]
@@ -55,4 +56,5 @@ def split_samples(network: Network, samples: Samples) -> Split:
     chosen = ranked[torch.arange(count) * len(ranked) // count]
     is_held_out = torch.arange(1, count + 1) % HELD_OUT_ONE_IN == 0
     order = torch.cat([chosen[~is_held_out], chosen[is_held_out]])
-    return Split(tuple(x[order] for x in batch), int((~is_held_out).sum()), len(distinct))
+    both, targets = (tuple(x[order] for x in part) for part in (batch, extents.targets))
+    return Split(both, targets, int((~is_held_out).sum()), len(distinct))

@@ -11,11 +11,13 @@ from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
 
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE
+from armsdk.lower.graph.origin import describe
 from armsdk.lower.norm.operator import NORMALIZE
 from armsdk.lower.quantize.tune import operators
 from armsdk.lower.quantize.tune.network import EXACT, ROUNDED, Layer, Network, roundings_after
 from armsdk.lower.quantize.tune.operators import kind
 from armsdk.lower.quantize.tune.plan import Plan, Weights
+from armsdk.support.host_memory import is_out_of_memory
 
 Batch = tuple[Tensor, ...]  # For each input, the samples along a new first axis.
 Rounding = Literal["nothing", "activations", "everything"]
@@ -23,6 +25,10 @@ Rounding = Literal["nothing", "activations", "everything"]
 _VALUES_IN_A_CHUNK = 1 << 24
 # vmap has a rule for each of these. For others it would print a warning.
 _BATCHED = operators.RESCALING | operators.COPIES | {"avg_pool2d", "constant_pad_nd", "pad"}
+
+
+class SimulationError(Exception):
+    """An operator cannot be run on many samples at once, or on the values that rounding gives."""
 
 
 class Simulation:
@@ -59,7 +65,12 @@ class Simulation:
         elif node.target is DEQUANTIZE and self.network.rounding_of(node):
             self.values[node] = self.values[node.all_input_nodes[0]]
         elif node.users:
-            self.values[node] = self._compute(node)
+            try:
+                self.values[node] = self._compute(node)
+            except (IndexError, RuntimeError, TypeError) as error:
+                if is_out_of_memory(error):
+                    raise
+                raise SimulationError(f"{describe(node)} cannot be simulated") from error
         for source in node.all_input_nodes:
             if self._last_reader.get(source) is node:
                 self.values.pop(source, None)

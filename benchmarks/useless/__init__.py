@@ -1,0 +1,1 @@
+"""Useless results that must not pass, and sound models that must."""

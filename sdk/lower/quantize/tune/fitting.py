@@ -1,0 +1,87 @@
+"""The steps of tuning in their order. Each is kept only if it helps on the held-out samples."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from armsdk.lower.quantize.tune.equalize import equalize, equalize_for_weights
+from armsdk.lower.quantize.tune.judge import Judge
+from armsdk.lower.quantize.tune.network import Network
+from armsdk.lower.quantize.tune.operators import writer_of
+from armsdk.lower.quantize.tune.plan import Grid, Plan
+from armsdk.lower.quantize.tune.pools import with_own_scales
+from armsdk.lower.quantize.tune.ranges import Ranges
+from armsdk.lower.quantize.tune.samples import Split
+from armsdk.lower.quantize.tune.stage import Stage
+from armsdk.lower.quantize.tune.weights import fit_weights
+
+Progress = Callable[[str], None]
+
+
+def candidates(start: Stage, samples: Split, judge: Judge, progress: Progress) -> Iterator[Stage]:
+    """From the most promising to the most modest."""
+    fitted = _fit_activations(start, samples, judge, progress)
+    for stage in (fitted,) if fitted is start else (fitted, start):
+        progress("Tuning: weights and biases")
+        yield _fit_weights(stage, samples, judge)
+
+
+def _fit_weights(stage: Stage, samples: Split, judge: Judge) -> Stage:
+    if not stage.network.layers:
+        return stage
+    options = [stage]
+    if equalized := equalize_for_weights(stage.network, stage.plan, samples):
+        options.append(stage.after("equalized channels", equalized))
+    options = [
+        x.after("fitted weights and biases", fit_weights(x.network, x.plan, samples))
+        for x in options
+    ]
+    return max(options, key=lambda x: judge(x.network, x.plan).mean) if equalized else options[0]
+
+
+def _fit_activations(start: Stage, samples: Split, judge: Judge, progress: Progress) -> Stage:
+    """These steps are judged with exact weights, since those are fitted afterwards."""
+    best = start
+    first = score = judge(start.network, start.plan, "activations")
+
+    def attempt(
+        step: str, network: Network, plan: Plan, grids: dict[str, Grid], doubt_db: float = 0
+    ) -> bool:
+        nonlocal best, score
+        plan = replace(plan, grids=grids)
+        found = judge(network, plan, "activations")
+        if helps := found.beats(score, doubt_db) and found.spares(first, judge.doubt_db):
+            best, score = best.after(step, plan, network), found
+        return helps
+
+    progress("Tuning: ranges")
+    pooled = with_own_scales(start.network) or start.network
+    plan = pooled.untuned_plan()
+    plan = replace(plan, grids=plan.grids | start.plan.grids)
+    ranges = Ranges(pooled, plan, samples.fitted)
+    grids = ranges.grids()
+    if not attempt(
+        "ranges by error", start.network, start.plan, _shared(start, grids), judge.doubt_db
+    ):
+        # So few samples seldom show what headroom is for, so each of the others has its turn.
+        roomy = ranges.grids(ranges.gains_by_headroom)
+        if (shared := _shared(start, roomy)) != start.plan.grids:
+            best = start.after("headroom", replace(start.plan, grids=shared))
+            score = judge(best.network, best.plan, "activations")
+        pools = pooled.layers.keys() - start.network.layers.keys()
+        behind = {x for x in pooled.groups if any(writer_of(s).name in pools for s in x.sites)}
+        grids = ranges.grids(lambda group: group in behind or ranges.gains_by_headroom(group))
+    if pooled is not start.network:
+        attempt("pools' own scales", pooled, plan, grids)
+    progress("Tuning: equalizing channels")
+    for equalized in equalize(best.network, best.plan, samples):
+        attempt("equalized channels", best.network, equalized, equalized.grids)
+    return best
+
+
+def _shared(stage: Stage, grids: dict[str, Grid]) -> dict[str, Grid]:
+    """Where `grids` differ within a group, as they do across a pool, all take the widest."""
+    shared = dict(stage.plan.grids)
+    for group in stage.network.groups:
+        widest = max((grids[node.name] for node in group.members), key=lambda grid: grid.scale)
+        shared |= {} if group.is_fixed else {node.name: widest for node in group.members}
+    return shared

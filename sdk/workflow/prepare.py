@@ -9,6 +9,7 @@ from armsdk.data.samples import DataSet, Intake, read_samples
 from armsdk.data.tensors import Role
 from armsdk.errors import InputError
 from armsdk.model.dependencies import Dependencies
+from armsdk.program.indices import index_warnings
 from armsdk.program.interface import TensorSpec, from_device, model_spec
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Port, Program, Sample
@@ -64,6 +65,7 @@ def prepare(request: Request, workspace: Workspace, *, with_evidence: bool) -> P
             analysis=outcome.analysis,
         )
     program, count = prepared.program, len(prepared.evidence.inputs)
+    prepared.warnings += tuple(x for x in index_warnings(program) if x not in prepared.notes)
     if with_evidence and request.expected is not None:
         expected = read_expected(request.expected, program, count)
         prepared.evidence = replace(prepared.evidence, expected=expected)

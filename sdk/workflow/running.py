@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from armsdk.deploy import Inference, RunnerSettings, connect
+from armsdk.deploy import Inference, RefusedDataError, RunnerSettings, connect
 from armsdk.generate import Firmware
 from armsdk.program.interface import from_device, to_device
 from armsdk.program.plan import Sample
@@ -27,6 +27,8 @@ class Target:
         ]
         try:
             self.last_inference = self.connection.infer(inputs, events)
+        except RefusedDataError:
+            raise  # The firmware ran nothing, and is ready for other inputs.
         except BaseException:
             self.close()  # After a fault or an interrupt, nothing is known of its state.
             raise

@@ -129,3 +129,4 @@ def test_the_gather_of_a_tflite_is_checked(tmp_path):
         device.assert_matches(table, np.int32([[5, 0]]))
         with pytest.raises(RefusedDataError):
             device.run(table, np.int32([[6, 0]]))
+        device.assert_matches(table, np.int32([[4, 1]]))

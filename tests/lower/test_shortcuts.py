@@ -11,14 +11,12 @@ from executorch.exir.lowered_backend_module import get_lowered_submodules
 from executorch.exir.pass_base import _ExportPassBase
 from torch import nn
 
-from armsdk.lower import pipeline
 from armsdk.lower.emit.backend import LocatedTosaBackend
 from armsdk.lower.graph.capture import blank_inputs, export
 from armsdk.lower.graph.internals import UNCHECKED
 from armsdk.lower.graph.retrace import _FastArmPass, _FastPass
 from armsdk.lower.partition import delegate_model
 from armsdk.lower.partition.partitioner import Partitioner
-from armsdk.lower.prepare import prepare_model
 from armsdk.reference.tosa import run_tosa
 from armsdk.spec.options import LowerOptions
 from armsdk.tosa import read_graph, write_graph
@@ -30,7 +28,7 @@ from benchmarks.models import (
     classifier,
     normal,
 )
-from tests.lower.helpers import as_arrays, exported
+from tests.lower.helpers import quantize
 
 SPEC = EthosUCompileSpec("ethos-u55-128")
 
@@ -59,10 +57,7 @@ CASES = [
 
 
 def quantized(case):
-    module = prepare_model(exported(case.module, case.calibration))
-    return pipeline.quantize_model(
-        module, as_arrays(case.calibration[:2]), SPEC, LowerOptions()
-    ).graph
+    return quantize(case.module, case.calibration[:2], SPEC.target).graph
 
 
 def only_graph(program):

@@ -51,7 +51,7 @@ class Int8Observer(MinMaxObserver):
         bins = np.flatnonzero(counts.any(0) | (np.arange(_BINS) == 0)).astype(np.uint32)
         middles = (bins << _DROPPED_BITS | 1 << (_DROPPED_BITS - 1)).view(np.float32)
         peaks = torch.tensor(self._peaks, dtype=torch.float64)
-        seen = _Seen(*(torch.tensor(x).double() for x in (middles, counts[:, bins])), peaks)
+        seen = _Seen(torch.tensor(middles).double(), torch.tensor(counts[:, bins]).double(), peaks)
         ends = least_noisy_range([seen], *(peaks[:, None] * ENDS[ENDS <= 1]))
         parameters: tuple[Tensor, Tensor] = self.parameters_for_range(*map(torch.tensor, ends))
         return parameters

@@ -14,6 +14,7 @@ from armsdk.lower.quantize.tune.precision import Mix, falls_short, find_mix
 from armsdk.lower.quantize.tune.samples import split_samples
 from armsdk.lower.quantize.tune.stage import Stage, Written
 from armsdk.program.lowered import Widening
+from armsdk.reference.signal import RUINED_DB
 from armsdk.spec.options import LowerOptions
 
 ENOUGH_SAMPLES = 16
@@ -58,6 +59,8 @@ def tune(
             result, found = candidate.write(judge)
             if found.beats(before, judge.doubt_db) and found.spares(before, judge.doubt_db):
                 written, stage, score = result, candidate, found
+                break
+            if max(found.ratios) < RUINED_DB:  # A more modest one cannot mend that.
                 break
         notes.append(_summary(stage, judge, before, score))
     if not options.goal or not falls_short(score, judge, options.goal):

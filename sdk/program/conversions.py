@@ -32,6 +32,7 @@ _SELECTIONS = _MOVES | {
     "aten::unsqueeze_copy",
 }
 _TERMS = frozenset({"aten::add", "aten::sub", "aten::rsub", "aten::neg", "aten::mul", "aten::div"})
+_CLAMPS = frozenset({"aten::relu", "aten::hardtanh", "aten::clamp"})  # These keep a step.
 
 
 def computing_kernels(program: Program) -> list[KernelCall]:
@@ -67,7 +68,7 @@ def _output_chain(tensor: Tensor, program: Program) -> Iterator[KernelCall]:
 
 
 def finest_step(tensor: Tensor, program: Program) -> float | None:
-    """The least that one code changes an output by. None unless conversion alone makes it."""
+    """The least that one code changes an output by. None if the CPU computes more of it."""
     flow = _Flow(program)
 
     def step_of(value: Tensor) -> float:
@@ -76,7 +77,7 @@ def finest_step(tensor: Tensor, program: Program) -> float | None:
         call = flow.writer(value)
         if call and call.operator == DEQUANTIZE:
             return scale if isinstance(scale := call.arguments[1], int | float) else 0
-        if not call or not (_is_move(call) or flow.is_plain(call)):
+        if not call or not (_is_move(call) or flow.is_plain(call) or call.operator in _CLAMPS):
             return 0
         return min(map(step_of, call.inputs)) * flow.least_gain(call)
 
@@ -114,7 +115,7 @@ class _Flow:
             "mode" in call.overload or varying != [*call.inputs[:1]]
         ):
             return False
-        return [(x.shape, x.dtype) for x in varying] == [(x.shape, x.dtype) for x in call.outputs]
+        return [(x.count, x.dtype) for x in varying] == [(x.count, x.dtype) for x in call.outputs]
 
     def least_gain(self, call: KernelCall) -> float:
         if call.operator not in _TERMS:

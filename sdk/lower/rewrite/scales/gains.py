@@ -2,11 +2,10 @@
 
 import math
 import operator
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import GraphModule, Node, map_arg
+from torch.fx import GraphModule, Node
 
 from armsdk.lower.rewrite.engine import is_any
 from armsdk.lower.rewrite.scales.building import Builder, as_columns, note_recoding
@@ -22,17 +21,12 @@ from armsdk.lower.rewrite.scales.moves import (
     readers,
 )
 from armsdk.lower.rewrite.scales.pieces import Origins
+from armsdk.lower.rewrite.scales.pools import is_pool, run_on
 from armsdk.lower.rewrite.scales.spreads import UNEVEN, Spreads
 
 aten = torch.ops.aten
 
-# A positive factor passes through these, where all that they combine has the same one.
-_PROPORTIONAL = (
-    *(aten.relu, aten.leaky_relu, aten.mean, aten.amax),
-    *(aten.max_pool1d, aten.max_pool2d, aten.avg_pool1d, aten.avg_pool2d),
-    *(aten.adaptive_avg_pool1d, aten.adaptive_avg_pool2d),
-    *(aten.upsample_nearest2d, aten.upsample_bilinear2d),
-)
+_RECTIFIERS = (aten.relu, aten.leaky_relu)
 
 Gains = dict[Node, Tensor]  # For each element, as a power of two. NaN for padding, which takes any.
 
@@ -117,20 +111,14 @@ def _by_column(powers: Tensor, layer: Layer) -> Tensor | None:
 def _passed_through(node: Node, gains: Gains) -> Tensor | None:
     if not _is_proportional(node):
         return None
-    target: Any = node.target
-
-    def run(values: Tensor) -> Tensor:
-        args, kwargs = map_arg((node.args, node.kwargs), lambda _: values)
-        result: Tensor = target(*args, **kwargs)
-        return result
-
     factors = gains[node.all_input_nodes[0]].nan_to_num(0).exp2()
-    up, down, level = run(factors), run(1 / factors), run(torch.ones_like(factors))
+    up, down, level = (run_on(node, x) for x in (factors, 1 / factors, torch.ones(())))
     return (up / level).log2().round() if torch.allclose(up * down, level.square()) else None
 
 
 def _is_proportional(node: Node) -> bool:
-    return is_any(node, _PROPORTIONAL) and is_float32(node) and len(node.all_input_nodes) == 1
+    """A positive factor passes through it, where all that it combines has the same one."""
+    return is_pool(node) or (is_any(node, _RECTIFIERS) and is_float32(node))
 
 
 def _fold(module: GraphModule, product: Node, gain: Tensor) -> None:

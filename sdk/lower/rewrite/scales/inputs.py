@@ -7,13 +7,14 @@ them, whose weights undo that.
 
 import torch
 from torch import Tensor
-from torch.fx import Node
+from torch.fx import GraphModule, Node
 
 from armsdk.lower.rewrite.scales.affine import affine_of
 from armsdk.lower.rewrite.scales.building import Builder, as_columns, note_recoding
 from armsdk.lower.rewrite.scales.layers import Layer, layer_of
 from armsdk.lower.rewrite.scales.moves import is_move, moved, operands, reached, readers, shape_of
 from armsdk.lower.rewrite.scales.ports import Ports, pin_between
+from armsdk.lower.rewrite.scales.routes import FOREIGN, Route, looked_up, routes_from
 from armsdk.lower.rewrite.scales.spreads import UNEVEN, Spread, Spreads, doubt
 
 _REASON = "It converts an input that has a large offset, or columns of different scales."
@@ -29,17 +30,23 @@ def candidates(ports: Ports, head: set[Node]) -> set[Node]:
         for node in head
         if (node.op != "placeholder" and _is_computed_on(node, head))
         or any(layer_of(ports.module, reader) for reader in node.users)
+        or any(routes_from(ports.module, node, head))
     ]
     return reached(ends, lambda node: _upstream(ports, head, node))
 
 
 def mend_inputs(ports: Ports, head: set[Node], nodes: set[Node], spreads: Spreads) -> list[int]:
     """`nodes` are the candidates. Gives the positions of the inputs that the CPU now converts."""
-    module, threshold = ports.module, UNEVEN * doubt(spreads.count)
+    module = ports.module
     in_float: set[Node] = set()
+    after_float: set[Node] = set()
     wanted: dict[Layer, tuple[Tensor, Tensor]] = {}
     # For each element, the widest grid that it has been on, in its present unit.
     grids: dict[Node, Tensor] = {}
+
+    def threshold(node: Node) -> float:
+        return (_WORTH_ONE_MORE_STEP if node in after_float else UNEVEN) * doubt(spreads.count)
+
     for node in sorted(nodes):
         span, affine = spreads[node].span, affine_of(module, node)
         own = torch.full(shape_of(node), span, dtype=torch.float64)
@@ -49,15 +56,22 @@ def mend_inputs(ports: Ports, head: set[Node], nodes: set[Node], spreads: Spread
             grids[node] = own.maximum(moved(module, node, lambda x: grids.get(x, _none(x)), 0))
         else:
             grids[node] = own
-        is_lossy = span > 0 and grids[node].square().mean().sqrt() >= threshold * span
+        if after_float.intersection(operands(node)):
+            after_float.add(node)
+        is_lossy = 0 < threshold(node) * span <= grids[node].square().mean().sqrt()
         if is_lossy or (affine and affine.source in in_float):
             in_float.add(node)
+            after_float.add(node)
             grids[node] = own
         for layer in filter(None, (layer_of(module, x) for x in node.users if x not in nodes)):
-            least = _WORTH_ONE_MORE_STEP if node in in_float else UNEVEN
-            if layer.source is node and (terms := _evening(layer, spreads, grids[node], least)):
+            if layer.source is node and (
+                terms := _evening(layer, spreads, grids[node], threshold(node))
+            ):
                 wanted[layer] = terms
     ends = in_float | {layer.source for layer in wanted}
+    for route in [x for node in sorted(nodes) for x in routes_from(module, node, head)]:
+        if _even_route(route, spreads, head, threshold(route.start)):
+            ends.add(route.start)
     converted = reached(ends, lambda node: _upstream(ports, head, node))
     mended = [i for i, x in enumerate(ports.inputs) if converted & {x, *x.users}]
     _even(wanted, spreads)
@@ -94,7 +108,7 @@ def _evening(
         return None
     width = width.maximum((_LEAST_SHARE * layer.equal_shares(width)).clamp(max=spread.span))
     steps = Spread(grids, grids, grids, grids).by_column(layer.columns).high
-    is_lossy = layer.loss(steps, width) >= least * doubt(spreads.count)
+    is_lossy = layer.loss(steps, width) >= least
     return (centre, width) if is_lossy else None
 
 
@@ -104,16 +118,56 @@ def _even(wanted: dict[Layer, tuple[Tensor, Tensor]], spreads: Spreads) -> None:
     for layer in sorted(wanted, key=lambda layer: layer.node):
         groups.setdefault((layer.source, layer.columns, layer.is_padded), []).append(layer)
     for layers in groups.values():
-        first, before = layers[0], layers[0].node.prev
+        first = layers[0]
         centre = wanted[first][0]
         gain = (2 / torch.stack([wanted[layer][1] for layer in layers]).amin(0)).float().double()
-        add = Builder(first.module, first.node, first.source)
-        evened = add.times(add.plus(first.source, -centre), gain)
-        pin_between(before, first.node, _REASON)
-        note_recoding(evened, gain, -centre * gain)
+        evened = _evened(first.module, first.source, first.node, centre, gain)
         for layer in layers:
             layer.read(evened, gain, centre)
             _take_over_terms(layer, spreads)
+
+
+def _even_route(route: Route, spreads: Spreads, head: set[Node], least: float) -> bool:
+    """The columns get the width of the features that they are joined to."""
+    spread = spreads[route.start]
+    centre, width = spread.by_column(route.columns).centre_and_width()
+    if any(layer.is_padded for layer in route.layers):
+        centre, width = torch.zeros_like(centre), width + 2 * centre.abs()
+    room = torch.full((width.numel(),), spread.span, dtype=torch.float64)
+    for layer, labels in route.layers.items():
+        shares = _LEAST_SHARE * layer.equal_shares(looked_up(width, labels, 0))
+        room.scatter_reduce_(0, labels[labels != FOREIGN], shares[labels != FOREIGN], "amin")
+    if not spread.span or not width.any():
+        return False
+    width = width.maximum(room.view(route.columns))
+    losses = (
+        layer.loss(spread.span * (labels != FOREIGN), looked_up(width, labels, 0))
+        for layer, labels in route.layers.items()
+    )
+    if max(losses) < least:
+        return False
+    target = max((spreads[x].span for x in route.others - head), default=0) or 2
+    gain, first = (target / width).float().double(), min(route.labels)
+    module = next(iter(route.layers)).module
+    evened = _evened(module, route.start, first, centre, gain)
+    spreads[evened] = spread.recoded(gain, -centre * gain)
+    first.replace_input_with(route.start, evened)
+    for node, labels in route.labels.items():
+        terms = looked_up(gain, labels, 1), looked_up(-centre * gain, labels, 0)
+        note_recoding(node, *terms)
+        spreads.recode(node, *terms)
+    for layer, labels in route.layers.items():
+        layer.read(layer.source, looked_up(gain, labels, 1), looked_up(centre, labels, 0))
+        _take_over_terms(layer, spreads)
+    return True
+
+
+def _evened(module: GraphModule, node: Node, reader: Node, centre: Tensor, gain: Tensor) -> Node:
+    before, add = reader.prev, Builder(module, reader, node)
+    evened = add.times(add.plus(node, -centre), gain)
+    pin_between(before, reader, _REASON)
+    note_recoding(evened, gain, -centre * gain)
+    return evened
 
 
 def _take_over_terms(layer: Layer, spreads: Spreads) -> None:

@@ -16,7 +16,7 @@ from armsdk.lower.rewrite.scales.moves import is_float32, shape_of, stored_value
 
 aten = torch.ops.aten
 
-_CONVOLUTIONS = (aten.conv1d, aten.conv2d, aten.conv3d)
+_CONVOLUTIONS = (aten.conv1d, aten.conv2d, aten.conv3d, aten.conv_transpose2d)
 _RECURRENT = (aten.gru.input, aten.lstm.input, aten.rnn_tanh.input, aten.rnn_relu.input)
 
 
@@ -38,6 +38,8 @@ class Layer:
     @property
     def is_padded(self) -> bool:
         """Its zeros would not be shifted with the data."""
+        if self._is_transposed:
+            return True
         padding = named_arguments(self.node).get("padding", ())
         if isinstance(padding, str):
             return padding == "same" and self._kernel.numel() > 1
@@ -57,7 +59,7 @@ class Layer:
 
     @property
     def fan_in(self) -> int:
-        return shape_of(_terms(self.node)[0][0])[1:].numel()
+        return shape_of(_terms(self.node)[0][0]).numel() // self.channels[0]
 
     @property
     def largest_bias(self) -> float:
@@ -100,6 +102,10 @@ class Layer:
         self._store(weight * gain.view(-1, *[1] * (weight.dim() - 1)), bias)
 
     @property
+    def _is_transposed(self) -> bool:
+        return is_any(self.node, (aten.conv_transpose2d,))
+
+    @property
     def _groups(self) -> int:
         return int(named_arguments(self.node).get("groups", 1))
 
@@ -108,7 +114,8 @@ class Layer:
         return shape_of(_terms(self.node)[0][0])[2:]
 
     def _weight(self) -> Tensor:
-        return torch.cat([stored_value(self.module, x) for x, _ in _terms(self.node)]).double()
+        weight = torch.cat([stored_value(self.module, x) for x, _ in _terms(self.node)]).double()
+        return weight.transpose(0, 1) if self._is_transposed else weight
 
     def _bias(self) -> Tensor | None:
         biases = [stored_value(self.module, x).flatten() for _, x in _terms(self.node) if x]
@@ -124,6 +131,7 @@ class Layer:
     def _store(self, weight: Tensor, bias: Tensor | None) -> None:
         """The layer gets weights of its own, since other calls may share the ones that it has."""
         node, named = self.node, named_arguments(self.node)
+        weight = weight.transpose(0, 1) if self._is_transposed else weight
 
         def added(values: Tensor) -> Node:
             return add_weight(self.module, node, values.float())
@@ -145,7 +153,10 @@ def layer_of(module: GraphModule, node: Node) -> Layer | None:
     if not all(x.op == "get_attr" and is_float32(x) for x in constants):
         return None
     weight, bias = terms[0]
-    if len(shape_of(weight)) < 2 or (bias and shape_of(bias) != shape_of(weight)[:1]):
+    is_transposed = is_any(node, (aten.conv_transpose2d,))
+    if len(shape_of(weight)) < 2 or (is_transposed and named_arguments(node)["groups"] > 1):
+        return None
+    if bias and shape_of(bias) != (shape_of(weight)[is_transposed],):
         return None
     return layer if is_float32(layer.source) and layer.source.op != "get_attr" else None
 

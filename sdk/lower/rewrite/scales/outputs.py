@@ -4,20 +4,35 @@ The NPU stops before the step that would put them on one wide grid, and the CPU 
 float. If it is the last layer, that layer gives centred and evened columns, which the CPU restores.
 """
 
+import math
+
 import torch
 from torch import Tensor
 from torch.fx import Node
 
 from armsdk.lower.graph.editing import results_of, set_results
+from armsdk.lower.graph.pins import float_reason
+from armsdk.lower.rewrite.engine import is_any, named_arguments
 from armsdk.lower.rewrite.scales.affine import affine_of
-from armsdk.lower.rewrite.scales.building import Builder
+from armsdk.lower.rewrite.scales.building import Builder, note_recoding
 from armsdk.lower.rewrite.scales.joins import Joins
 from armsdk.lower.rewrite.scales.layers import Layer, layer_of
-from armsdk.lower.rewrite.scales.moves import is_join, moved, operands, reached, readers, shape_of
+from armsdk.lower.rewrite.scales.moves import (
+    is_float32,
+    is_join,
+    moved,
+    operands,
+    reached,
+    readers,
+    shape_of,
+)
 from armsdk.lower.rewrite.scales.pieces import Origins
+from armsdk.lower.rewrite.scales.pools import is_pool, pooled_labels
 from armsdk.lower.rewrite.scales.ports import Ports, pin_between
 from armsdk.lower.rewrite.scales.spreads import DEVIATIONS, UNEVEN, Spreads, doubt
 from armsdk.reference.baseline import Baseline
+
+aten = torch.ops.aten
 
 _JOINS = "It joins parts of an output that have different scales."
 _RESTORES = "It restores an output that has a large offset, or columns of different scales."
@@ -30,17 +45,20 @@ def candidates(ports: Ports, head: set[Node]) -> set[Node]:
     module = ports.module
 
     def sources(node: Node) -> list[Node]:
-        return operands(node) if node not in head and ports.is_plain(node) else []
+        passes = ports.is_plain(node) or is_pool(node) or _bounds(node)
+        return operands(node) if node not in head and passes else []
 
     found = reached(ports.outputs, sources) - head
     terms = [node for node in found if affine_of(module, node)]
-    return reached(terms, sources) | {node for node in found if layer_of(module, node)}
+    clamped = {x for node in found if _bounds(node) for x in operands(node)}
+    return reached(terms, sources) | clamped | {node for node in found if layer_of(module, node)}
 
 
 def mend_outputs(ports: Ports, spreads: Spreads) -> list[int]:
     """Gives the positions of the outputs that the CPU now converts."""
     _join_apart(ports, spreads)
-    module, tail = ports.module, ports.tail(ports.head())
+    module = ports.module
+    tail = ports.tail(ports.head(), lambda node: _is_idle_clamp(node, spreads))
     joins = Joins(module, spreads)
     reasons = {node: _JOINS for node in tail if is_join(node) and joins.is_uneven(node)}
     layers = _last_layers(ports, tail)
@@ -61,6 +79,8 @@ def mend_outputs(ports: Ports, spreads: Spreads) -> list[int]:
                 finest[node] = torch.tensor(spreads.least_span(node), dtype=torch.float64)
             elif affine := affine_of(module, node):
                 finest[node] = finest_of(affine.source) * affine.gain.abs()
+            elif _bounds(node):
+                finest[node] = finest_of(operands(node)[0])
             else:
                 finest[node] = moved(module, node, finest_of, fill=0)
         return finest[node].expand(shape_of(node))
@@ -71,21 +91,44 @@ def mend_outputs(ports: Ports, spreads: Spreads) -> list[int]:
     terms = [node for node in sorted(tail) if affine_of(module, node)]
     lossy = [node for node in terms if is_lossy(node, finest_of(node))]
     reasons |= dict.fromkeys(reached(lossy, terms_before), _RESTORES)
-    starts = [*reasons, *(layer.node for layer in evened)]
+    starts = [*reasons, *(layers[layer][0] for layer in evened)]
     converted = reached(starts, lambda node: [x for x in readers(node) if x in tail])
     mended = [index for index, node in enumerate(ports.outputs) if node in converted]
     for layer in evened:
-        _even(layer, spreads)
+        _even(layer, *layers[layer], spreads)
     for node in sorted(converted & tail):
         ports.convert(node, reasons.get(node, _JOINS if is_join(node) else _RESTORES))
     return mended
 
 
-def _last_layers(ports: Ports, tail: set[Node]) -> list[Layer]:
+def _last_layers(ports: Ports, tail: set[Node]) -> dict[Layer, tuple[Node, Tensor]]:
+    """Each with its last node on the NPU, which may be a pool, and the channels of that."""
+    found = {}
     sources = {x for node in tail for x in operands(node)}.union(ports.outputs)
-    nodes = [node for node in sorted(sources - tail) if ports.only_leaves(node, tail)]
-    layers = filter(None, (layer_of(ports.module, node) for node in nodes))
-    return [layer for layer in layers if not layer.is_recurrent]
+    for last in (node for node in sorted(sources - tail) if ports.only_leaves(node, tail)):
+        node = operands(last)[0] if is_pool(last) else last
+        layer = layer_of(ports.module, node)
+        if layer and not layer.is_recurrent and (node is last or len(node.users) == 1):
+            channels = torch.arange(layer.channels[0]).view(layer.channels)
+            if (labels := channels if node is last else pooled_labels(last, channels)) is not None:
+                found[layer] = last, labels
+    return found
+
+
+def _bounds(node: Node) -> tuple[float, float] | None:
+    """Of a ReLU, or of a clamp to numbers."""
+    if not is_any(node, (aten.relu, aten.hardtanh, aten.clamp.default)) or not is_float32(node):
+        return None
+    _, low, high = (*named_arguments(node).values(), 0, None)[:3]
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def _is_idle_clamp(node: Node, spreads: Spreads) -> bool:
+    """One that no calibration sample reaches, as one that only guards a regressor's range."""
+    if not (bounds := _bounds(node)) or float_reason(node):
+        return False
+    spread = spreads[operands(node)[0]]
+    return bool(bounds[0] < spread.low.min() and spread.high.max() < bounds[1])
 
 
 def _join_apart(ports: Ports, spreads: Spreads) -> None:
@@ -129,14 +172,16 @@ def _is_lossy(span: float, widths: Tensor) -> bool:
     return bool(most >= 1 / 2 or some >= _FEW)
 
 
-def _even(layer: Layer, spreads: Spreads) -> None:
-    node, following = layer.node, layer.node.next
-    centre, width = spreads[node].by_column(layer.channels).centre_and_width()
+def _even(layer: Layer, last: Node, channels: Tensor, spreads: Spreads) -> None:
+    centre, width = spreads[layer.node].by_column(layer.channels).centre_and_width()
     unit = (width.where(width > 0, width.max()) / 2).float().double()
-    users = list(node.users)
-    add = Builder(layer.module, following, node)
-    restored = add.plus(add.times(node, unit), centre)
-    pin_between(node, following, _RESTORES)
-    for user in users:
-        user.replace_input_with(node, restored)
     layer.give(1 / unit, -centre / unit)
+    unit, centre = unit.flatten()[channels], centre.flatten()[channels]
+    users, following = list(last.users), last.next
+    add = Builder(layer.module, following, last)
+    restored = add.plus(add.times(last, unit), centre)
+    pin_between(last, following, _RESTORES)
+    for user in users:
+        user.replace_input_with(last, restored)
+    if last is not layer.node:
+        note_recoding(last, 1 / unit, -centre / unit)

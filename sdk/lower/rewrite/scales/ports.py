@@ -1,12 +1,12 @@
 """What lies between a model's ports and its first or last computation, and may run on the CPU."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import torch
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.editing import results_of
-from armsdk.lower.graph.pins import pin_to_conversion
+from armsdk.lower.graph.pins import is_conversion, pin_to_conversion
 from armsdk.lower.rewrite.engine import is_any
 from armsdk.lower.rewrite.scales.affine import affine_of
 from armsdk.lower.rewrite.scales.building import Builder
@@ -53,18 +53,26 @@ class Ports:
             found = set(filter(is_float32, (*self.inputs, *casts, *state)))
             for node in self.module.graph.nodes:
                 sources = [x for x in operands(node) if x.op != "get_attr"]
-                if sources and found >= set(sources) and self.is_plain(node):
+                if (
+                    sources
+                    and found >= set(sources)
+                    and (is_conversion(node) or self.is_plain(node))
+                ):
                     found.add(node)
             kept = {port: value for port, value in state.items() if value in found}
             if kept == state:
                 return found
             state = kept
 
-    def tail(self, head: Collection[Node]) -> set[Node]:
+    def tail(self, head: Collection[Node], also: Callable[[Node], bool]) -> set[Node]:
         """The moves and constant terms from which nothing but outputs are made."""
         found: set[Node] = set()
         for node in reversed(self.module.graph.nodes):
-            if node not in head and self.only_leaves(node, found) and self.is_plain(node):
+            if (
+                node not in head
+                and self.only_leaves(node, found)
+                and (self.is_plain(node) or also(node))
+            ):
                 found.add(node)
         return found
 

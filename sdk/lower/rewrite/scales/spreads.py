@@ -57,6 +57,11 @@ class Spread:
         pooled = self.low[None].amin(axes), self.high[None].amax(axes), mean, variance
         return type(self)(*(x.reshape(tuple(columns)) for x in pooled))
 
+    def recoded(self, gain: Tensor, shift: Tensor) -> Self:
+        """`gain` is positive."""
+        low, high, mean = (x * gain + shift for x in (self.low, self.high, self.mean))
+        return type(self)(low, high, mean, self.variance * gain.square())
+
     def centre_and_width(self) -> tuple[Tensor, Tensor]:
         """Of the interval that each element is expected in. A constant one has no width."""
         reach = DEVIATIONS * self.variance.sqrt()
@@ -93,6 +98,11 @@ class Spreads:
         """`new` now has the values of `old`."""
         if old in self._known:
             self._known[new] = self._known[old]
+
+    def recode(self, node: Node, gain: Tensor, shift: Tensor) -> None:
+        """It now gives `x * gain + shift` in place of `x`."""
+        if node in self._known:
+            self._known[node] = self._known[node].recoded(gain, shift)
 
     @property
     def count(self) -> int:

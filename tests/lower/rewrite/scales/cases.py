@@ -114,6 +114,25 @@ def cell_with_state(kind):
     return Function(forward, cell=cell, hidden=torch.zeros(1, 8), head=nn.Linear(8, 2)), sensors(1)
 
 
+def beside_features():
+    def forward(m, x, y):
+        return m.last(torch.cat([x[:, :1], m.first(y).relu(), x[:, 1:]], 1))
+
+    mean, std = (torch.cat([x[:1], torch.full([2], y), x[1:]]) for x, y in ((MEAN, 0), (STD, 1)))
+    model = Function(forward, first=nn.Linear(4, 2), last=on_raw(nn.Linear(5, 4), mean, std))
+    return model, lambda: sensors(1)() + normal(1, 4)()
+
+
+def normalised_in_place():
+    def forward(m, x):
+        x = x.clone()
+        x[:, 0] = (x[:, 0] - 101325) / 600
+        x[:, 1:] = x[:, 1:] / 20
+        return m.layer(x)
+
+    return Function(forward, layer=nn.Linear(3, 4)), sensors(1)
+
+
 ZERO = torch.zeros(3)
 INPUTS = {
     "normalised": lambda: (normalised(lambda m, x: m.net(x), net=mlp(nn.Linear(3, 8))), sensors(1)),
@@ -170,6 +189,20 @@ INPUTS = {
         channels_first(sensors(1, 8)),
     ),
     "window as an image": lambda: (on_raw(nn.Conv2d(1, 4, (2, 3))), sensors(1, 1, 8)),
+    "normalised in place": normalised_in_place,
+    "normalised and returned": lambda: (
+        normalised(lambda m, x: (m.layer(x), x.view(3) * 2 + 1), layer=nn.Linear(3, 4)),
+        sensors(1),
+    ),
+    "averaged": lambda: (
+        Function(lambda m, x: m.layer(x.mean(1)), layer=on_raw(nn.Linear(3, 4))),
+        sensors(1, 4),
+    ),
+    "pooled": lambda: (
+        nn.Sequential(nn.MaxPool1d(2), raw_convolution()),
+        channels_first(sensors(1, 8)),
+    ),
+    "beside features": beside_features,
     "product and bias": product_and_bias,
     "gru": lambda: (recurrent(nn.GRU), sensors(1, 2)),
     "bidirectional lstm": lambda: (recurrent(nn.LSTM, bidirectional=True), sensors(1, 2)),
@@ -271,6 +304,13 @@ OUTPUTS = {
         Function(lambda m, x: m.c(x).permute(0, 2, 3, 1), c=giving(nn.Conv2d(3, 3, 3), MEAN, STD)),
         normal(1, 3, 6, 6),
     ),
+    "transposed": lambda: (giving(nn.ConvTranspose2d(3, 1, 2, 2), 1000), normal(1, 3, 4, 4)),
+    "pooled": lambda: (
+        nn.Sequential(giving(nn.Conv2d(3, 3, 3), MEAN, STD), nn.AdaptiveAvgPool2d(1), nn.Flatten()),
+        normal(1, 3, 4, 4),
+    ),
+    "kept positive": lambda: regressor(lambda m, y: y.relu(), giving(nn.Linear(16, 3), MEAN, STD)),
+    "kept in range": lambda: regressor(lambda m, y: (y * 5 + 1013).clamp(900, 1100)),
     "with state": offset_with_state,
     "raw in and out": lambda: (on_raw(giving(nn.Linear(3, 1), 1013, 5)), sensors(1)),
     "slice": lambda: scaled_in_place((slice(None), slice(2))),

@@ -19,6 +19,7 @@ KINDS = {"input": INPUTS, "output": OUTPUTS, "join": JOINS}
 CASES = {f"{kind}: {name}": case for kind, found in KINDS.items() for name, case in found.items()}
 QUANTIZED_IN_EVERY_RUN = (
     *("input: normalised", "input: batch norm", "input: convolution", "input: several readers"),
+    *("input: beside features", "output: pooled"),
     *("input: gru cell", "output: one bias", "output: denormalised", "output: every third"),
     *("join: slice", "join: pad", "join: where", "join: two taken back", "join: shared part"),
 )
@@ -109,6 +110,7 @@ ORDINARY = {
     "narrow columns that hardly matter": unimportant_columns,
     "constant data": lambda: (nn.Linear(3, 4), lambda: (cases.MEAN[None],)),
     "even parts": lambda: cases.of_features(lambda m, y: torch.cat([y, y.tanh(), y * 2], 1)),
+    "mostly off": lambda: cases.regressor(lambda m, y: (y * 9 - 1).relu()),
     "a temperature": lambda: cases.regressor(lambda m, y: y / 100),
     "nothing but constants": lambda: (Function(lambda m, x: x / 8 + 1000), normal(1, 8)),
     "an untrained network": lambda: (models.ds_cnn(), normal(1, 1, 49, 10)),

@@ -7,7 +7,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.origin import operator_name, tag_of
-from armsdk.lower.graph.pins import is_rescaled, recodings
+from armsdk.lower.graph.pins import is_conversion, is_rescaled, recodings
 from armsdk.lower.rewrite.batch_norm import NORMS
 
 _QUANTIZE = "quantized_decomposed::quantize_per_tensor"
@@ -88,6 +88,8 @@ def _origin(node: Node) -> str | None:
         return node.name
     if node.op != "call_function" or "dequantize" in operator_name(node) or is_rescaled(node):
         return None
+    if is_conversion(node) and not tag_of(node):  # It was added to an input, which has no tag.
+        return _origin(node.all_input_nodes[0])
     return tag_of(node)
 
 

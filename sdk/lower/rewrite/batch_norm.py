@@ -19,6 +19,8 @@ from armsdk.lower.rewrite.engine import named_arguments, rewrite_call
 aten = torch.ops.aten
 
 NORMS = (aten.batch_norm.default, aten._native_batch_norm_legit_no_training.default)
+# How a model with state spells one without statistics, and also an instance norm.
+_OF_THE_BATCH = aten._native_batch_norm_legit.no_stats
 
 _TRANSPOSED = (
     aten.conv_transpose1d.default,
@@ -48,8 +50,9 @@ def scale_and_shift_norms(module: GraphModule) -> None:
 
     The Arm backend would take four steps, with the variance itself quantized.
     """
-    for norm in calls(module, *NORMS):
-        rewrite_call(module, norm, partial(_scale_and_shift, norm))
+    for norm in calls(module, *NORMS, _OF_THE_BATCH):
+        if norm.target is not _OF_THE_BATCH or len(norm.all_input_nodes[0].meta["val"]) > 1:
+            rewrite_call(module, norm, partial(_scale_and_shift, norm))
     module.graph.eliminate_dead_code()
     module.recompile()
 
@@ -111,8 +114,8 @@ def _scale_and_shift(
     x: Tensor,
     gain: Tensor | None,
     shift: Tensor | None,
-    mean: Tensor,
-    variance: Tensor,
+    mean: Any,
+    variance: Any,
     *_: Any,
 ) -> object:
     arguments = named_arguments(norm)

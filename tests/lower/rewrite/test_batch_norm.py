@@ -85,6 +85,7 @@ KEPT = {
     "own_statistics": lambda m, x: m.own(m.conv(torch.cat([x, x.tanh()]))),
     "computed_gain": computed_gain,
     "after_a_write": after_a_write,
+    "own_statistics_after_a_write": lambda m, x: m.own(after_a_write(m, x).repeat(2, 1, 1, 1)),
 }
 CASES = FOLDED | KEPT
 
@@ -113,6 +114,19 @@ def test_variances_far_apart():
     model = network(lambda m, x: m.a(x))
     model.a.running_var.copy_(torch.tensor([0.002, 0.01, 1, 4]))
     assert sqnr_of(quantized(model, SAMPLES), model, SAMPLES) > 28
+
+
+@pytest.mark.parametrize("name", ["flat", "own"])
+def test_norm_after_state_runs_on_the_npu(name, tmp_path):
+    def forward(m, x):
+        window = torch.cat([m.past[..., 1:], x], -1)
+        m.past.copy_(window)
+        return m.signal(m.flat(window) if name == "flat" else m.own(window[:, :, None])[:, :, 0])
+
+    model = network(forward)
+    model.register_buffer("past", seeded(lambda: torch.randn(1, 4, 8)))
+    samples = normal_samples((1, 4, 1), count=12)
+    assert lower_and_run(model, samples, tmp_path, require_npu=True, tune=False).sqnr_db > 30
 
 
 def test_pre_activation_block_runs_on_the_npu(tmp_path):

@@ -96,7 +96,7 @@ def lower_and_run(model, samples, artifacts, board=U55, npu=None, passes=(), **o
     lowered = lower(source, target, plain_options(**options), artifacts)
     loaded = Model(program, arrays[0], original=CalledModule(copy.deepcopy(model).eval()))
     evidence, _ = gather_evidence(loaded, lowered, [arrays], arrays)
-    assert not first_broken(evidence.checks)
+    assert not first_broken(evidence.checks), first_broken(evidence.checks).detail
     assert evidence.reference, evidence.no_reference
     plan = read_program(lowered.pte)
     return Outcome(lowered, plan, _stacked(evidence.exact), _stacked(evidence.reference))

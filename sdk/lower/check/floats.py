@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from armsdk.lower.check.faults import Fault, first_difference, symptom_of
+from armsdk.lower.check.float_sums import with_exact_sums
 from armsdk.lower.check.following import follow
 from armsdk.lower.check.witnesses import Allowed, Witnesses
 from armsdk.lower.graph.listing import Call, Listing, Run
@@ -157,7 +158,8 @@ class _Follower:
         found = self._witnesses.closest(call.name, allowed)
         if found is None and own.dtype.kind == "f" and not call.shares_memory:
             spread = self._spread(call, values, own)
-            found = self._witnesses.closest(call.name, rounding_of(own, self._fraction, spread))
+            wider = with_exact_sums(rounding_of(own, self._fraction, spread), call, values)
+            found = self._witnesses.closest(call.name, wider)
         if found is None:
             return value
         self.confirmed.add(call.name)

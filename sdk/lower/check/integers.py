@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from armsdk.lower.check.faults import Fault, first_difference, symptom_of
+from armsdk.lower.check.float_sums import fast_kernel_error, with_exact_sums
 from armsdk.lower.check.floats import (
     Computation,
     Recording,
@@ -157,7 +158,31 @@ class _Follower:
         self._carry_bounds(call, values, value)
         if call.operator in COMPARISONS:
             return self._compare_codes(call, values, value)
-        return value
+        return (
+            self._follow_float(call, values, value)
+            if self._is_on_cpu(call, values, value)
+            else value
+        )
+
+    def _is_on_cpu(self, call: Call, values: dict[str, Any], value: Any) -> bool:
+        """Only then does the program have both its result and its operands as floats."""
+        if call.target == _DEQUANTIZE or call.shares_memory or call.name in self._bounds:
+            return False
+        if not _is_float32(value) or not self._witnesses.has_floats(value.numel()):
+            return False
+        operands = [values[x] for x in call.operands if x in self._listing.varying]
+        floats = (rounding_of(as_array(x)) for x in operands if _is_float32(x))
+        return any(map(self._witnesses.has_float, floats))
+
+    def _follow_float(self, call: Call, values: dict[str, Any], value: Tensor) -> Tensor:
+        own = as_array(value)
+        allowed = rounding_of(own, extra=fast_kernel_error(call, values, own))
+        found = self._witnesses.closest(call.name, with_exact_sums(allowed, call, values))
+        if found is None:
+            return value
+        self.confirmed.add(call.name)
+        # With the same strides, since a view may follow.
+        return value.clone().copy_(torch.tensor(np.where(np.isnan(own), own, found)))
 
     def _carry_bounds(self, call: Call, values: dict[str, Any], value: Any) -> None:
         """Exact where the operator is monotonic in each operand."""
@@ -182,7 +207,8 @@ class _Follower:
         producer = self._producer(source.name)
         exact = values[source.name].double() / scale
         operand_steps = [x / scale for x in self._operand_scales(producer)] if producer else []
-        if producer and cancels(producer, operand_steps) and source.name not in self._bounds:
+        is_settled = source.name in self._bounds or source.name in self.confirmed
+        if producer and cancels(producer, operand_steps) and not is_settled:
             exact = self._in_double(source.name, values) / scale
         low, high = (
             x.double() / scale for x in self._bounds.get(source.name, (exact * scale,) * 2)
@@ -272,6 +298,10 @@ class _Follower:
         self._bounds.pop(call.name, None)
         self.confirmed.add(call.name)
         return torch.tensor(found).bool()
+
+
+def _is_float32(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.dtype == torch.float32
 
 
 def _ends(count: int) -> list[tuple[int, ...]]:

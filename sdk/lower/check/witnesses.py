@@ -73,6 +73,13 @@ class Witnesses:
         self._others[-1] += [(name, rank) for rank in range(len(found) - 1, 0, -1)]
         return found[min(self._ranks.get(name, 0), len(found) - 1)]
 
+    def has_floats(self, size: int) -> bool:
+        return any(tensor.dtype.kind == "f" for tensor in self._by_size.get(size, ()))
+
+    def has_float(self, allowed: Allowed) -> bool:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return any(values.dtype.kind == "f" for values in self._matches(allowed))
+
     def _matches(self, allowed: Allowed) -> Iterator[Array]:
         shape = allowed.centre.shape
         extents = tuple(n for n in shape if n != 1) or (1,)

@@ -116,7 +116,10 @@ halve.register_fake(torch.empty_like)
 def test_a_refusal_gives_operator_line_and_way_out(forward, operator, way_out, tmp_path):
     with pytest.raises(InputError) as refusal:
         armsdk.build_model(
-            Function(forward).eval(), inputs=normal_samples(IMAGE), build_dir=tmp_path
+            Function(forward).eval(),
+            inputs=normal_samples(IMAGE),
+            allow=["uncalibrated"],
+            build_dir=tmp_path,
         )
     assert all(part in str(refusal.value) for part in (operator, "helpers.py:", way_out))
 

@@ -99,6 +99,15 @@ def test_front_end_wholly_on_the_npu(tmp_path):
     assert any("spectrum in 16 bits" in note for note in outcome.lowered.notes)
 
 
+def test_loud_spectrum_on_the_npu_does_not_overflow(tmp_path):
+    """Its logarithm rises by more than half of all codes between the first two knots."""
+    model = Function(lambda self, x: (stft(x).abs().pow(2).mT @ MEL.T + 1e-6).log())
+    options = {"module_precision": (("", "a16w8"),), "require_npu": True, "tune": False}
+    waves = [(x * 100,) for (x,) in (WAVES[0], WAVES[-1])]
+    outcome = lower_and_run(model, waves, tmp_path, **options)
+    assert any("spectrum in 16 bits" in note for note in outcome.lowered.notes)
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [

@@ -99,7 +99,7 @@ def lower_and_run(model, samples, artifacts, board=U55, npu=None, passes=(), **o
     assert not first_broken(evidence.checks), first_broken(evidence.checks).detail
     assert evidence.reference, evidence.no_reference
     plan = read_program(lowered.pte)
-    return Outcome(lowered, plan, _stacked(evidence.exact), _stacked(evidence.reference))
+    return Outcome(lowered, plan, _stacked(evidence.exact or ()), _stacked(evidence.reference))
 
 
 def _stacked(samples):

@@ -64,6 +64,7 @@ def measure_ours(job: Job, folder: Path) -> Result:
         memory_mode=job.memory_mode,
         sigmoid="decompose" if job.case == DECOMPOSED else "auto",
         io="quantized",  # The same values, in far fewer bytes on the serial line.
+        allow=["loss"],
         build_dir=folder / job.board,
     )
     if report.verdict != "pass":

@@ -113,7 +113,7 @@ def main():
     sound = []
     for name, board, precision in product(args.models, args.boards, args.precisions):
         case = MODEL_CASES[name]()
-        data = {"calibration": case.calibration, "inputs": case.evaluation}
+        data = {"calibration": case.calibration, "inputs": case.evaluation, "allow": ["loss"]}
         sound.append(deploy(name, case.module, board=board, precision=precision, **data))
     cases = runpy.run_path(args.trained / "models.py")["LOCAL_CASES"] if args.trained else {}
     for name, board in product(args.networks or cases, args.boards):

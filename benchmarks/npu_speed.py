@@ -33,7 +33,7 @@ def mobilenet_v2() -> bytes:
     case = CASES["mobilenet_v2"]()
     program = torch.export.export(case.module, case.calibration[0])
     samples = [tuple(tensor.numpy() for tensor in sample) for sample in case.calibration[:2]]
-    return lower_to_tosa(program, samples, "int", LowerOptions()).graph
+    return lower_to_tosa(program, samples, "int", LowerOptions(tune=False, goal=None)).graph
 
 
 def median_seconds(function: Callable[[], object]) -> float:

@@ -115,6 +115,7 @@ def measure_pytorch(
 ) -> tuple[Build, Build, Build]:
     case = case._replace(evaluation=case.evaluation[:CHECKED_SAMPLES])
     data: armsdk.Options = {"calibration": case.calibration, "inputs": case.evaluation}
+    data |= {"precision": "int8", "allow": ["loss"]}
     default = build(case.module, board, data)
     smallest = build(case.module, board, data | LEAN | {"optimize": "size"})
     theirs = stored or stock.measure(case, BOARDS[board], "int8")

@@ -1,31 +1,22 @@
-"""Deploy pretrained networks, unedited, and write the table of benchmarks/pretrained.md.
+"""Deploy pretrained networks with default settings, each loaded with its own library and unedited.
 
-    python -m benchmarks.pretrained [NETWORK ...] [--board BOARD] [--precision PRECISION] [--tune]
+    python -m benchmarks.pretrained [NETWORK ...] [--board BOARD] [--precision PRECISION]
 
-The weights come from Hugging Face. Rows that are not run again stay as they are.
+The weights come from Hugging Face. SQNR is that of the worst output, on one input that calibration
+did not see. Cycles are Vela's estimate.
 """
 
 import argparse
 import tempfile
-from pathlib import Path
 
 import armsdk
 from benchmarks.networks import NETWORKS
 
-PAGE = Path(__file__).with_suffix(".md")
 BOARDS = ("corstone-300", "corstone-320")
-HEADING = """# Pretrained networks
-
-Written by `python -m benchmarks.pretrained`. Each network is loaded with its own library, is not
-edited, and runs on the simulator. SQNR is that of the worst output against float, on one input of
-`benchmarks/networks.py` that calibration did not see. Cycles are Vela's estimate.
-
-| Network | Board | Precision | Result | SQNR, dB | NPU cycles | On the CPU |
-| --- | --- | --- | --- | --- | --- | --- |
-"""
+HEADINGS = ("Network", "Board", "Result", "SQNR, dB", "NPU cycles", "On the CPU")
 
 
-def measure(name: str, board: str, precision: str, tune: bool) -> list[str]:
+def measure(name: str, board: str, precision: str | None) -> list[str]:
     case = NETWORKS[name]()
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -35,7 +26,6 @@ def measure(name: str, board: str, precision: str, tune: bool) -> list[str]:
                 inputs=case.evaluation[:1],
                 board=board,
                 precision=precision,
-                tune=tune,
                 build_dir=folder,
             )
         except armsdk.ArmsdkError as error:
@@ -50,29 +40,19 @@ def measure(name: str, board: str, precision: str, tune: bool) -> list[str]:
     ]
 
 
-def write_row(cells: list[str]) -> None:
-    """In place of the row with the same network, board and precision."""
-    lines = PAGE.read_text().split("--- |\n")[1].splitlines() if PAGE.exists() else []
-    key = f"| {' | '.join(cells[:3])} |"
-    rows = [line for line in lines if not line.startswith(key)] + [f"| {' | '.join(cells)} |"]
-    PAGE.write_text(HEADING + "".join(f"{row}\n" for row in sorted(rows)))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("networks", nargs="*", metavar="NETWORK", help=", ".join(NETWORKS))
     parser.add_argument("--board", choices=BOARDS, help="both by default")
-    parser.add_argument("--precision", choices=("int8", "a16w8"), default="int8")
-    parser.add_argument("--tune", action="store_true")
+    parser.add_argument("--precision", choices=("int8", "a16w8", "auto"))
     arguments = parser.parse_args()
-    label = arguments.precision + ", tuned" * arguments.tune
     if unknown := set(arguments.networks) - NETWORKS.keys():
         parser.error(f"unknown network: {', '.join(sorted(unknown))}")
+    print(f"| {' | '.join(HEADINGS)} |\n{'| --- ' * len(HEADINGS)}|")
     for name in arguments.networks or NETWORKS:
         for board in [arguments.board] if arguments.board else BOARDS:
-            cells = [name, board, label, *measure(name, board, arguments.precision, arguments.tune)]
-            print(*cells, sep="  ", flush=True)
-            write_row(cells)
+            cells = [name, board, *measure(name, board, arguments.precision)]
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,6 @@ def deploy(board: str = "corstone-320") -> armsdk.Report:
         train(seen, seen_labels),
         board=board,
         calibration=seen[:200],
-        tune=True,
         inputs=list(held_out.split(1)),
         labels=held_out_labels,
         build_dir=f"armsdk-build/digits-{board}",

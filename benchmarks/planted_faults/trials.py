@@ -11,7 +11,7 @@ from unittest.mock import patch
 import torch
 
 import armsdk
-from armsdk.lower import pipeline
+from armsdk.lower import source
 from armsdk.lower.compile import variant
 from armsdk.model import state
 from armsdk.program.reader import read_program
@@ -74,7 +74,7 @@ def run_trial(stage, fault, subject, folder):
 
 def _options(subject, folder):
     data = {"calibration": subject.calibration, "inputs": subject.inputs}
-    return {**subject.options, **data, "build_dir": folder}
+    return {"precision": "int8", "tune": False, **subject.options, **data, "build_dir": folder}
 
 
 def _finding(report):
@@ -113,9 +113,9 @@ def _faulty(stage, fault, subject):
 
     owner, name, wrapper = {
         "export": (state, "export_module", export),
-        "rewrite": (pipeline, "rewrite_model", rewrite),
-        "quantizer": (pipeline, "quantize", quantize),
-        "tosa": (pipeline, "restore_scalar_results", lower),
+        "rewrite": (source, "rewrite_model", rewrite),
+        "quantizer": (source, "quantize", quantize),
+        "tosa": (source, "restore_scalar_results", lower),
         "compiler": (variant, "run_vela", compile_),
     }[stage]
     with (

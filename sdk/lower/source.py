@@ -59,7 +59,8 @@ class Source:
         trail.state = state.initial
         samples = state.added_to(module, as_tensors(self.calibration))
         u55 = self.spec.tosa_spec.is_U55_subset
-        notes = rewrite_model(module, samples, u55, options, trail) if calibrates else []
+        has_cpu = isinstance(self.spec, EthosUCompileSpec)  # A TOSA file has none.
+        notes = rewrite_model(module, samples, u55, options, trail, has_cpu) if calibrates else []
         scalars = scalar_results(module)
 
         def finished(quantized: Quantized) -> Quantized:

@@ -19,7 +19,7 @@ def deploy_case(case, folder, build_dir):
     path = folder / case.file
     try:
         report = armsdk.deploy_model(
-            path, board=case.board, precision=case.precision, build_dir=build_dir
+            path, board=case.board, precision=case.precision, allow=["loss"], build_dir=build_dir
         )
     except armsdk.ArmsdkError as error:
         return Result(case=case, problem=str(error))

@@ -76,14 +76,14 @@ def test_budget(armsdk_deploy):
     )
 
 
-def test_a_ruined_output_is_in_the_summary_and_fails_under_a_limit(pytester):
+def test_a_ruined_output_fails_and_if_allowed_is_in_the_summary(pytester):
     pytester.makepyfile(
         HEAD + "def test(armsdk_deploy):\n    armsdk_deploy(TINY, [(inputs[0] * 1000,)])"
     )
-    result = pytester.runpytest()
+    pytester.runpytest().assert_outcomes(failed=1)
+    result = pytester.runpytest("--armsdk-option=allow=loss", "--armsdk-option=allow=unverified")
     result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines(["*armsdk: lost signal*", "*has ruined output_0*"])
-    pytester.runpytest("--armsdk-option=min-channel-sqnr=20").assert_outcomes(failed=1)
 
 
 def test_a_pte_with_nothing_to_compare_never_matches(pytester):

@@ -45,6 +45,11 @@ class AccuracyLimits:
             is_given = self.given.max_top1_drop is not None
             (shortfalls if is_given else ruin).append(f"{drop} {remedies.advice()}")
         warnings = [text for signal in signals for text in self._warnings(signal, len(actual))]
+        if evidence.after_passes and not lost:
+            parts = filter(None, (signal.lost_part() for signal in signals))
+            warnings += (
+                f"Your passes leave {x.name} at {x.sqnr_db:.1f} dB from your model." for x in parts
+            )
         if not self.given.allows_loss:
             shortfalls += (f"{text} {_ACCEPT}" for text in ruin)
         else:

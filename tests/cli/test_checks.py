@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import armsdk
-from armsdk.lower import pipeline
+from armsdk.lower import source
 from tests.helpers import TINY, read_json
 
 DETECTOR = """
@@ -13,7 +13,7 @@ import torch
 
 class Head(torch.nn.Module):
     def forward(self, x):
-        return torch.cat([x[:, :4] * 640, x[:, 4:] * 0.75 + 0.25], 1)
+        return torch.cat([x[:, :4] * 640, x[:, 4:] * 0.75 + 0.25], 1).abs()
 
 model = Head().eval()
 inputs = (torch.rand(1, 7, 32),)
@@ -38,33 +38,34 @@ def shipped():
     return [*Path().glob("*.pte"), *Path().rglob("*.elf"), *Path().rglob("*.c")]
 
 
-def test_a_ruined_slice_passes_but_is_on_the_verdicts_line(cli, detector):
-    result = cli("deploy", detector, "--json", "report.json")
-    (line,) = (line for line in result.out.splitlines() if line.startswith("PASS"))
-    report = read_json("report.json")
-    assert result.status == 0
-    assert "output_0[:, 4:7]" in line
-    assert "--tune" in line
-    assert line.endswith(report["notes"][0])
+def test_a_ruined_slice_fails_and_if_allowed_is_on_the_verdicts_line(cli, detector):
+    deploy = "deploy", detector, "--precision", "int8", "--json", "report.json"
+    result, report = cli(*deploy), read_json("report.json")
+    assert (result.status, report["blame"]) == (1, "quantization")
+    assert "ruined output_0[:, 4:7]" in report["reasons"][0]
     assert results(report) == dict.fromkeys(LINKS, "holds")
 
-    result = cli("deploy", detector, "--json", "report.json", "--min-channel-sqnr", 20)
-    report = read_json("report.json")
-    assert (result.status, report["blame"]) == (1, "quantization")
-    assert report["reasons"][0].startswith("output_0[:, 4:7]")
+    result, report = cli(*deploy, "--allow", "loss"), read_json("report.json")
+    (line,) = (line for line in result.out.splitlines() if line.startswith("PASS"))
+    assert result.status == 0
+    assert line.endswith(report["lost_signal"][0])
+
+    result = cli(*deploy, "--allow", "loss", "--min-channel-sqnr", 20)
+    assert result.status == 1
+    assert read_json("report.json")["reasons"][0].startswith("output_0[:, 4:7]")
 
 
 @pytest.mark.parametrize("command", SHIPPING)
-@pytest.mark.parametrize("limit", [("--min-sqnr", 90), ("--min-channel-sqnr", 20)])
+@pytest.mark.parametrize("limit", [("--min-sqnr", 90), ("--min-channel-sqnr", 20), ()])
 def test_nothing_ships_that_misses_a_limit(command, limit, cli, detector):
-    result = cli(*command, detector, *limit)
+    result = cli(*command, detector, "--precision", "int8", *limit)
     assert (result.status, shipped()) == (1, [])
     assert "Blame: quantization" in result.err
 
 
 def test_the_api_raises_for_a_missed_limit(detector, tmp_path):
     with pytest.raises(armsdk.AccuracyError, match="below the 90 dB"):
-        armsdk.lower_model(detector, min_sqnr=90, build_dir=tmp_path)
+        armsdk.lower_model(detector, precision="int8", min_sqnr=90, build_dir=tmp_path)
 
 
 def test_lower_prints_the_summary_and_a_pte_leaves_links_unchecked(cli):
@@ -80,12 +81,12 @@ def test_lower_prints_the_summary_and_a_pte_leaves_links_unchecked(cli):
 
 @pytest.fixture
 def _negating_rewrite(monkeypatch, tmp_path):
-    def rewrite(module, *rest, original=pipeline.rewrite_model):
+    def rewrite(module, *rest, original=source.rewrite_model):
         notes = original(module, *rest)
         next(module.parameters()).data.neg_()
         return notes
 
-    monkeypatch.setattr(pipeline, "rewrite_model", rewrite)
+    monkeypatch.setattr(source, "rewrite_model", rewrite)
     monkeypatch.setenv("ARMSDK_CACHE_DIR", str(tmp_path / "cache"))
 
 
@@ -110,3 +111,4 @@ def test_the_chain_restarts_after_a_users_pass(tmp_path):
     report = armsdk.deploy_model(TINY, passes=[negate], build_dir=tmp_path)
     assert report.verdict == "pass"
     assert any("restarts after your own passes" in note for note in report.notes)
+    assert any("Your passes leave output_0 at" in warning for warning in report.warnings)

@@ -140,7 +140,7 @@ def test_a_missing_tool_is_named_with_how_to_get_it(missing, cli, tmp_path, monk
         ((TINY, "--board", "corstone-300", "--sram-budget", "16"), "SRAM"),
         ((TINY, "--max-steps", "-1"), "--max-steps cannot be -1"),
         ((TINY, "--min-sqnr", "nan"), "--min-sqnr cannot be nan"),
-        ((TINY, "--precision", "auto"), "give --min-sqnr"),
+        ((TINY, "--allow", "all"), "uncalibrated"),
         ((TINY, "--module-precision", "0=int4"), "int4"),
         ((TINY, "--port", "loop://"), "--port"),
         ((TINY, "--runner", "mps"), "no 'mps' runner"),

@@ -73,7 +73,9 @@ def test_layers_are_estimated_on_the_simulator_and_counted_elsewhere(cli, board,
     picture = Path("r.html").read_text().partition('aria-label="Profile by layer')[2]
     assert "&lt;stem&gt;" in picture.partition("</svg>")[0]
 
-    elf = armsdk.build_model("net.py", board=board, runner="attach", profile=True)
+    elf = armsdk.build_model(
+        "net.py", board=board, runner="attach", profile=True, allow="uncalibrated"
+    )
     with board_on_pty(SimpleNamespace(elf=elf, board=load_board(board))) as port:
         attached = ("--board", board, "--runner", "attach", "--port", port, "--timeout", 300)
         text, report, counted_outputs = profile(cli, *attached)

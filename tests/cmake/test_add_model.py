@@ -57,10 +57,11 @@ def test_a_python_model_is_generated_again_when_what_it_reads_changes(armsdk_com
 
 def test_keywords_and_options_reach_the_command(armsdk_command, tmp_path):
     command = """armsdk_add_model(m MODEL m.onnx BOARD b INPUTS "my data" MIN_CHANNEL_SQNR 9 TUNE
-        OPTIONS --min-sqnr 30 --tune FAST_KERNELS)"""
+        OPTIONS --min-sqnr 30 NO_FAST_KERNELS MAX_TOP1_DROP 2 ALLOW loss unverified)"""
     project = project_of(armsdk_command, tmp_path / "source", command)
     project.configure()
-    flags = '"--inputs=my data" --min-channel-sqnr=9 --tune --fast-kernels --min-sqnr 30 --tune'
+    flags = '"--inputs=my data" --min-channel-sqnr=9 --max-top1-drop=2 --tune --no-fast-kernels'
+    flags += " --allow=loss --allow=unverified --min-sqnr 30"
     assert f"m.onnx --board=b {flags} --library" in (project.folder / "build.ninja").read_text()
 
 

@@ -29,7 +29,8 @@ class Outlier(nn.Module):
 def case(tmp_path):
     torch.manual_seed(0)
     model, samples = Outlier().eval(), [torch.randn(1, 2, 10, 10) for _ in range(8)]
-    return model, {"inputs": samples[:2], "calibration": samples, "build_dir": tmp_path}
+    data = {"inputs": samples[:2], "calibration": samples, "build_dir": tmp_path}
+    return model, data | {"precision": "int8"}
 
 
 def test_analysis_finds_the_layer_at_fault_and_its_advice_helps(case):
@@ -63,15 +64,9 @@ def test_analysis_shows_inputs_that_calibration_did_not_cover(case):
     assert "outside its calibrated range" in analysis.advice[0]
 
 
-def test_automatic_precision_widens_only_the_sensitive_layers(case):
-    model, options = case
-    report = armsdk.deploy_model(model, precision="auto", min_sqnr=30, **options)
-    assert report.verdict == "pass"
-    assert "int8 with drop=a16w8, spike=a16w8" in report.notes[0]
-
-
 def test_automatic_precision_says_how_close_it_got(case):
     model, options = case
-    report = armsdk.deploy_model(model, precision="auto", min_sqnr=90, **options)
+    report = armsdk.deploy_model(model, min_sqnr=90, **options | {"precision": "auto"})
     assert (report.verdict, report.blame) == ("fail", "quantization")
-    assert "no mix was found that reaches 90 dB; the closest is a16w8" in report.notes[0]
+    assert "below the 90 dB asked for" in report.reasons[0]
+    assert report.widened == ("the whole model",)

@@ -54,6 +54,7 @@ def test_inputs_far_out_of_range_saturate(io, precision, tmp_path):
         io=io,
         precision=precision,
         max_steps=0,
+        allow=["loss"],
         build_dir=tmp_path,
     )
     assert report.verdict == "pass"

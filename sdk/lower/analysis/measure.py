@@ -22,7 +22,7 @@ from armsdk.lower.quantize import Quantized
 from armsdk.lower.rewrite.masks.depth import HIDDEN
 from armsdk.lower.source import Source
 from armsdk.program.plan import Sample
-from armsdk.reference.compare import sqnr_db
+from armsdk.reference.signal import Signal
 from armsdk.spec.options import LowerOptions
 
 _MASK_RATIO = 16  # Also what a mask may have been scaled down by.
@@ -166,4 +166,5 @@ def _names(nodes: Sequence[Node]) -> tuple[str, ...]:
 
 
 def _sqnr(actual: Sequence[Tensor], exact: Sequence[Tensor]) -> float | None:
-    return sqnr_db([x.numpy(force=True) for x in actual], [x.numpy(force=True) for x in exact])
+    arrays = ([x.numpy(force=True) for x in values] for values in (actual, exact))
+    return Signal("", next(arrays), next(arrays)).sqnr_db

@@ -17,6 +17,7 @@ FEWEST_SAMPLES = 4  # Fewer say nothing of an output's variation.
 _OUTLIERS_ONE_IN = 16
 # Untrained layers let the signal fade, and leave their biases: small, or many and around zero.
 _SMALL_OFFSET, _MANY_OFFSETS = 2.0, 8
+_FADED = 8  # By so much their power then exceeds that of the signal.
 _SUSPICIOUSLY_SMALL = 2.0**-12  # Of the inputs' peak.
 _JITTER, _JITTERED_SAMPLES = 2.0**-21, 8
 
@@ -53,8 +54,9 @@ class Baseline:
             return 0.0
         are_scattered = self.mean.size >= _MANY_OFFSETS and self.mean.mean() ** 2 < self.mean.var()
         is_modest = are_scattered | (np.abs(self.mean) <= _SMALL_OFFSET)
-        powers = np.square(self.mean)[is_modest & (np.square(self.mean) > self.variance)]
-        return float(powers.mean()) if powers.size else 0.0
+        powers = np.square(self.mean)[is_modest]
+        has_faded = powers.sum() > _FADED * self.variance.sum()
+        return float(powers.mean()) if has_faded else 0.0
 
 
 def measure_baselines(

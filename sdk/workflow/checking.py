@@ -49,11 +49,12 @@ def gather_evidence(
         evidence = with_float_model(evidence, chain, exact)
     try:
         evidence = replace(evidence, reference=tosa.outputs(recordings)[: len(inputs)])
-        if evidence.exact and lowered.is_calibrated and not first_broken(checks):
+        if evidence.exact and not first_broken(checks):
             most = ENOUGH_TO_JUDGE if is_cheap else _FEWEST_CALLS
             usual = measure_usual(
                 chain.model, reference, calibration, evidence, most, program.has_state
             )
+            usual = usual if lowered.is_calibrated else replace(usual, lack=None)
             evidence = replace(evidence, usual=usual)
     except InputError as error:
         evidence = replace(evidence, reference=None, no_reference=str(error))

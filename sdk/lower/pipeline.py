@@ -134,7 +134,9 @@ def _place_and_compile(
         progress("Lowering to TOSA")
         delegated = delegate_model(graph, spec, options, LocatedTosaBackend, objection)
         absorb_byte_casts(delegated.program)
-        marks = {FAST_KERNELS_METHOD: True} if options.fast_kernels else {}
+        marks = (
+            {FAST_KERNELS_METHOD: True} if options.fast_kernels and delegated.cpu_operators else {}
+        )
         package = Package(delegated.program, board.npu.name, delegated.constant_methods | marks)
         progress("Compiling")
         return delegated, compile_program(

@@ -15,6 +15,7 @@ from torch import nn
 from armsdk.boards import load_board
 from armsdk.errors import InputError, MiscompileError
 from armsdk.lower import pipeline
+from armsdk.lower.source import Source
 from armsdk.reference.tosa import run_tosa
 from armsdk.spec.npu import Family, Npu
 from armsdk.spec.options import LowerOptions
@@ -71,9 +72,8 @@ def test_every_npu_gets_a_standard_pte(npu, tmp_path):
 def test_pte_holds_no_path_and_the_program_is_left_alone(tmp_path):
     program = exported(small_network(), SAMPLES)
     code, weights = program.graph_module.code, copy.deepcopy(program.state_dict)
-    lowered = pipeline.lower(
-        program, as_arrays(SAMPLES), load_board(U55), LowerOptions(), artifacts=tmp_path
-    )
+    source = Source.for_npu(program, as_arrays(SAMPLES), Npu("ethos-u55-128"))
+    lowered = pipeline.lower(source, load_board(U55), LowerOptions(), tmp_path)
 
     for path in (tmp_path, ROOT, sys.prefix):
         assert os.fsencode(path) not in lowered.pte + lowered.delegates[0].tosa

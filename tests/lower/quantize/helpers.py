@@ -77,6 +77,7 @@ def deploy(model, calibration, inputs, tmp_path, **options):
     # One folder for all of a worker's tests, so that each build compiles only the model.
     folder = tmp_path.parent / f"passes-{options.get('board', 'default')}"
     options |= {"calibration": calibration, "inputs": inputs, "io": "quantized"}
+    options = {"precision": "int8", "tune": False, "allow": ["loss", "uncalibrated"]} | options
     report = armsdk.deploy_model(model, build_dir=folder, max_steps=0, require_npu=True, **options)
     assert (report.verdict, report.delegates, report.unverified_streams) == ("pass", 1, ()), (
         report.reasons

@@ -17,6 +17,7 @@ from armsdk.lower.quantize.tune.samples import split_samples
 from armsdk.lower.quantize.tune.simulation import apply_layer
 from armsdk.lower.quantize.tune.weights import round_to_nearest
 from armsdk.reference.compare import sqnr_db
+from armsdk.reference.signal import Signal
 from tests.lower.helpers import (
     U85,
     Function,
@@ -84,6 +85,18 @@ def test_tuning_gains_on_unseen_samples():
     before, after = (accuracy(Listing.of(x.graph)) for x in (untuned()[1], tuned().narrow))
     assert after > before + 6
     assert "equalized channels" in tuned().notes[0]
+
+
+@torch.no_grad()
+def test_a_few_values_get_room_for_unseen_samples():
+    model, samples = seeded(lambda: nn.Linear(3, 1).eval()), normal_samples((1, 3), count=564)
+
+    def unseen_db(tune):
+        graph = Listing.of(quantize(model, samples[:64], tune=tune).graph)
+        actual, exact = ([f(*x)[0].numpy().ravel() for x in samples[64:]] for f in (graph, model))
+        return Signal("", actual, exact).sqnr_db
+
+    assert unseen_db(tune=True) > unseen_db(tune=False) + 4
 
 
 def test_the_exact_snapshot_is_the_model_even_far_outside_the_calibration_data():

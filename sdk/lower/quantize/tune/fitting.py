@@ -13,8 +13,11 @@ from armsdk.lower.quantize.tune.ranges import Ranges
 from armsdk.lower.quantize.tune.samples import Split
 from armsdk.lower.quantize.tune.stage import Stage
 from armsdk.lower.quantize.tune.weights import fit_weights
+from armsdk.spec.options import DEFAULT_GOAL
 
 Progress = Callable[[str], None]
+
+_MOST_HEADROOM_DB = 12
 
 
 def candidates(start: Stage, samples: Split, judge: Judge, progress: Progress) -> Iterator[Stage]:
@@ -49,7 +52,7 @@ def _fit_activations(start: Stage, samples: Split, judge: Judge, progress: Progr
         nonlocal best, score
         plan = replace(plan, grids=grids)
         found = judge(network, plan, "activations")
-        if helps := found.beats(score, doubt_db) and found.spares(first, judge.doubt_db):
+        if helps := found.beats(score, doubt_db) and found.spares(first, doubt_db):
             best, score = best.after(step, plan, network), found
         return helps
 
@@ -59,9 +62,10 @@ def _fit_activations(start: Stage, samples: Split, judge: Judge, progress: Progr
     plan = replace(plan, grids=plan.grids | start.plan.grids)
     ranges = Ranges(pooled, plan, samples.fitted)
     grids = ranges.grids()
-    if not attempt(
-        "ranges by error", start.network, start.plan, _shared(start, grids), judge.doubt_db
-    ):
+    # Untuned ranges have seen the held-out samples and never clip them, so headroom shows only
+    # its price there. That is paid out of the accuracy that the model has to spare.
+    price = max(judge.doubt_db, min(first.worst - DEFAULT_GOAL.aim_db, _MOST_HEADROOM_DB))
+    if not attempt("ranges by error", start.network, start.plan, _shared(start, grids), price):
         # So few samples seldom show what headroom is for, so each of the others has its turn.
         roomy = ranges.grids(ranges.gains_by_headroom)
         if (shared := _shared(start, roomy)) != start.plan.grids:
@@ -70,6 +74,8 @@ def _fit_activations(start: Stage, samples: Split, judge: Judge, progress: Progr
         pools = pooled.layers.keys() - start.network.layers.keys()
         behind = {x for x in pooled.groups if any(writer_of(s).name in pools for s in x.sites)}
         grids = ranges.grids(lambda group: group in behind or ranges.gains_by_headroom(group))
+    losses = (before - after for before, after in zip(first.ratios, score.ratios, strict=True))
+    best, first = replace(best, headroom_db=max(0, *losses)), score
     if pooled is not start.network:
         attempt("pools' own scales", pooled, plan, grids)
     progress("Tuning: equalizing channels")

@@ -73,8 +73,6 @@ class Judge:
         self._powers = [signal.usual_power for signal in self.signals(self._exact)]
         fewest = min(values[-count:].numel() for values in self._exact)
         self._trials = min(max(1, _ENOUGH_VALUES // max(1, fewest)), _MOST_TRIALS)
-        # Untuned ranges have seen these samples, so they never clip them. Tuned ones pay for
-        # headroom, whose worth so few values seldom show, and get the benefit of this doubt.
         self.doubt_db = min(_DOUBT_OF_ONE_VALUE_DB / math.sqrt(max(1, fewest)), _MOST_DOUBT_DB)
 
     def __call__(self, network: Network, plan: Plan, rounding: Rounding = "everything") -> Score:

@@ -24,9 +24,11 @@ class Stage:
     network: Network
     plan: Plan
     steps: tuple[str, ...] = ()  # Those of tuning that led to it.
+    headroom_db: float = 0  # What its ranges' room for unseen samples costs on held-out ones.
 
     def after(self, step: str, plan: Plan, network: Network | None = None) -> "Stage":
-        return Stage(network or self.network, plan, tuple(dict.fromkeys((*self.steps, step))))
+        steps = tuple(dict.fromkeys((*self.steps, step)))
+        return Stage(network or self.network, plan, steps, self.headroom_db)
 
     def write(self, judge: Judge) -> tuple[Written, Score]:
         """The score is that of the graph itself, read back, and not of the plan for it."""

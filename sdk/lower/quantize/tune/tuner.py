@@ -57,7 +57,8 @@ def tune(
     if tunes:
         for candidate in candidates(stage, samples, judge, progress):
             result, found = candidate.write(judge)
-            if found.beats(before, judge.doubt_db) and found.spares(before, judge.doubt_db):
+            doubt_db = judge.doubt_db + candidate.headroom_db
+            if found.beats(before, doubt_db) and found.spares(before, doubt_db):
                 written, stage, score = result, candidate, found
                 break
             if max(found.ratios) < RUINED_DB:  # A more modest one cannot mend that.
@@ -91,6 +92,6 @@ def _summary(stage: Stage, judge: Judge, before: Score, after: Score) -> str:
         return f"Tuning found no gain on {before.worst:.1f} dB, {place}, and changed nothing."
     kept = f"Kept: {', '.join(stage.steps)}."
     if after.worst < before.worst:
-        plain = f"Untuned ranges, which have seen those samples, give {before.worst:.1f} dB."
+        plain = f"Untuned it gives {before.worst:.1f} dB on those, but has no room for unseen ones."
         return f"Tuned to {after.worst:.1f} dB, {place}. {plain} {kept}"
     return f"Tuned from {before.worst:.1f} dB to {after.worst:.1f} dB, {place}. {kept}"

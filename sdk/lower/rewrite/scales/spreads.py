@@ -31,6 +31,7 @@ DEVIATIONS = 3  # How far from its mean a column is taken to reach, at least.
 _BUDGET, _CALL = 2**23, 2**11
 _FEWEST_RUN, _MOST_RUN = 16, 256
 _FLOAT_ROUNDING = 2.0**-20
+_SPIKE = 4
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,9 @@ class Spread:
         reach = DEVIATIONS * self.variance.sqrt()
         low, high = self.low.minimum(self.mean - reach), self.high.maximum(self.mean + reach)
         centre, width = (low + high) / 2, high - low
+        # A spike would put the centre so far from the usual values that float32 loses their bits.
+        is_spike = (self.mean.abs() * _SPIKE < centre.abs()) & (width > centre.abs())
+        centre, width = centre.where(~is_spike, 0), width + 2 * centre.abs() * is_spike
         return centre.float().double(), width.where(width > _FLOAT_ROUNDING * centre.abs(), 0)
 
 

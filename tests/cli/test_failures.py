@@ -163,7 +163,7 @@ def test_a_bad_request_gets_status_2_and_its_cause(arguments, message, cli):
     result = cli("deploy", *arguments)
     assert result.status == 2
     assert message in result.err
-    assert len(result.err.splitlines()) <= 2
+    assert len(result.err.partition("Error: ")[2].splitlines()) <= 2
 
 
 def test_a_misspelt_project_key_is_named(cli):

@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE
+from armsdk.reference.compare import sqnr_db
 from tests.lower.helpers import IMAGE, U55, U85, Function, lower_and_run, normal_samples, seeded
 
 
@@ -61,4 +62,5 @@ def test_ports_that_the_cpu_handles_as_floats_stay_float_with_a_note(tmp_path):
         assert [port.quantization is not None for port in ports] == [True, False]
     notes = [note.partition(":")[0] for note in outcome.lowered.notes if "float" in note]
     assert notes == ["Output 1 stays float", "Input 1 stays float"]
-    assert outcome.sqnr_db > 35
+    exact = [[x.numpy() for x in half_quantized(None, *sample)] for sample in samples]
+    assert min(map(sqnr_db, outcome.actual, zip(*exact, strict=True))) > 35

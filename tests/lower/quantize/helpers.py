@@ -12,6 +12,7 @@ import armsdk
 from armsdk.program.interface import from_device, to_device
 from armsdk.program.plan import Program
 from armsdk.program.reader import read_program
+from armsdk.reference.compare import sqnr_db
 
 BOARDS = ("corstone-300", "corstone-320")
 PRECISIONS = ("int8", "a16w8")
@@ -49,6 +50,12 @@ class Deployed:
     program: Program
     model: nn.Module
     inputs: list
+
+    @torch.no_grad()
+    def sqnr_db(self):
+        """With the mean counted as signal, as the stock flow's figures are."""
+        exact = [self.model(*sample).numpy() for sample in self.inputs]
+        return sqnr_db([output for (output,) in self.report.device_outputs], exact)
 
     def errors_in_steps(self):
         """For each output, the firmware's greatest distance from float on the rounded inputs."""

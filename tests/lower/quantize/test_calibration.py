@@ -91,8 +91,10 @@ def test_a_bias_far_above_the_products_does_not_overflow(layer, precision, tmp_p
     with torch.no_grad():
         model.weight /= 1000
         model.bias.copy_(torch.tensor([50.0, -30.0, 0.0]))
-    deployed = deploy(model, calibration, inputs, tmp_path, precision=precision)
-    assert deployed.errors_in_steps().max() <= 1.5
+    report = deploy(model, calibration, inputs, tmp_path, precision=precision).report
+    step = 80 / {"int8": 255, "a16w8": 65535}[precision]
+    for sample, (output,) in zip(inputs, report.device_outputs, strict=True):
+        assert abs(model(*sample).detach().numpy() - output).max() <= 1.5 * step
 
 
 @every_board

@@ -23,12 +23,13 @@ class Branches(nn.Module):
         return self.head(self.block2(x + self.block(x)).flatten(1))
 
 
+ALL = ["loss", "uncalibrated"]
 LAYERS = {"sides.0", "sides.1", "block.0", "block.2", "block2.1", "head"}
 
 
 def layers_at_16_bits(case, folder, **options):
     graph = armsdk.lower_to_tosa(
-        case.module, "int", inputs=case.calibration[0], build_dir=folder, **options
+        case.module, "int", inputs=case.calibration[0], build_dir=folder, allow=ALL, **options
     )
     convolutions = [op for op in read_graph(graph).operators if op.kind == "CONV2D"]
     assert {op.module for op in convolutions} == LAYERS

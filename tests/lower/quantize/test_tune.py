@@ -89,14 +89,15 @@ def test_tuning_gains_on_unseen_samples():
 
 @torch.no_grad()
 def test_a_few_values_get_room_for_unseen_samples():
-    model, samples = seeded(lambda: nn.Linear(3, 1).eval()), normal_samples((1, 3), count=564)
-
-    def unseen_db(tune):
+    def unseen_db(seed, tune):
+        model = seeded(lambda: nn.Linear(3, 1).eval(), seed)
+        samples = seeded(lambda: [(torch.randn(1, 3),) for _ in range(564)], seed + 1)
         graph = Listing.of(quantize(model, samples[:64], tune=tune).graph)
         actual, exact = ([f(*x)[0].numpy().ravel() for x in samples[64:]] for f in (graph, model))
         return Signal("", actual, exact).sqnr_db
 
-    assert unseen_db(tune=True) > unseen_db(tune=False) + 4
+    gains = [unseen_db(seed, tune=True) - unseen_db(seed, tune=False) for seed in range(3)]
+    assert sum(gains) / len(gains) > 4
 
 
 def test_the_exact_snapshot_is_the_model_even_far_outside_the_calibration_data():

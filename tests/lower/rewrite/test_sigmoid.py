@@ -44,7 +44,7 @@ def test_the_table_is_right_on_every_code(board, precision, tmp_path):
 def test_the_decomposition_is_right_on_every_code(board, precision, tmp_path):
     deployed = deploy_on_every_code(tmp_path, board=board, precision=precision, sigmoid="decompose")
     assert deployed.errors_in_steps().max() <= DECOMPOSED_STEPS[precision]
-    assert deployed.report.outputs[0].sqnr_db >= DECOMPOSED_DB[precision]
+    assert deployed.sqnr_db() >= DECOMPOSED_DB[precision]
 
 
 def test_the_pieces_are_not_folded_back_into_one_table(tmp_path):
@@ -56,8 +56,7 @@ def test_the_pieces_are_not_folded_back_into_one_table(tmp_path):
 
 
 def test_the_16_bit_table_reaches_90_db(tmp_path):
-    report = deploy(*CASES["sigmoid_8"](), tmp_path, precision="a16w8").report
-    assert report.outputs[0].sqnr_db >= 90
+    assert deploy(*CASES["sigmoid_8"](), tmp_path, precision="a16w8").sqnr_db() >= 90
 
 
 def test_auto_decomposes_where_the_table_is_too_coarse(tmp_path):

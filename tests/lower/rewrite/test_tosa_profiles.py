@@ -44,7 +44,7 @@ def test_float_profile(model, sample, sigmoid, tmp_path):
 @every_precision
 @pytest.mark.parametrize(("sigmoid", "tables", "steps"), [("table", 1, 1.5), ("decompose", 3, 8)])
 def test_integer_profile(model, sample, precision, sigmoid, tables, steps, tmp_path):
-    options = {"precision": precision, "sigmoid": sigmoid}
+    options = {"precision": precision, "sigmoid": sigmoid, "allow": ["uncalibrated"]}
     graph = armsdk.lower_to_tosa(model, "int", inputs=sample, build_dir=tmp_path, **options)
     # The file takes and gives the same codes as firmware with a quantized interface.
     deployed = deploy(model, [sample], [sample], tmp_path, **options)

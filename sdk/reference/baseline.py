@@ -17,7 +17,7 @@ FEWEST_SAMPLES = 4  # Fewer say nothing of an output's variation.
 _OUTLIERS_ONE_IN = 16
 # Untrained layers let the signal fade, and leave their biases: small, or many and around zero.
 _SMALL_OFFSET, _MANY_OFFSETS = 2.0, 8
-_FADED = 8  # By so much their power then exceeds that of the signal.
+_FADED = 4  # By so much their power then exceeds that of the signal.
 _SUSPICIOUSLY_SMALL = 2.0**-12  # Of the inputs' peak.
 _JITTER, _JITTERED_SAMPLES = 2.0**-21, 8
 

@@ -22,7 +22,8 @@ _STEADY_VALUES = 16  # The error of fewer may be large by chance.
 # A rectified channel that is nearly always off has next to no signal to lose.
 _MOST_EQUAL_SHARE = 0.75
 _NEAR_DEAD_ONE_IN = 8
-_FLOOR_OF_A_PART = 0.1
+_FLOOR_OF_FEW_LEVELS = 0.1
+_MOST_FLOOR_OVER_OWN = 100
 _SCORE_RESOLUTION = 1 / 32  # Of the highest score. A class that is never likely is rightly zero.
 _LIVE_SCORE = 0.25
 _ABOVE_FLOAT_NOISE = 16
@@ -154,11 +155,27 @@ class Signal:
     def _floor(self) -> float:
         return self._baseline.floor if self._baseline else 0.0
 
-    def _judged(self, signal: Array, noise: Array, floor: float, axis: int | None = None) -> Array:
+    def _floor_of_parts(self, axis: int | None) -> Array:
+        """A deep untrained network enlarges its rounding, but leaves its slices many levels.
+
+        Other slices' offsets do not excuse one that is far smaller than they.
+        """
+        if not self._floor:
+            return np.zeros(())
+        others = tuple(other for other in range(self._exact.ndim) if other != axis)
+        own = np.square(self._exact).mean(others)
+        rows = np.moveaxis(self._actual, axis or 0, 0).reshape(own.size, -1)
+        steps = np.count_nonzero(np.diff(np.sort(rows)), axis=1).reshape(own.shape)
+        floor = self._floor * np.where(steps < FEW_LEVELS, _FLOOR_OF_FEW_LEVELS, 1)
+        return np.asarray(np.minimum(floor, _MOST_FLOOR_OVER_OWN * own))
+
+    def _judged(
+        self, signal: Array, noise: Array, floor: float | Array, axis: int | None = None
+    ) -> Array:
         power = self._to_lose(signal, floor, axis)
         return np.where(power > 0, _decibels(power, noise), MAX_SQNR_DB)
 
-    def _to_lose(self, signal: Array, floor: float, axis: int | None = None) -> Array:
+    def _to_lose(self, signal: Array, floor: float | Array, axis: int | None = None) -> Array:
         """What has no signal, or only float32's rounding, has none to lose."""
         peaks = self._score_peaks(axis)
         least = np.where(peaks >= 0, (_SCORE_RESOLUTION * peaks.max()) ** 2, 0)
@@ -180,7 +197,7 @@ class Signal:
     def _lost_slices(self, below_db: float) -> Iterator[Part]:
         """A few near-dead channels among many are no loss, but a detector's scores are."""
         for axis, powers in self._slices.items():
-            ratios = self._judged(powers.usual, powers.noise, self._floor * _FLOOR_OF_A_PART, axis)
+            ratios = self._judged(powers.usual, powers.noise, self._floor_of_parts(axis), axis)
             ratios += _luck_db(powers.count)
             lost = [
                 index
@@ -197,8 +214,7 @@ class Signal:
     def _between_samples_db(self) -> float:
         """Of how the output changes from sample to sample, whatever pattern they all share."""
         powers = self._powers(tuple(range(1, self._exact.ndim)))
-        floor = self._floor * _FLOOR_OF_A_PART
-        ratio = self._judged(powers.usual.mean(), powers.noise.mean(), floor)
+        ratio = self._judged(powers.usual.mean(), powers.noise.mean(), self._floor_of_parts(None))
         return float(ratio + _luck_db(self._whole.count))
 
     def _is_guesswork(self) -> bool:

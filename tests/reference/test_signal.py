@@ -108,6 +108,16 @@ def test_only_an_untrained_networks_offsets_are_excused(offsets, on_noise, is_lo
     assert bool(signal(exact, np.ptp(exact) / 255, usual).lost_part()) == is_lost
 
 
+@pytest.mark.parametrize(("smallest", "is_lost"), [(1, False), (1e-3, True)])
+def test_a_deep_untrained_network_may_be_noisy_but_not_have_dead_columns(smallest, is_lost):
+    random, sizes = np.random.default_rng(0), np.repeat([1, smallest], 20)
+    exact = sizes * (random.normal(size=40) + random.normal(size=(32, 1, 40)) / 4)
+    actual = exact + random.normal(size=exact.shape) / 9
+    found = Signal("", list(actual), list(exact), Baseline.of(list(exact), on_noise=True))
+    assert bool(found.lost_part()) == is_lost
+    assert Signal("", list(actual), list(exact)).lost_part()
+
+
 def test_float_rounding_is_no_signal():
     def run(samples):
         return [((x - x.mean()).sum(keepdims=True),) for (x,) in samples]

@@ -4,23 +4,18 @@ Each leaves its graph on a trail, against which `check/` holds the result on any
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
 from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
 from executorch.exir.lowered_backend_module import get_lowered_submodules
 from msgspec.structs import replace
 from torch.export import ExportedProgram
-from torch.fx import GraphModule
 
 from armsdk.boards.board import Board
 from armsdk.errors import InputError, MiscompileError
-from armsdk.lower.compile import Compilation, compile_program
-from armsdk.lower.compile.acceptance import vela_objection
-from armsdk.lower.compile.diagnosis import VelaRefusalError
+from armsdk.lower.compile.placed import Objection, Placed, compile_model, listed, require_npu
 from armsdk.lower.emit.backend import LocatedTosaBackend
 from armsdk.lower.emit.byte_ports import absorb_byte_casts
 from armsdk.lower.emit.package import Package
@@ -34,12 +29,11 @@ from armsdk.lower.source import Source
 from armsdk.lower.widening_note import widening_note
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.fast_kernels import FAST_KERNELS_METHOD
-from armsdk.program.lowered import CpuOperator, Lowered
+from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Sample
 from armsdk.program.reader import read_program
 from armsdk.spec.options import LowerOptions
 
-NO_DELEGATE_NOTE = "Nothing runs on the NPU: the whole model is left on the CPU."
 SIGMOID_NOTE = "Sigmoid was decomposed, because the stream with its table failed verification."
 
 _TOSA_PROFILES = {"int": "TOSA-1.0+INT+int16+int4", "fp": "TOSA-1.0+FP+cf"}
@@ -68,9 +62,7 @@ def lower(source: Source, board: Board, options: LowerOptions, artifacts: Path) 
             raise error from None
         return replace(retry, notes=(*retry.notes, SIGMOID_NOTE))
 
-    if options.require_npu and (computing := cpu_operator_names(read_program(lowered.pte))):
-        heading = f"--require-npu is set, but the CPU would run {', '.join(computing)}."
-        raise InputError(_listed(heading, lowered.cpu_operators))
+    require_npu(lowered)
     return lowered
 
 
@@ -102,54 +94,26 @@ def _lower_widened(
 def _lower_quantized(
     quantized: Quantized, source: Source, board: Board, options: LowerOptions, artifacts: Path
 ) -> Lowered:
-    delegated, compiled = _place_and_compile(
-        quantized.graph, source.spec, source.calibration, board, options, artifacts, source.progress
-    )
-    computing = cpu_operator_names(read_program(compiled.pte))
-    return Lowered(
-        pte=compiled.pte,
-        delegates=compiled.delegates,
-        cpu_operators=tuple(op for op in delegated.cpu_operators if op.name in computing),
-        trade_offs=compiled.trade_offs,
-        notes=(*quantized.notes, *delegated.notes, *compiled.notes),
-        warnings=() if compiled.delegates else (NO_DELEGATE_NOTE,),
-        trail=quantized.trail.to_bytes(),
-        is_calibrated=quantized.is_calibrated,
-        options=options,
-    )
-
-
-def _place_and_compile(
-    graph: GraphModule,
-    spec: ArmCompileSpec,
-    calibration: Sequence[Sample],
-    board: Board,
-    options: LowerOptions,
-    artifacts: Path,
-    progress: Callable[[str], None],
-) -> tuple[Delegated, Compilation]:
-    """Vela takes nearly every graph, so it is asked about single operators only after a refusal."""
-
-    def attempt(objection: Callable[[bytes], str | None]) -> tuple[Delegated, Compilation]:
-        progress("Lowering to TOSA")
-        delegated = delegate_model(graph, spec, options, LocatedTosaBackend, objection)
+    def place(objection: Objection) -> Placed:
+        delegated = delegate_model(
+            quantized.graph, source.spec, options, LocatedTosaBackend, objection
+        )
         absorb_byte_casts(delegated.program)
         marks = (
             {FAST_KERNELS_METHOD: True} if options.fast_kernels and delegated.cpu_operators else {}
         )
         package = Package(delegated.program, board.npu.name, delegated.constant_methods | marks)
-        progress("Compiling")
-        return delegated, compile_program(
-            package.graphs, package.serialize, board, options, calibration, artifacts
-        )
+        return Placed(package.graphs, package.serialize, delegated.cpu_operators, delegated.notes)
 
-    try:
-        return attempt(lambda tosa: None)
-    except VelaRefusalError as refusal:
-        try:
-            return attempt(partial(vela_objection, board=board))
-        except InputError:
-            raise refusal from None
+    lowered = compile_model(place, board, options, source.calibration, artifacts, source.progress)
+    computing = cpu_operator_names(read_program(lowered.pte))
+    return replace(
+        lowered,
+        cpu_operators=tuple(op for op in lowered.cpu_operators if op.name in computing),
+        notes=(*quantized.notes, *lowered.notes),
+        trail=quantized.trail.to_bytes(),
+        is_calibrated=quantized.is_calibrated,
+    )
 
 
 def lower_to_tosa(
@@ -176,16 +140,8 @@ def lower_to_tosa(
     delegated = delegate_model(module, spec, options, LocatedTosaBackend)
     if delegated.cpu_operators:
         heading = f"TOSA's {profile} profile cannot express the whole model."
-        raise InputError(_listed(heading, delegated.cpu_operators))
+        raise InputError(listed(heading, delegated.cpu_operators))
     graphs = [lowered for _, lowered, _ in get_lowered_submodules(delegated.program.graph_module)]
     if len(graphs) != 1:
         raise InputError(f"The model lowers to {len(graphs)} TOSA graphs, and a file holds one.")
     return TosaFile(bytes(graphs[0].processed_bytes), delegated, trail.to_bytes(), notes)
-
-
-def _listed(heading: str, operators: Sequence[CpuOperator]) -> str:
-    lines = [
-        f"  {op.name} in {op.module or 'the model'} ({op.source or 'no source line'}): {op.reason}"
-        for op in operators
-    ]
-    return "\n".join([heading, *dict.fromkeys(lines)])

@@ -65,7 +65,6 @@ class Lowered(Struct, frozen=True, kw_only=True):
     trade_offs: tuple[TradeOff, ...] = ()
     notes: tuple[str, ...] = ()  # Choices made for the user, and other plain information.
     warnings: tuple[str, ...] = ()  # What the user should act on.
-    tflite: bytes = b""  # If the model came as one: what LiteRT runs as the integer reference.
     trail: bytes = b""  # The graphs on the way, which the checks need.
     is_calibrated: bool = False  # Whether its ranges come from the calibration samples.
     widening: Widening | None = None

@@ -12,7 +12,7 @@ from armsdk.program.stream import FAST_SCRATCH_REGION, SCRATCH_REGION, Stream, S
 from armsdk.spec.npu import MemoryMode, Npu
 from armsdk.tflite.cpu import has_kernel, no_kernel_error, run_on_cpu
 from armsdk.tflite.flatbuffer import TfliteFile
-from armsdk.tflite.graph import Graph, Operator, Tensor
+from armsdk.tflite.graph import Operator, Subgraph, Tensor
 from armsdk.tflite.steps import Steps
 
 _NPU_OPERATOR = "ethos-u"
@@ -20,7 +20,7 @@ _OWN_INPUTS = 4  # Commands, constants, scratch and fast scratch come before the
 _ARENA_PLAN = "OfflineMemoryAllocation"  # Three words, then each tensor's offset in the arena.
 
 
-def is_compiled(graph: Graph) -> bool:
+def is_compiled(graph: Subgraph) -> bool:
     return any(operator.kind == _NPU_OPERATOR for operator in graph.operators)
 
 

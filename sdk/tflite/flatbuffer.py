@@ -16,7 +16,7 @@ from armsdk.errors import InputError
 from armsdk.program.flatbuffer import DamagedFileError, Flatbuffer
 from armsdk.program.plan import Array
 from armsdk.program.tensor_types import SCALAR_TYPE_CODES, tensor_type
-from armsdk.tflite.graph import Graph, Operator, Tensor
+from armsdk.tflite.graph import Operator, Subgraph, Tensor
 
 _IDENTIFIER = b"TFL3"
 _SCHEMA_VERSION = 3
@@ -33,7 +33,7 @@ _DAMAGE = (struct.error, AttributeError, LookupError, OverflowError, TypeError, 
 @dataclass(frozen=True)
 class TfliteFile:
     data: bytes
-    graph: Graph  # The main one. Others are only reached through operators that are refused.
+    graph: Subgraph  # The main one. Others are only reached through operators that are refused.
     metadata: dict[str, bytes]
 
 
@@ -63,7 +63,7 @@ class _Reader:
     def metadata(self) -> dict[str, bytes]:
         return {_text(item.name): self._buffer(item.buffer) for item in self._model.metadata or ()}
 
-    def graph(self) -> Graph:
+    def graph(self) -> Subgraph:
         operators = tuple(self._operator(*item) for item in enumerate(self._main.operators or ()))
         inputs, outputs = (
             tuple(map(self._tensor, _integers(indices)))
@@ -71,7 +71,7 @@ class _Reader:
         )
         if not inputs or not outputs:
             raise InputError("The model needs at least one input and one output.")
-        return Graph(inputs, outputs, operators).pruned()
+        return Subgraph(inputs, outputs, operators).pruned()
 
     def _operator(self, index: int, stored: Any) -> Operator:
         code = self._model.operatorCodes[stored.opcodeIndex]
@@ -135,7 +135,7 @@ def _text(data: bytes | None) -> str:
     return (data or b"").decode(errors="replace")
 
 
-def write_tflite(graph: Graph) -> bytes:
+def write_tflite(graph: Subgraph) -> bytes:
     """Serialize a graph. Each tensor is named by its index in the user's file."""
     model = schema.ModelT()
     model.version, model.buffers, model.operatorCodes = _SCHEMA_VERSION, [schema.BufferT()], []

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 
 from armsdk.program.plan import Array, Quantization
 
@@ -30,6 +31,17 @@ class Tensor:
         return math.prod(self.shape) * self.dtype.itemsize
 
     @property
+    def scale(self) -> float:
+        """1 for a tensor that is not quantized."""
+        if len(self.scales) > 1:
+            raise ValueError(f"tensor {self.name[:100]!r} does not have one scale")
+        return self.scales[0] if self.scales else 1.0
+
+    @property
+    def zero_point(self) -> int:
+        return self.zero_points[0] if self.scales else 0
+
+    @property
     def grid(self) -> Quantization | None:
         """Set if the whole tensor holds codes of one scale."""
         if len(self.scales) != 1 or self.dtype.kind not in "iu" or self.dtype.itemsize > 2:
@@ -46,6 +58,13 @@ class Operator:
     outputs: tuple[Tensor, ...]
     code: Any = field(repr=False)  # The schema's OperatorCodeT and OperatorT, to write it again.
     stored: Any = field(repr=False)
+
+    @classmethod
+    def builtin(cls, kind: str, inputs: tuple[Tensor, ...], output: Tensor) -> Self:
+        """One without options."""
+        number = getattr(schema.BuiltinOperator, kind)
+        code = schema.OperatorCodeT(deprecatedBuiltinCode=number, builtinCode=number)
+        return cls(-1, kind, inputs, (output,), code, schema.OperatorT())
 
     @property
     def is_custom(self) -> bool:
@@ -74,7 +93,7 @@ class Operator:
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
+class Subgraph:
     """Operators in an order in which they can run."""
 
     inputs: tuple[Tensor, ...]
@@ -86,22 +105,22 @@ class Graph:
         used = (tensor for op in self.operators for tensor in (*op.operands, *op.outputs))
         return tuple(dict.fromkeys((*self.inputs, *used, *self.outputs)))
 
-    def part(self, operators: Sequence[Operator]) -> "Graph":
+    def part(self, operators: Sequence[Operator]) -> "Subgraph":
         """These operators, from what they need of the others to what the others need of them."""
         inside = set(operators)
         needed = {*self.outputs, *_read_by(op for op in self.operators if op not in inside)}
         written = dict.fromkeys(tensor for op in operators for tensor in op.outputs)
         inputs = (t for t in _read_by(operators) if t not in written and t.data is None)
-        return Graph(tuple(inputs), tuple(t for t in written if t in needed), tuple(operators))
+        return Subgraph(tuple(inputs), tuple(t for t in written if t in needed), tuple(operators))
 
-    def pruned(self) -> "Graph":
+    def pruned(self) -> "Subgraph":
         """Without the operators on which no output depends."""
         needed, kept = set(self.outputs), []
         for operator in reversed(self.operators):
             if needed.intersection(operator.outputs):
                 kept.append(operator)
                 needed.update(operator.operands)
-        return Graph(self.inputs, self.outputs, tuple(reversed(kept)))
+        return Subgraph(self.inputs, self.outputs, tuple(reversed(kept)))
 
 
 def _read_by(operators: Iterable[Operator]) -> Iterable[Tensor]:

@@ -14,7 +14,7 @@ from armsdk.program.guards import Guard
 from armsdk.program.plan import Argument, Buffer, DelegateCall, KernelCall, Port, Program, Storage
 from armsdk.program.stream import Stream
 from armsdk.spec.npu import MemoryMode, Npu
-from armsdk.tflite.graph import Graph, Tensor
+from armsdk.tflite.graph import Subgraph, Tensor
 
 Shape = Sequence[int]
 
@@ -22,7 +22,7 @@ Shape = Sequence[int]
 class Steps:
     """Indexed by a tensor of the graph, it gives the program's tensor that holds its value."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Subgraph) -> None:
         self._graph = graph
         self._indices = itertools.count()
         self._delegate_indices = itertools.count()

@@ -108,8 +108,23 @@ class Builder:
         return self.add("TRANSPOSE", [value], shape=shape, perms=tuple(perms))
 
     def slice(self, value: Value, start: Sequence[int], size: Sequence[int]) -> Value:
+        if value.data is not None:
+            box = tuple(slice(i, i + n) for i, n in zip(start, size, strict=True))
+            return constant(value.data[box], value.dtype)
         bounds = [constant(start, DType.SHAPE), constant(size, DType.SHAPE)]
         return self.add("SLICE", [value, *bounds], shape=size)
+
+    def tile(self, value: Value, counts: Sequence[int]) -> Value:
+        if all(count == 1 for count in counts):
+            return value
+        shape = np.multiply(value.shape, counts).tolist()
+        return self.add("TILE", [value, constant(counts, DType.SHAPE)], shape=shape)
+
+    def pad(self, value: Value, pairs: Sequence[Sequence[int]], fill: int) -> Value:
+        if not np.any(pairs):
+            return value
+        operands = [value, constant(np.ravel(pairs), DType.SHAPE), constant([fill], value.dtype)]
+        return self.add("PAD", operands, shape=np.sum(pairs, axis=1) + value.shape)
 
     def concat(self, values: Sequence[Value], axis: int) -> Value:
         shape = list(values[0].shape)

@@ -21,7 +21,7 @@ from armsdk.program.reader import read_program
 from armsdk.reference.checks import Check, compiler_check
 from armsdk.reference.litert import LitertReference
 from armsdk.tflite.flatbuffer import read_tflite
-from armsdk.tflite.graph import Graph
+from armsdk.tflite.graph import Subgraph
 from armsdk.workflow.cache import cached_lowering
 from armsdk.workflow.evidence import Evidence, Outcome
 from armsdk.workflow.model_files import SEEDED_NOTE, reading, seeded_samples
@@ -106,7 +106,7 @@ def _evidence(
     return evidence, notes
 
 
-def _seeded(graph: Graph, specs: Sequence[TensorSpec]) -> list[Sample]:
+def _seeded(graph: Subgraph, specs: Sequence[TensorSpec]) -> list[Sample]:
     """A float input is drawn over the range to which the model quantizes it."""
     grids = [input_codes(graph, tensor).grid for tensor in graph.inputs]
     return seeded_samples([replace(s, quantization=g) for s, g in zip(specs, grids, strict=True)])

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Protocol
 
 from armsdk.boards.board import Board
 from armsdk.errors import InputError
 from armsdk.lower.compile.residency import with_resident_weights
+from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import CompiledGraph, VelaError, VelaSettings
 from armsdk.memory import MemoryPlan, plan_memory
 from armsdk.memory.lifetimes import CACHE_LINE
@@ -19,12 +19,6 @@ from armsdk.support.sizes import format_size
 
 _FITTING_STEPS = 6
 _RANK = attrgetter("rank")
-
-
-class Compilable(Protocol):
-    """A variant of a TOSA graph, or a part of a .tflite."""
-
-    def compile(self, settings: VelaSettings) -> CompiledGraph: ...
 
 
 @dataclass(frozen=True)
@@ -75,7 +69,7 @@ class Candidate:
 
 class Search:
     def __init__(
-        self, program: Program, variants: Sequence[Compilable], board: Board, options: LowerOptions
+        self, program: Program, variants: Sequence[Variant], board: Board, options: LowerOptions
     ) -> None:
         self._program = program
         self._variants = variants

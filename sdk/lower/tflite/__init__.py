@@ -1,8 +1,44 @@
-"""From a quantized .tflite to a .pte whose streams agree with LiteRT. Nothing here imports torch.
+"""From a quantized .tflite to TOSA graphs, and on to a .pte. Nothing here imports ExecuTorch."""
 
-Vela's own TFLite front end compiles the operators, since it knows LiteRT's integer arithmetic.
-"""
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 
-from armsdk.lower.tflite.pipeline import lower_tflite
+from armsdk.boards.board import Board
+from armsdk.errors import MiscompileError
+from armsdk.lower.compile.placed import (
+    Objection,
+    Placed,
+    compile_model,
+    require_npu,
+    vela_objection,
+)
+from armsdk.lower.tflite.place import place
+from armsdk.lower.tflite.prepare import settled, trace
+from armsdk.program.lowered import Lowered
+from armsdk.program.plan import Sample
+from armsdk.spec.options import LowerOptions
+from armsdk.tflite.flatbuffer import TfliteFile
 
-__all__ = ["lower_tflite"]
+
+def lower_tflite(
+    file: TfliteFile,
+    samples: Sequence[Sample],
+    board: Board,
+    options: LowerOptions,
+    artifacts: Path,
+    progress: Callable[[str], None] = lambda stage: None,
+) -> Lowered:
+    """Compile a quantized model for the NPU of `board`, and verify its streams on `samples`."""
+    graph = settled(file.graph, trace(file, samples[0]))
+    placing = partial(place, graph, board.npu.name.family, options.io)
+
+    def without_faults(_: Objection) -> Placed:
+        return placing(partial(vela_objection, board=board, on_data=True))
+
+    try:
+        lowered = compile_model(placing, board, options, samples, artifacts, progress)
+    except MiscompileError:  # Its user cannot choose another precision, so the CPU steps in.
+        lowered = compile_model(without_faults, board, options, samples, artifacts, progress)
+    require_npu(lowered)
+    return lowered

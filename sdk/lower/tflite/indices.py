@@ -1,16 +1,16 @@
 """Lets the CPU check the indices of a GATHER before the NPU reads through them."""
 
 from armsdk.program.guards import Guard, Limit, Term
-from armsdk.tflite.graph import Graph, Operator
+from armsdk.tflite.graph import Operator, Subgraph
 
 
-def with_computed_indices(graph: Graph) -> set[Operator]:
+def with_computed_indices(graph: Subgraph) -> set[Operator]:
     """Each must start a stream, so that its indices are among that stream's inputs."""
     computed = {tensor for operator in graph.operators for tensor in operator.outputs}
     return {op for op in graph.operators if op.kind == "GATHER" and op.inputs[1] in computed}
 
 
-def guard_of(part: Graph) -> Guard | None:
+def guard_of(part: Subgraph) -> Guard | None:
     gathers = [operator for operator in part.operators if operator.kind == "GATHER"]
     terms: list[Term] = []
     limits = []

@@ -8,7 +8,7 @@ from armsdk.program.plan import Array, Sample
 from armsdk.reference.litert import run_litert
 from armsdk.tflite.cpu import no_kernel_error
 from armsdk.tflite.flatbuffer import TfliteFile
-from armsdk.tflite.graph import Graph, Tensor
+from armsdk.tflite.graph import Subgraph, Tensor
 
 Values: TypeAlias = dict[int, Array]  # What each tensor holds for one sample, by its index.
 
@@ -17,7 +17,7 @@ _CONTROL_FLOW = ("CALL_ONCE", "IF", "WHILE")
 _OF_SHAPES = ("RANK", "SHAPE", "ZEROS_LIKE")
 
 
-def refuse_unsupported(graph: Graph) -> None:
+def refuse_unsupported(graph: Subgraph) -> None:
     if custom := [operator for operator in graph.operators if operator.is_custom]:
         raise no_kernel_error(dict.fromkeys(custom, "a custom operator"))
     if branches := [operator for operator in graph.operators if operator.kind in _CONTROL_FLOW]:
@@ -38,7 +38,7 @@ def trace(file: TfliteFile, sample: Sample) -> Values:
     return dict(zip(indices, run_litert(file.data, sample, indices), strict=True))
 
 
-def settled(graph: Graph, values: Values) -> Graph:
+def settled(graph: Subgraph, values: Values) -> Subgraph:
     """Give each tensor the shape that it had in a run, and fold what no input's values reach.
 
     With an open batch size, a file computes shapes as it runs, and stores only guesses of them.
@@ -53,10 +53,10 @@ def settled(graph: Graph, values: Values) -> Graph:
             outputs = tuple(tensors[t] for t in operator.outputs)
             operators.append(replace(operator, inputs=inputs, outputs=outputs))
     ends = [tuple(tensors.get(t, t) for t in side) for side in (graph.inputs, graph.outputs)]
-    return Graph(ends[0], ends[1], tuple(operators)).pruned()
+    return Subgraph(ends[0], ends[1], tuple(operators)).pruned()
 
 
-def input_codes(graph: Graph, tensor: Tensor) -> Tensor:
+def input_codes(graph: Subgraph, tensor: Tensor) -> Tensor:
     """For a float input that is only quantized, the result of that. Any other stays."""
     readers = [operator for operator in graph.operators if tensor in operator.inputs]
     if tensor.dtype.kind == "f" and [operator.kind for operator in readers] == ["QUANTIZE"]:
@@ -64,10 +64,10 @@ def input_codes(graph: Graph, tensor: Tensor) -> Tensor:
     return tensor
 
 
-def without_conversions(graph: Graph) -> Graph:
+def without_conversions(graph: Subgraph) -> Subgraph:
     """The graph between the codes of its float inputs and outputs."""
     sources = {op.output: op.operands[0] for op in graph.operators if op.kind == "DEQUANTIZE"}
     inputs = tuple(input_codes(graph, tensor) for tensor in graph.inputs)
     outputs = tuple(sources.get(tensor, tensor) for tensor in graph.outputs)
     operators = tuple(operator for operator in graph.operators if operator.output not in inputs)
-    return Graph(inputs, outputs, operators).pruned()
+    return Subgraph(inputs, outputs, operators).pruned()

@@ -1,16 +1,17 @@
 """TFLite operators as calls of the CPU kernels."""
 
 from armsdk.errors import InputError
-from armsdk.tflite.cpu import arithmetic, movement, products  # noqa: F401  They fill RULES.
-from armsdk.tflite.cpu.rules import RULES
+from armsdk.tflite.cpu import arithmetic, movement, products  # noqa: F401  They fill KERNELS.
+from armsdk.tflite.cpu.codes import KERNELS
 from armsdk.tflite.graph import Operator
+from armsdk.tflite.rules import UNSUPPORTED_FORM
 from armsdk.tflite.steps import Steps
 
 _ADVICE = "Build the model without it, or end the model before it and do the rest in your code."
 
 
 def has_kernel(operator: Operator) -> bool:
-    return operator.kind in RULES and not operator.is_custom
+    return operator.kind in KERNELS and not operator.is_custom
 
 
 def no_kernel_error(reasons: dict[Operator, str]) -> InputError:
@@ -22,11 +23,11 @@ def no_kernel_error(reasons: dict[Operator, str]) -> InputError:
 
 def run_on_cpu(steps: Steps, operator: Operator) -> None:
     try:
-        results = RULES[operator.kind](steps, operator, *operator.inputs)
+        results = KERNELS[operator.kind](steps, operator, *operator.inputs)
         listed = results if isinstance(results, list) else [results]
         for tensor, result in zip(operator.outputs, listed, strict=True):
             steps[tensor] = result
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except UNSUPPORTED_FORM as error:
         raise InputError(
             f"{operator.label} is left to the CPU, whose kernel cannot run it: {error}. {_ADVICE}"
         ) from error

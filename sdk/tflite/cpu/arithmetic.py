@@ -5,6 +5,7 @@ import numpy as np
 from armsdk.program import plan
 from armsdk.program.plan import Argument
 from armsdk.tflite.cpu.codes import (
+    KERNELS,
     centred,
     finished,
     has_byte_codes,
@@ -12,8 +13,8 @@ from armsdk.tflite.cpu.codes import (
     requantized,
     stored_as,
 )
-from armsdk.tflite.cpu.rules import computes, fixed, fixed_axis
 from armsdk.tflite.graph import Operator, Tensor
+from armsdk.tflite.rules import fixed_axes, fixed_axis
 from armsdk.tflite.steps import Steps, as_nchw, view
 
 _SAME_NAMES = "abs ceil cos exp floor log neg round rsqrt sign sin sqrt tanh relu maximum minimum"
@@ -56,30 +57,30 @@ _REDUCTIONS: dict[str, tuple[str, *tuple[Argument, ...]]] = {
 _L2_EPSILON = 1e-6
 
 
-@computes(*_ELEMENTWISE)
+@KERNELS.of(*_ELEMENTWISE)
 def elementwise(steps: Steps, operator: Operator, *inputs: Tensor) -> plan.Tensor:
     name, *settings = _ELEMENTWISE[operator.kind]
     operands = [real_values(steps, x) for x in inputs]
     return finished(steps, operator, steps.call(name, *operands, *settings))
 
 
-@computes(*_PREDICATES)
+@KERNELS.of(*_PREDICATES)
 def predicate(steps: Steps, operator: Operator, *inputs: Tensor) -> plan.Tensor:
     operands = [real_values(steps, x) for x in inputs]
     return steps.call(_PREDICATES[operator.kind], *operands, dtype=np.bool_)
 
 
-@computes("QUANTIZE", "DEQUANTIZE")
+@KERNELS.of("QUANTIZE", "DEQUANTIZE")
 def convert(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
     return stored_as(steps, real_values(steps, x), operator.output)
 
 
-@computes("CAST")
+@KERNELS.of("CAST")
 def cast(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
     return steps.cast(steps[x], operator.output.dtype)
 
 
-@computes("SELECT", "SELECT_V2")
+@KERNELS.of("SELECT", "SELECT_V2")
 def select(
     steps: Steps, operator: Operator, condition: Tensor, x: Tensor, y: Tensor
 ) -> plan.Tensor:
@@ -89,7 +90,7 @@ def select(
     return steps.call("where.self_out", mask, steps[x], steps[y], dtype=x.dtype)
 
 
-@computes("MUL")
+@KERNELS.of("MUL")
 def multiply(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Tensor:
     if not has_byte_codes(x, y):
         product = steps.call("mul.out", real_values(steps, x), real_values(steps, y))
@@ -98,20 +99,20 @@ def multiply(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Ten
     return requantized(steps, operator, product, x.scales[0] * y.scales[0], round_twice=True)
 
 
-@computes("DIV")
+@KERNELS.of("DIV")
 def divide(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Tensor:
     dividend, divisor = real_values(steps, x), real_values(steps, y)
     rounding = None if dividend.dtype.kind == "f" else "trunc"
     return finished(steps, operator, steps.call("div.out_mode", dividend, divisor, rounding))
 
 
-@computes("SQUARED_DIFFERENCE")
+@KERNELS.of("SQUARED_DIFFERENCE")
 def squared_difference(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Tensor:
     difference = steps.call("sub.out", real_values(steps, x), real_values(steps, y), 1)
     return finished(steps, operator, steps.call("mul.out", difference, difference))
 
 
-@computes("LEAKY_RELU", "PRELU")
+@KERNELS.of("LEAKY_RELU", "PRELU")
 def leaky(steps: Steps, operator: Operator, x: Tensor, slopes: Tensor | None = None) -> plan.Tensor:
     value = real_values(steps, x)
     if slopes is None:
@@ -124,13 +125,13 @@ def leaky(steps: Steps, operator: Operator, x: Tensor, slopes: Tensor | None = N
     return finished(steps, operator, chosen)
 
 
-@computes("GELU")
+@KERNELS.of("GELU")
 def gelu(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
     form = "tanh" if operator.option("approximate") else "none"
     return finished(steps, operator, steps.call("gelu.out", real_values(steps, x), form))
 
 
-@computes("SOFTMAX", "LOG_SOFTMAX")
+@KERNELS.of("SOFTMAX", "LOG_SOFTMAX")
 def softmax(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
     value = real_values(steps, x)
     if (beta := operator.option("beta", 1.0)) != 1:
@@ -138,7 +139,7 @@ def softmax(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
     return finished(steps, operator, steps.call(f"_{operator.kind.lower()}.out", value, -1, False))
 
 
-@computes("L2_NORMALIZATION")
+@KERNELS.of("L2_NORMALIZATION")
 def normalize(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
     value = real_values(steps, x)
     squares = steps.call("mul.out", value, value)
@@ -147,10 +148,10 @@ def normalize(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
     return finished(steps, operator, steps.call("div.out", value, length))
 
 
-@computes(*_REDUCTIONS)
+@KERNELS.of(*_REDUCTIONS)
 def reduce(steps: Steps, operator: Operator, x: Tensor, along: Tensor) -> plan.Tensor:
     name, *settings = _REDUCTIONS[operator.kind]
-    axes = tuple(sorted({axis % len(x.shape) for axis in np.ravel(fixed(along)).tolist()}))
+    axes = fixed_axes(along, len(x.shape))
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     value = real_values(steps, x)
     if axes:
@@ -158,7 +159,7 @@ def reduce(steps: Steps, operator: Operator, x: Tensor, along: Tensor) -> plan.T
     return finished(steps, operator, value)
 
 
-@computes("ARG_MAX", "ARG_MIN")
+@KERNELS.of("ARG_MAX", "ARG_MIN")
 def position_of_extreme(steps: Steps, operator: Operator, x: Tensor, along: Tensor) -> plan.Tensor:
     axis = fixed_axis(along, len(x.shape))
     name = "argmax.out" if operator.kind == "ARG_MAX" else "argmin.out"
@@ -167,7 +168,7 @@ def position_of_extreme(steps: Steps, operator: Operator, x: Tensor, along: Tens
     return steps.cast(found, operator.output.dtype)
 
 
-@computes("TOPK_V2")
+@KERNELS.of("TOPK_V2")
 def top_k(steps: Steps, operator: Operator, x: Tensor, _count: Tensor) -> list[plan.Tensor]:
     shape = operator.output.shape
     values, positions = steps.new(shape, x.dtype), steps.new(shape, np.int64)
@@ -175,7 +176,7 @@ def top_k(steps: Steps, operator: Operator, x: Tensor, _count: Tensor) -> list[p
     return [values, steps.cast(positions, operator.outputs[1].dtype)]
 
 
-@computes("RESIZE_BILINEAR")
+@KERNELS.of("RESIZE_BILINEAR")
 def resize_bilinear(steps: Steps, operator: Operator, x: Tensor, _size: Tensor) -> plan.Tensor:
     corners = bool(operator.option("alignCorners"))
     if corners == bool(operator.option("halfPixelCenters")):

@@ -1,6 +1,7 @@
 """Between codes and real values, with LiteRT's rounding."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,11 @@ from armsdk.program.conversions import DEQUANTIZE, QUANTIZE
 from armsdk.program.plan import Argument, Quantization
 from armsdk.program.tensor_types import SCALAR_TYPE_CODES
 from armsdk.tflite.graph import Operator, Tensor
+from armsdk.tflite.rules import Rules, codes_between, fused_range
 from armsdk.tflite.steps import Steps
 
-# By ActivationFunctionType: none, RELU, RELU_N1_TO_1 and RELU6.
-_FUSED_RANGES = {0: (-math.inf, math.inf), 1: (0.0, math.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
+KERNELS: Rules[Callable[..., plan.Tensor | list[plan.Tensor]]] = Rules()
+
 _MULTIPLIER_BITS = 31
 _MAX_SHIFT = 62
 
@@ -39,7 +41,7 @@ def stored_as(steps: Steps, value: plan.Tensor, tensor: Tensor) -> plan.Tensor:
 
 def finished(steps: Steps, operator: Operator, value: plan.Tensor) -> plan.Tensor:
     """An operator's result from its real values, with its fused activation."""
-    low, high = _fused_range(operator)
+    low, high = fused_range(operator)
     if math.isfinite(low):
         kind = float if value.dtype.kind == "f" else int
         value = steps.call("clamp.out", value, kind(low), kind(high) if high < math.inf else None)
@@ -78,21 +80,13 @@ def requantized(
     value = steps.call("add.out", value, half, 1)
     value = steps.call("bitwise_right_shift.Tensor_out", value, wide(shifts))
     value = steps.call("add.Scalar_out", value, grid.zero_point, 1)
-    ends = np.array(_fused_range(operator), np.float32) / np.float32(grid.scale)
-    codes = np.trunc(ends + np.copysign(0.5, ends)) + grid.zero_point
-    low, high = map(int, np.clip(codes, grid.minimum, grid.maximum))
+    low, high = codes_between(operator.output, fused_range(operator))
     return steps.cast(steps.call("clamp.out", value, low, high), operator.output.dtype)
 
 
 def has_byte_codes(*tensors: Tensor) -> bool:
     """Whether `requantized` applies to their products."""
     return all(tensor.scales and tensor.dtype.itemsize == 1 for tensor in tensors)
-
-
-def _fused_range(operator: Operator) -> tuple[float, float]:
-    if (function := operator.option("fusedActivationFunction")) not in _FUSED_RANGES:
-        raise ValueError("its fused activation is not a ReLU")
-    return _FUSED_RANGES[function]
 
 
 def _grid(tensor: Tensor) -> Quantization:

@@ -1,18 +1,22 @@
 """Matrix products, convolutions and pooling. With 8-bit codes they round as LiteRT does."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from armsdk.program import plan
-from armsdk.tflite.cpu.codes import centred, finished, has_byte_codes, real_values, requantized
+from armsdk.tflite.cpu.codes import (
+    KERNELS,
+    centred,
+    finished,
+    has_byte_codes,
+    real_values,
+    requantized,
+)
 from armsdk.tflite.cpu.movement import pad
-from armsdk.tflite.cpu.rules import computes
 from armsdk.tflite.graph import Operator, Tensor
+from armsdk.tflite.rules import dilation, overhang, pool_size, strides
 from armsdk.tflite.steps import Steps, as_nchw, view
-
-_PADDING_SAME = 0
 
 
 def _factors(steps: Steps, x: Tensor, y: Tensor, dtype: type[np.generic]) -> list[plan.Tensor]:
@@ -47,7 +51,7 @@ def _transposed(steps: Steps, matrices: plan.Tensor) -> plan.Tensor:
     return steps.permute(matrices, [*leading, columns, rows])
 
 
-@computes("FULLY_CONNECTED")
+@KERNELS.of("FULLY_CONNECTED")
 def fully_connected(
     steps: Steps, operator: Operator, x: Tensor, weights: Tensor, bias: Tensor | None = None
 ) -> plan.Tensor:
@@ -60,7 +64,7 @@ def fully_connected(
     return _scaled(steps, operator, sums, (x, weights), bias, round_twice=False)
 
 
-@computes("BATCH_MATMUL")
+@KERNELS.of("BATCH_MATMUL")
 def matrix_product(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Tensor:
     *batches, rows, columns = operator.output.shape
     stacks = []
@@ -74,23 +78,7 @@ def matrix_product(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> pl
     return _scaled(steps, operator, sums, (x, y), None, round_twice=True)
 
 
-def _strides(operator: Operator) -> tuple[int, int]:
-    return operator.option("strideH"), operator.option("strideW")
-
-
-def _padding(
-    operator: Operator, before: Sequence[int], after: Sequence[int], spans: Sequence[int]
-) -> list[tuple[int, int]]:
-    """For each axis of an image, what windows of these spans reach beyond its ends."""
-    pairs = [(0, 0)] * 4
-    if operator.option("padding") == _PADDING_SAME:
-        for axis, stride, span in zip((1, 2), _strides(operator), spans, strict=True):
-            total = max(0, (after[axis] - 1) * stride + span - before[axis])
-            pairs[axis] = total // 2, total - total // 2
-    return pairs
-
-
-@computes("CONV_2D", "DEPTHWISE_CONV_2D")
+@KERNELS.of("CONV_2D", "DEPTHWISE_CONV_2D")
 def convolution(
     steps: Steps, operator: Operator, x: Tensor, weights: Tensor, bias: Tensor | None = None
 ) -> plan.Tensor:
@@ -98,18 +86,18 @@ def convolution(
     image, filters = _factors(steps, x, weights, np.float32)
     if operator.kind == "DEPTHWISE_CONV_2D":
         filters = steps.permute(filters, [3, 1, 2, 0])
-    dilation = operator.option("dilationHFactor"), operator.option("dilationWFactor")
-    spans = [(taps - 1) * gap + 1 for taps, gap in zip(filters.shape[1:3], dilation, strict=True)]
-    image = pad(steps, image, _padding(operator, x.shape, operator.output.shape, spans), 0)
+    image = pad(
+        steps, image, overhang(operator, x.shape, operator.output.shape, filters.shape[1:3]), 0
+    )
     groups = x.shape[3] // filters.shape[3]
-    geometry = _strides(operator), (0, 0), dilation, False, (0, 0), groups
+    geometry = strides(operator), (0, 0), dilation(operator), False, (0, 0), groups
     sums = steps.new(operator.output.shape, np.float32)
     arguments = [as_nchw(image), as_nchw(filters), None, *geometry]
     steps.call_into("convolution.out", arguments, as_nchw(sums))
     return _scaled(steps, operator, sums, (x, weights), bias, round_twice=True)
 
 
-@computes("TRANSPOSE_CONV")
+@KERNELS.of("TRANSPOSE_CONV")
 def transposed_convolution(
     steps: Steps,
     operator: Operator,
@@ -119,29 +107,24 @@ def transposed_convolution(
     bias: Tensor | None = None,
 ) -> plan.Tensor:
     image, filters = _factors(steps, x, weights, np.float32)
-    strides, taps, shape = _strides(operator), weights.shape[1:3], operator.output.shape
-    sizes = [(x.shape[1 + axis] - 1) * strides[axis] + taps[axis] for axis in (0, 1)]
+    stride, taps, shape = strides(operator), weights.shape[1:3], operator.output.shape
+    sizes = [(x.shape[1 + axis] - 1) * stride[axis] + taps[axis] for axis in (0, 1)]
     whole = steps.new([shape[0], *sizes, shape[3]], np.float32)
-    arguments = [as_nchw(image), steps.permute(filters, [3, 0, 1, 2]), None, strides]
+    arguments = [as_nchw(image), steps.permute(filters, [3, 0, 1, 2]), None, stride]
     steps.call_into(
         "convolution.out", [*arguments, (0, 0), (1, 1), True, (0, 0), 1], as_nchw(whole)
     )
-    starts = [start for start, _ in _padding(operator, shape, x.shape, taps)]
-    # Negative padding crops.
-    pairs = [(-start, shape[i] - whole.shape[i] + start) for i, start in enumerate(starts)]
+    pairs = [(-before, -after) for before, after in overhang(operator, shape, x.shape, taps)]
     return _scaled(
         steps, operator, pad(steps, whole, pairs, 0), (x, weights), bias, round_twice=True
     )
 
 
-@computes("MAX_POOL_2D", "AVERAGE_POOL_2D")
+@KERNELS.of("MAX_POOL_2D", "AVERAGE_POOL_2D")
 def pool(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
-    taps, shape = (
-        (operator.option("filterHeight"), operator.option("filterWidth")),
-        operator.output.shape,
-    )
-    pairs = _padding(operator, x.shape, shape, taps)
-    window = taps, _strides(operator), (0, 0)
+    taps, shape = pool_size(operator), operator.output.shape
+    pairs = overhang(operator, x.shape, shape, taps)
+    window = taps, strides(operator), (0, 0)
     result = steps.new(shape, np.float32)
     if operator.kind == "MAX_POOL_2D":
         image = as_nchw(pad(steps, real_values(steps, x), pairs, -math.inf))
@@ -153,7 +136,7 @@ def pool(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
     image = as_nchw(pad(steps, steps.cast(steps[x], np.float32), pairs, 0))
     steps.call_into("avg_pool2d.out", [image, *window, False, True, 1], as_nchw(result))
     counts = np.ones((1, 1, 1))
-    for axis, stride in zip((1, 2), _strides(operator), strict=True):
+    for axis, stride in zip((1, 2), strides(operator), strict=True):
         starts = np.arange(shape[axis]) * stride - pairs[axis][0]
         inside = np.minimum(starts + taps[axis - 1], x.shape[axis]) - np.maximum(starts, 0)
         counts = counts * inside.reshape(-1, *[1] * (3 - axis))

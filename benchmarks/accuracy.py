@@ -18,8 +18,8 @@ from typing import Any
 import torch
 
 import armsdk
-from benchmarks import stock
-from benchmarks.models import CASES, MODEL_CASES, OPERATOR_CASES, Case
+from testkit import stock
+from testkit.models import CASES, MODEL_CASES, OPERATOR_CASES, Case
 
 BOARDS = {"corstone-300": "ethos-u55-128", "corstone-320": "ethos-u85-256"}
 # Stock has no such option, so there it runs the plain decomposition, written into the model.

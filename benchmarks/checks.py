@@ -23,10 +23,10 @@ from armsdk.lower.graph.trail import Trail
 from armsdk.model import attributes, original
 from armsdk.program.reader import read_program
 from armsdk.reference.program import ModelReference
-from armsdk.workflow import torch_model
-from armsdk.workflow.accuracy_limits import AccuracyLimits
-from armsdk.workflow.checking import gather_evidence
-from benchmarks.models import MODEL_CASES
+from armsdk.workflow.judge.accuracy_limits import AccuracyLimits
+from armsdk.workflow.sources import pytorch
+from armsdk.workflow.sources.pytorch.checking import gather_evidence
+from testkit.models import MODEL_CASES
 
 BOARDS = ("corstone-300", "corstone-320")
 CHECKING = [
@@ -84,7 +84,7 @@ def deploy(name, module, **options):
         tempfile.TemporaryDirectory() as folder,
         patch.dict(os.environ, ARMSDK_CACHE_DIR=folder),
         timing_checks() as spent,
-        patch.object(torch_model, "gather_evidence", wraps=gather_evidence) as gathering,
+        patch.object(pytorch, "gather_evidence", wraps=gather_evidence) as gathering,
     ):
         start = cpu_seconds()
         report = armsdk.deploy_model(module, build_dir=Path(folder, "build"), **options)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from armsdk.boards import load_board
-from armsdk.deploy import RunnerSettings, connect
+from armsdk.deploy import SimSettings, connect
 from armsdk.generate import build_firmware
 from armsdk.program.plan import Buffer, KernelCall, Port, Program, Tensor
 
@@ -30,7 +30,7 @@ def measure(verb: str, dtype: str, layout: str, folder: Path) -> str:
 
     log = folder / "log.txt"
     firmware = build_firmware(program, load_board("corstone-320").for_runner("sim"), folder, log)
-    with connect(firmware, RunnerSettings(), log) as device:
+    with connect(firmware, SimSettings(), log) as device:
         count = device.infer([bytes(source.size)]).cpu_instructions or 0
     return f"{count:,} | {count / source.count:.2f} | {firmware.code_bytes}"
 

@@ -18,7 +18,7 @@ from armsdk.sim import run_elf
 from armsdk.spec.options import Io
 from armsdk.support.resources import CMAKE_DIR
 from armsdk.support.tools import find_tool
-from benchmarks.models import MODEL_CASES
+from testkit.models import MODEL_CASES
 
 PROGRAMS = Path(__file__).parent / "firmware_programs"
 INSTRUCTION_TARGETS: dict[Io, int] = {"float": 57_000, "quantized": 1_000}

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from armsdk.boards import load_board
-from armsdk.deploy import RunnerSettings, connect
+from armsdk.deploy import SimSettings, connect
 from armsdk.generate import build_firmware
 from armsdk.program.plan import Array, Buffer, KernelCall, Port, Program, Storage, Tensor
 
@@ -72,7 +72,7 @@ def instructions(kernel: KernelCall, folder: Path) -> int:
     program = Program((), tuple(map(Port, kernel.outputs)), (kernel,), None, None)
     log = folder / "log.txt"
     firmware = build_firmware(program, load_board("corstone-300").for_runner("sim"), folder, log)
-    with connect(firmware, RunnerSettings(), log) as device:
+    with connect(firmware, SimSettings(), log) as device:
         return device.infer([]).cpu_instructions or 0
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.models import Case
+from testkit.models import Case
 
 IMAGE_SIZE = 224
 TOKENS = 32

@@ -22,8 +22,8 @@ from armsdk.npu import run_stream
 from armsdk.spec.npu import Npu
 from armsdk.spec.options import LowerOptions
 from armsdk.tosa import read_graph
-from benchmarks.models import CASES
-from benchmarks.npu_trials import settings_for
+from testkit.models import CASES
+from testkit.npu_trials import settings_for
 
 NPUS = (Npu.U55_128, Npu.U65_512, Npu.U85_256)
 REPEATS = 5

@@ -10,32 +10,9 @@ from collections import Counter
 
 import click
 
-from armsdk.lower.compile.vela import VelaError
-from armsdk.reference.tosa import UndefinedResultError
-from benchmarks import random_tflite
-from benchmarks.npu_disagreements import KNOWN, explain
-from benchmarks.npu_trials import FAMILIES, random_settings, run_trial
-
-EXACT = "exact"
-REFUSED = "refused by Vela"
-UNDEFINED = "undefined in TOSA"
-UNEXPLAINED = "UNEXPLAINED"
-
-
-def classify(family: str, seed: int) -> tuple[str, str]:
-    """One of the outcomes above or the name of a known disagreement, and what was seen."""
-    try:
-        mismatches = run_trial(family, seed)
-    except VelaError as error:
-        return REFUSED, error.reason
-    except UndefinedResultError as error:
-        return UNDEFINED, str(error)
-    outcome, detail = EXACT, ""
-    for mismatch in mismatches:
-        outcome, detail = explain(mismatch) or UNEXPLAINED, str(mismatch)
-        if outcome == UNEXPLAINED:
-            break
-    return outcome, detail
+from testkit import random_tflite
+from testkit.npu_disagreements import EXACT, KNOWN, REFUSED, UNDEFINED, UNEXPLAINED, classify
+from testkit.npu_trials import FAMILIES, random_settings
 
 
 @click.command(help=__doc__)

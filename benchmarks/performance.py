@@ -32,8 +32,8 @@ from armsdk.lower.compile import VelaSettings, run_vela
 from armsdk.memory import plan_memory
 from armsdk.program.reader import read_program
 from armsdk.spec.npu import MemoryMode
-from benchmarks import stock
-from benchmarks.models import CALIBRATION_SAMPLES, CASES, MODEL_CASES, Case
+from testkit import stock
+from testkit.models import CALIBRATION_SAMPLES, CASES, MODEL_CASES, Case
 
 BOARDS = {"corstone-300": "ethos-u55-128", "corstone-320": "ethos-u85-256"}
 LEAN: armsdk.Options = {"io": "quantized", "layout": "nhwc"}

@@ -18,8 +18,8 @@ import soundfile
 import torch
 from torch import Tensor, nn
 
-from benchmarks.models import Case
 from benchmarks.networks import SAMPLE_RATE, TOKENS, sentence_encoder, speech_encoder
+from testkit.models import Case
 
 FOLDER = Path(__file__).resolve().parents[2] / "shared" / "trained"
 SMALL = ("ds_cnn", "resnet8", "mobilenet_v1")

@@ -25,9 +25,9 @@ import armsdk
 from armsdk.boards import load_board
 from armsdk.program.plan import Array
 from armsdk.reference.signal import Signal
-from benchmarks import stock
-from benchmarks.models import Case
 from benchmarks.trained import TRAINED
+from testkit import stock
+from testkit.models import Case
 
 Result = dict[str, Any]
 

@@ -19,9 +19,7 @@ from armsdk.errors import (
 if TYPE_CHECKING:
     from armsdk.report.model import Analysis, Report
     from armsdk.report.terminal import print_report
-    from armsdk.workflow.device import Device
-    from armsdk.workflow.request import Options
-    from armsdk.workflow.steps import (
+    from armsdk.workflow.api import (
         analyze_model,
         build_model,
         deploy_model,
@@ -29,6 +27,8 @@ if TYPE_CHECKING:
         lower_to_tosa,
         open_device,
     )
+    from armsdk.workflow.device.device import Device
+    from armsdk.workflow.options import Options
 
 __all__ = [
     "AccuracyError",
@@ -55,6 +55,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Imported on first use, since the pytest plugin loads this package in every pytest run.
     if name in __all__:
-        home = "report.terminal" if name == "print_report" else "workflow.steps"
+        home = "report.terminal" if name == "print_report" else "workflow.api"
         return getattr(import_module(f"armsdk.{home}"), name)
     raise AttributeError(f"module 'armsdk' has no attribute {name!r}")

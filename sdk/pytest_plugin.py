@@ -14,8 +14,8 @@ from armsdk.errors import ArmsdkError, MissingToolError
 
 if TYPE_CHECKING:
     from armsdk.report.model import Report
-    from armsdk.workflow.device import Device
-    from armsdk.workflow.pool import DevicePool
+    from armsdk.workflow.device.device import Device
+    from armsdk.workflow.device.pool import DevicePool
 
 _SERIAL_LOGS = pytest.StashKey[list[Path]]()
 _LOG_LINES_SHOWN = 60
@@ -89,7 +89,7 @@ def armsdk_board() -> str | None:
 
 @pytest.fixture(scope="session")
 def _armsdk_pool() -> Iterator[DevicePool]:
-    from armsdk.workflow.pool import DevicePool
+    from armsdk.workflow.device.pool import DevicePool
 
     pool = DevicePool()
     yield pool
@@ -105,6 +105,7 @@ def armsdk_deploy(
 ) -> Iterator[Callable[..., Device]]:
     """`armsdk_deploy(model, inputs, **options)` gives a device that has passed on `inputs`."""
     from armsdk.report.text import describe_failure
+    from armsdk.workflow import steps
     from armsdk.workflow.request import make_request
 
     logs = request.node.stash.setdefault(_SERIAL_LOGS, [])
@@ -115,11 +116,11 @@ def armsdk_deploy(
         if "build_dir" not in chosen:
             chosen["build_dir"] = tmp_path_factory.mktemp("armsdk")
         try:
-            deployment = make_request(model, {**chosen, "inputs": inputs})  # type: ignore[typeddict-item]
+            deployment = make_request(model, {**chosen, "inputs": inputs})
             with pytest.MonkeyPatch.context() as patch:
                 # With pytest's handlers on it, torch records each step of every export.
                 patch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
-                device = _armsdk_pool.open(deployment, on_log=logs.append)
+                device = steps.deploy(deployment, _armsdk_pool, on_log=logs.append)
         except ArmsdkError as error:
             _skip_if_missing(error, request.config)
             raise error.with_traceback(None) from None
@@ -136,29 +137,17 @@ def armsdk_deploy(
 
 
 def _target_options(config: pytest.Config) -> dict[str, Any]:
+    from armsdk.workflow.request import OPTIONS
+
     options = {"runner": config.getoption("armsdk_runner"), "port": config.getoption("armsdk_port")}
     if options["port"] and _IN_XDIST_WORKER in os.environ:
         options["board_wait"] = _BOARD_WAIT_SECONDS
     for pair in config.getoption("armsdk_option"):
         name, _, text = pair.partition("=")
         name = name.replace("-", "_")
-        is_repeated = name == "allow" and name in options
-        options[name] = f"{options[name]},{text}" if is_repeated else _typed(name, text)
+        repeats = name in OPTIONS and OPTIONS[name].option.repeats
+        options[name] = [*options.get(name, ()), text] if repeats else text
     return options
-
-
-def _typed(name: str, text: str) -> Any:
-    import msgspec
-
-    from armsdk.workflow.request import Options
-
-    kind = Options.__annotations__.get(name)
-    if kind not in (float, int, bool):
-        return text
-    try:
-        return msgspec.convert(text, kind, strict=False)
-    except msgspec.ValidationError:
-        raise pytest.UsageError(f"--armsdk-option {name} cannot be {text!r}.") from None
 
 
 def _skip_if_missing(error: ArmsdkError, config: pytest.Config) -> None:

@@ -1,6 +1,7 @@
 """Imports run one way: each part imports only from the rows below its own."""
 
 import ast
+from collections import Counter
 from importlib.util import resolve_name
 
 import pytest
@@ -34,6 +35,15 @@ ROWS = {
         {"prepare"},
         {"norm"},
         {"graph"},
+    ],
+    "armsdk.workflow": [
+        {"__init__", "api"},
+        {"steps", "options"},
+        {"sources", "tools", "reporting"},
+        {"device"},
+        {"folder"},
+        {"judge"},
+        {"request"},
     ],
 }
 
@@ -72,15 +82,33 @@ def test_a_part_imports_only_from_rows_below_it(root):
     assert not upward
 
 
+def test_tests_and_their_kit_import_no_benchmark():
+    for source in [*(ROOT / "tests").rglob("*.py"), *(ROOT / "testkit").rglob("*.py")]:
+        names = imported_names(source.read_bytes(), "tests")
+        assert not [name for name in names if name.startswith("benchmarks")], source
+
+
+def test_no_two_classes_share_a_name():
+    """But for the same thing in the two NPU families, or in the two graph formats."""
+    counts = Counter(
+        node.name
+        for source in (ROOT / "sdk").rglob("*.py")
+        for node in ast.parse(source.read_bytes()).body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    twins = {"Operator", "Output", "Rounding", "Tensor", "Traversal"}
+    assert {name for name, count in counts.items() if count > 1} <= twins
+
+
 @pytest.mark.parametrize(
     "line",
     [
         "import armsdk",
-        "import armsdk.workflow.job",
-        "from armsdk.workflow import job",
+        "import armsdk.workflow.steps",
+        "from armsdk.workflow import steps",
         "from armsdk import workflow",
         "from armsdk import Report",
-        "from ..workflow.job import Job",
+        "from ..workflow.steps import deploy",
         "from .. import workflow",
     ],
 )

@@ -6,8 +6,8 @@ import pytest
 
 # Imported here so that pytester, which forgets modules that a run imports, keeps native ones.
 import armsdk.lower.pipeline
-import armsdk.workflow.job
-from armsdk.workflow import pool
+import armsdk.workflow.sources.pytorch
+from armsdk.workflow.device import pool
 from tests.helpers import BOARDS, ROOT, TINY
 
 HEAD = f"import numpy as np\nfrom tests.tiny_model import *\nTINY = {str(TINY)!r}\n"

@@ -9,7 +9,7 @@ function(armsdk_add_board name)
   set(switches "")
   _armsdk_flags(flags BOARD RUNNER)
   execute_process(
-    COMMAND "${ARMSDK_EXECUTABLE}" build --board-support ${flags} --build-dir "${folder}"
+    COMMAND "${ARMSDK_EXECUTABLE}" cmake-board ${flags} --build-dir "${folder}"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     RESULT_VARIABLE status
     ERROR_VARIABLE reason)

@@ -29,8 +29,8 @@ function(armsdk_add_model name)
   add_custom_command(
     OUTPUT "${stamp}"
     BYPRODUCTS ${sources}
-    COMMAND "${ARMSDK_EXECUTABLE}" build "${arg_MODEL}" ${flags} ${arg_OPTIONS}
-            --library "${c_name}" --build-dir "${folder}" --depfile "${folder}/${c_name}.d"
+    COMMAND "${ARMSDK_EXECUTABLE}" cmake-model "${c_name}" "${arg_MODEL}" ${flags} ${arg_OPTIONS}
+            --build-dir "${folder}"
     COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
     DEPENDS "${arg_MODEL}" "${ARMSDK_EXECUTABLE}" ${arg_DEPENDS}
     DEPFILE "${folder}/${c_name}.d"

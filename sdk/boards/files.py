@@ -13,7 +13,7 @@ from armsdk.support.names import as_text
 from armsdk.support.resources import BOARDS_DIR
 from armsdk.support.sizes import parse_size
 from armsdk.support.spelling import unknown_name
-from armsdk.support.toml_files import Table, convert_table, read_toml
+from armsdk.support.toml_files import TomlTable, convert_table, read_toml
 
 BOARD_FORMAT = 1
 
@@ -79,7 +79,7 @@ def _locate_base(base: str, folder: Path) -> Path:
     return path
 
 
-def _read_with_bases(path: Path, extended_by: tuple[Path, ...]) -> Table:
+def _read_with_bases(path: Path, extended_by: tuple[Path, ...]) -> TomlTable:
     if path.resolve() in extended_by:
         raise InputError(f"{path}: extends: the file extends itself.")
     table = read_toml(path)
@@ -102,7 +102,7 @@ def _read_with_bases(path: Path, extended_by: tuple[Path, ...]) -> Table:
     return _merge(inherited, table)
 
 
-def _merge(base: Table, changes: Table) -> Table:
+def _merge(base: TomlTable, changes: TomlTable) -> TomlTable:
     """Tables merge key by key, and a table set to false is dropped."""
     merged = dict(base)
     for key, value in changes.items():
@@ -115,13 +115,13 @@ def _merge(base: Table, changes: Table) -> Table:
     return merged
 
 
-def _subtable(table: Table, key: str) -> Table:
+def _subtable(table: TomlTable, key: str) -> TomlTable:
     """A value of the wrong type is left for the schema to report."""
     value = table.get(key)
     return value if isinstance(value, dict) else {}
 
 
-def _resolve_sizes(table: Table) -> None:
+def _resolve_sizes(table: TomlTable) -> None:
     memories = _subtable(table, "memory")
     for name, key in itertools.product(memories, ("start", "size", "npu_start")):
         memory = _subtable(memories, name)
@@ -132,7 +132,7 @@ def _resolve_sizes(table: Table) -> None:
                 raise InputError(f"memory.{name}.{key}: {error}") from None
 
 
-def _resolve_paths(table: Table, folder: Path) -> None:
+def _resolve_paths(table: TomlTable, folder: Path) -> None:
     def resolve(key: str, value: Any) -> Any:
         if isinstance(value, list):
             return [resolve(key, item) for item in value]

@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from armsdk.cli.board_check import check_board
+from armsdk.cli.cmake import cmake_board, cmake_model
 from armsdk.cli.facts import boards, cmake_dir, doctor, inspect
 from armsdk.cli.model_commands import analyze, build, deploy, lower
 from armsdk.cli.simulation import run, simulate
@@ -35,7 +36,8 @@ def armsdk() -> None:
 
 for _command in (deploy, analyze, lower, build, inspect, simulate, run, boards, doctor, cmake_dir):
     armsdk.add_command(_command)
-armsdk.add_command(check_board)
+for _command in (check_board, cmake_model, cmake_board):
+    armsdk.add_command(_command)
 
 
 def main() -> NoReturn:

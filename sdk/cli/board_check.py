@@ -1,25 +1,21 @@
 """The command that checks armsdk's assumptions on a board or an FVP."""
 
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import click
 
 from armsdk.cli import flags
 from armsdk.cli.outputs import check_outputs
+from armsdk.deploy import RUNNER_OPTIONS
 from armsdk.report.model import as_json
 from armsdk.report.terminal import print_table
 from armsdk.support.output_files import write_whole
-from armsdk.workflow import board_check
-from armsdk.workflow.request import Options
+from armsdk.workflow.tools import board_check
 
 
-@click.command("check-board")
-@flags.board
-@click.option("--memory-mode", help="The one to try.  [the board's first]")
-@flags.runner
-@flags.connection
-@click.option("--build-dir", type=flags.FOLDER, help="[armsdk-build/BoardCheck-BOARD]")
+@click.command("check-board", cls=flags.CommandWithHeadings)
+@flags.named("board", "npu", "memory_mode", "runner", *RUNNER_OPTIONS, "build_dir")
 @click.option(
     "--json",
     "json_file",
@@ -35,8 +31,7 @@ def check_board(json_file: Path, **given: Any) -> int:
     the device does.
     """
     check_outputs({"JSON report": json_file})
-    options = {key: value for key, value in given.items() if value not in (None, ())}
-    report = board_check.check_board(cast(Options, options | {"progress": click.echo}))
+    report = board_check.check_board(flags.given_flags(given) | {"progress": click.echo})
     write_whole(json_file, as_json(report))
     print_table(
         ("", "Assumption", "Detail"),

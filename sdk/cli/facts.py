@@ -15,10 +15,10 @@ from armsdk.report.terminal import print_pairs, print_table
 from armsdk.support.output_files import write_whole
 from armsdk.support.resources import CMAKE_DIR
 from armsdk.support.sizes import format_size
-from armsdk.workflow.doctor import run_checks
-from armsdk.workflow.inspection import GraphFacts, ProgramFacts, inspect_file
-from armsdk.workflow.request import check_model_file
-from armsdk.workflow.stock_runner import scratch_warning
+from armsdk.workflow.sources import inspect_file
+from armsdk.workflow.sources.facts import GraphFacts, ProgramFacts
+from armsdk.workflow.tools.doctor import run_checks
+from armsdk.workflow.tools.stock_runner import scratch_warning
 
 
 @click.command()
@@ -28,7 +28,7 @@ from armsdk.workflow.stock_runner import scratch_warning
 def inspect(file: Path, json_file: Path | None, verbose: bool) -> None:
     """Show the inputs, outputs, delegates, CPU operators, target and memory of a model FILE."""
     check_outputs({"JSON report": json_file}, [file])
-    facts = inspect_file(check_model_file(file))
+    facts = inspect_file(file)
     if not _printed_as_json(facts, json_file):
         print_pairs(_describe_program(facts))
 

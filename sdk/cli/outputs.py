@@ -12,17 +12,17 @@ from armsdk.errors import InputError
 from armsdk.support.output_files import write_whole
 from armsdk.support.planned_outputs import OverwriteError, planning_to_write, refuse_if_planned
 
-Kind: TypeAlias = Literal[
+OutputKind: TypeAlias = Literal[
     "JSON report", "HTML report", "file of outputs", ".pte file", ".tosa file"
 ]
-Outputs: TypeAlias = Mapping[Kind, Path | None]
+Outputs: TypeAlias = Mapping[OutputKind, Path | None]
 
 _HEAD_BYTES = 1 << 16
 _JSON_REPORT = re.compile(rb'\s*\{\s*(\}\s*$|"schema"\s*:\s*\d|.*"verdict"\s*:)', re.DOTALL)
 _HTML_REPORT = re.compile(rb"\s*<!doctype html>.*<title>[^<]*armsdk", re.DOTALL | re.IGNORECASE)
 
 
-def check_outputs(outputs: Outputs, named: Iterable[object] = ()) -> dict[Kind, Path]:
+def check_outputs(outputs: Outputs, named: Iterable[object] = ()) -> dict[OutputKind, Path]:
     """Among `named` are the paths that the run was given. Gives the outputs that are files."""
     files = {kind: path for kind, path in outputs.items() if path and _is_a_file_name(path)}
     with planning_to_write(files.values()):
@@ -66,7 +66,7 @@ def _files_of(named: Iterable[object]) -> Iterator[Path]:
                 yield from data_paths(path)
 
 
-def _check(files: Mapping[Kind, Path]) -> None:
+def _check(files: Mapping[OutputKind, Path]) -> None:
     places = [path.resolve() for path in files.values()]
     for kind, path in files.items():
         if places.count(path.resolve()) > 1:
@@ -78,7 +78,7 @@ def _check(files: Mapping[Kind, Path]) -> None:
             )
 
 
-def _may_be_replaced(path: Path, kind: Kind) -> bool:
+def _may_be_replaced(path: Path, kind: OutputKind) -> bool:
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
@@ -94,7 +94,7 @@ def _holds_outputs(path: Path, _: bytes) -> bool:
         return all(re.fullmatch(r"output_\d+\.npy", name) for name in archive.namelist())
 
 
-_RECOGNIZERS: dict[Kind, Callable[[Path, bytes], bool]] = {
+_RECOGNIZERS: dict[OutputKind, Callable[[Path, bytes], bool]] = {
     "JSON report": lambda _, head: bool(_JSON_REPORT.match(head)),
     "HTML report": lambda _, head: bool(_HTML_REPORT.match(head)),
     "file of outputs": _holds_outputs,

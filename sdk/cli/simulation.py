@@ -2,17 +2,20 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from armsdk.cli import flags
 from armsdk.cli.outputs import check_outputs
 from armsdk.data.files import save_outputs
+from armsdk.deploy import SimSettings
 from armsdk.errors import InputError
 from armsdk.report.text import count_of, debugger_prompt
 from armsdk.sim import run_elf
-from armsdk.workflow.raw_stream import simulate_file
-from armsdk.workflow.request import choose_board
+from armsdk.spec.option import read_options
+from armsdk.workflow.request import BoardChoice
+from armsdk.workflow.tools.raw_stream import simulate_file
 
 
 @click.command()
@@ -38,18 +41,10 @@ def simulate(file: Path, inputs: Path | None, outputs_file: Path | None, verbose
 
 @click.command()
 @click.argument("elf", type=flags.FILE)
-@flags.board
+@flags.named("board", "npu", "debug_port")
 @click.option("--timeout", default=60.0, metavar="SECONDS", help="For the whole run.  [60]")
-@flags.debug_port
 @flags.verbose
-def run(
-    elf: Path,
-    board: str | None,
-    npu: str | None,
-    timeout: float,
-    debug_port: int | None,
-    verbose: bool,
-) -> int:
+def run(elf: Path, timeout: float, **given: Any) -> int:
     """Run your own firmware, ELF, on the simulator and show its UART.
 
     The exit status is 0 if its main returns 0, and 1 if it returns anything else.
@@ -64,7 +59,9 @@ def run(
 
     if not 0 < timeout < 1e6:
         raise InputError(f"--timeout cannot be {timeout}.")
-    chosen = choose_board(board, npu, None)
+    given = flags.given_flags(given)
+    chosen = read_options(BoardChoice, given).load()
+    debug_port = read_options(SimSettings, given).debug_port
     if debug_port:
         click.echo(debugger_prompt(elf, debug_port), err=True)
     status = run_elf(

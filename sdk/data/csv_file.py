@@ -30,7 +30,7 @@ class _Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     values: Array  # Rows by columns.
     names: list[str]  # Of its columns.
     labels: list[str] | None
@@ -39,7 +39,7 @@ class Table:
 
 def read_table(
     path: Path, suits: Callable[[int], bool], label_column: str | None, *, only_labels: bool = False
-) -> Table:
+) -> CsvTable:
     """`suits` says whether the model can take that many columns.
 
     With `only_labels`, a column of labels is read as the values.
@@ -95,7 +95,7 @@ def _find_table(head: Sequence[_Row]) -> tuple["_Columns", Sequence[_Row]]:
     return _Columns(header, body, max(width, _width(header) if header else 0)), body
 
 
-def _read_rows(rows: Iterator[_Row], columns: "_Columns", numbers: "_Numbers") -> Table:
+def _read_rows(rows: Iterator[_Row], columns: "_Columns", numbers: "_Numbers") -> CsvTable:
     values, labels = [], []
     for row in rows:
         if _width(row) > columns.width or len(row.cells) < columns.width:
@@ -106,7 +106,7 @@ def _read_rows(rows: Iterator[_Row], columns: "_Columns", numbers: "_Numbers") -
         if columns.label is not None:
             labels.append(row.cells[columns.label])
     names = list(map(columns.name, columns.values))
-    return Table(np.stack(values), names, labels or None, [*columns.steps(), *numbers.finish()])
+    return CsvTable(np.stack(values), names, labels or None, [*columns.steps(), *numbers.finish()])
 
 
 def _width(row: _Row) -> int:

@@ -8,10 +8,10 @@ from typing import Literal, TypeAlias
 
 from armsdk.errors import InputError
 
-Kind: TypeAlias = Literal["image", "WAV file", "tensor file", "CSV file"]
+FileKind: TypeAlias = Literal["image", "WAV file", "tensor file", "CSV file"]
 
 # A folder is of the first kind that it holds, since labels and indexes often lie beside the data.
-SUFFIXES: dict[Kind, tuple[str, ...]] = {
+SUFFIXES: dict[FileKind, tuple[str, ...]] = {
     "image": (".jpg", ".jpeg", ".png", ".bmp"),
     "WAV file": (".wav",),
     "tensor file": (".npy", ".npz", ".pt", ".pth"),
@@ -23,14 +23,14 @@ MAX_FILES = 1_000_000
 _LITTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir")
 
 
-def kind_of(path: Path) -> Kind | None:
+def kind_of(path: Path) -> FileKind | None:
     return next((kind for kind, ends in SUFFIXES.items() if path.suffix.lower() in ends), None)
 
 
 @dataclass(frozen=True)
-class Listing:
+class FolderContents:
     root: Path
-    kind: Kind
+    kind: FileKind
     files: list[Path]  # In the order of their names.
     others: list[Path]
     folders: list[Path]
@@ -45,7 +45,7 @@ class Listing:
         return folders[0] if folders else None
 
 
-def list_folder(root: Path) -> Listing:
+def list_folder(root: Path) -> FolderContents:
     files: list[Path] = []
     folders = [root]
     for path in _walk(root, ()):
@@ -60,7 +60,9 @@ def list_folder(root: Path) -> Listing:
         found = f"only files such as {files[0].name}" if files else "no files"
         raise InputError(f"{root} holds {found}. armsdk reads {FORMATS}.")
     others = [file for file in files if kind_of(file) != kind]
-    return Listing(root, kind, [file for file in files if kind_of(file) == kind], others, folders)
+    return FolderContents(
+        root, kind, [file for file in files if kind_of(file) == kind], others, folders
+    )
 
 
 def data_paths(data: object) -> list[Path]:

@@ -1,15 +1,25 @@
-"""Tells placeholder data, such as `torch.rand` or `torch.ones` gives, from real data."""
+"""Tells placeholder data, such as `torch.rand` or `torch.ones` gives, from real data, and
+untrained weights from trained ones.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+from armsdk.data.tensors import as_array
 from armsdk.program.plan import Array, Sample
 
 _MOST_SAMPLES = 32
 _DISTINCT_SHARE = 0.9
 _DEVIATIONS = 4.5  # How far beyond chance a pattern must be.
+_FEWEST_LAYERS, _FEWEST_WEIGHTS = 8, 64
+
+
+def is_trial(samples: Sequence[Sample], parameters: Iterable[Any]) -> bool:
+    """Whether a model is only being tried out, so that its outputs mean nothing yet."""
+    return looks_like_noise(samples) or are_untrained(map(as_array, parameters))
 
 
 def looks_like_noise(samples: Sequence[Sample]) -> bool:
@@ -52,3 +62,18 @@ def _is_noise(stacked: Array) -> bool:
         if products.size and abs(products.mean()) > _DEVIATIONS / math.sqrt(products.size):
             return False
     return True
+
+
+def are_untrained(parameters: Iterable[Array]) -> bool:
+    """Whether a deep network's weights are all still as PyTorch draws them."""
+    weights = [
+        x.reshape(len(x), -1) for x in parameters if x.ndim > 1 and x.size >= _FEWEST_WEIGHTS
+    ]
+    return len(weights) >= _FEWEST_LAYERS and all(map(_is_drawn, weights))
+
+
+def _is_drawn(rows: Array) -> bool:
+    """Whether the weights lie evenly within the bound that PyTorch's layers start from."""
+    shares = np.square(rows.astype(np.float64)) * rows.shape[1]
+    chance = _DEVIATIONS / math.sqrt(rows.size)
+    return bool(shares.max() <= 1 + 1e-6 and abs(3 * shares.mean() - 1) < chance)

@@ -2,51 +2,128 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from contextlib import suppress
 from fractions import Fraction
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from armsdk.data.tensors import as_array, is_tensor
 from armsdk.errors import ArmsdkError, InputError
 from armsdk.program.plan import Array
+from armsdk.spec.option import Heading, Option, declared_in
 
 
-@dataclass(frozen=True, kw_only=True)
-class Preparation:
+def _number(value: Any) -> float:
+    """Text may be a ratio, such as 1/127.5."""
+    if isinstance(value, str):
+        numerator, _, denominator = value.partition("/")
+        value = Fraction(numerator) / Fraction(denominator or "1")
+    if not math.isfinite(value):
+        raise ValueError
+    return float(value)
+
+
+def _numbers(value: Any) -> tuple[float, ...]:
+    if isinstance(value, str):
+        parts = value.strip("[]() ").replace(",", " ").split()
+    else:
+        parts = np.ravel(as_array(value) if is_tensor(value) else value).tolist()
+    if not parts:
+        raise ValueError
+    return tuple(map(_number, parts))
+
+
+def _scale(value: Any) -> float:
+    (scale,) = _nonzero_numbers(value)
+    return scale
+
+
+def _nonzero_numbers(value: Any) -> tuple[float, ...]:
+    if not all(numbers := _numbers(value)):
+        raise ValueError
+    return numbers
+
+
+def _classes(value: Any) -> tuple[str, ...]:
+    names = [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+        raise TypeError
+    if len(set(names)) != len(names) or len(names) < 2:
+        raise ValueError
+    return tuple(names)
+
+
+class Preparation(Struct, frozen=True, kw_only=True):
     """A decoded value becomes (value * scale - mean) / std, unless `preprocess` takes it."""
 
-    scale: float | None = None
-    mean: tuple[float, ...] | None = None
-    std: tuple[float, ...] | None = None
-    preprocess: Callable[[Any], Any] | None = None
-    sample_rate: int | None = None
-    fit_length: bool = False
-    label_column: str | None = None
-    classes: tuple[str, ...] | None = None
-
-    @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> "Preparation":
-        settings = {}
-        for name in (field.name for field in fields(cls) if field.name in options):
-            parse, advice = _PARSERS[name]
-            try:
-                settings[name] = parse(options[name])
-            except (ArithmeticError, TypeError, ValueError):
-                flag = "--" + name.replace("_", "-")
-                raise InputError(f"{flag} cannot be {options[name]!r}. Give {advice}.") from None
-        return cls(**settings)
+    scale: Annotated[
+        float | None,
+        Option(
+            Heading.DATA,
+            "Multiplies decoded values.  [images: 1/255]",
+            "NUMBER",
+            parse=_scale,
+            advice="a number other than 0, such as 1 or 1/255",
+        ),
+    ] = None
+    mean: Annotated[
+        tuple[float, ...] | None,
+        Option(
+            Heading.DATA,
+            "Then subtracted: one, or one a channel.",
+            "A,B,...",
+            parse=_numbers,
+            advice="a number, or one for each channel, such as 0.485,0.456,0.406",
+        ),
+    ] = None
+    std: Annotated[
+        tuple[float, ...] | None,
+        Option(
+            Heading.DATA,
+            "Then divided by, likewise.",
+            "A,B,...",
+            parse=_nonzero_numbers,
+            advice="a number other than 0, or one for each channel",
+        ),
+    ] = None
+    preprocess: Annotated[
+        Callable[[Any], Any] | None, Option(advice="a function", is_code=True)
+    ] = None
+    sample_rate: Annotated[
+        Annotated[int, Meta(gt=0, lt=10**9)] | None,
+        Option(
+            Heading.DATA, "Refuse WAV files at any other.", "HZ", advice="a whole number of hertz"
+        ),
+    ] = None
+    fit_length: Annotated[
+        bool,
+        Option(Heading.DATA, "Pad or cut WAV files to the model's length.", advice="true or false"),
+    ] = False
+    label_column: Annotated[
+        str | None, Option(Heading.DATA, "A CSV file's labels; or its number.", "NAME", parse=str)
+    ] = None
+    classes: Annotated[
+        tuple[str, ...] | None,
+        Option(
+            Heading.DATA,
+            "The labels' names, in the model's order.",
+            "A,B,...",
+            parse=_classes,
+            advice="the name of each class once, in the model's order, such as no,yes",
+        ),
+    ] = None
 
     def with_defaults(self, names: Mapping[str, Any]) -> "Preparation":
         """Add what a model file defines. It may well use these names for something else."""
         preparation = self
         for name in ("preprocess", "sample_rate", "classes"):
             if getattr(self, name) is None and name in names:
-                try:
-                    preparation = replace(preparation, **{name: _PARSERS[name][0](names[name])})
-                except (TypeError, ValueError):
-                    continue
+                with suppress(InputError):
+                    value = declared_in(Preparation)[name].read(names[name])
+                    preparation = replace(preparation, **{name: value})
         return preparation
 
     @property
@@ -113,70 +190,3 @@ class Preparation:
 
 def _as_ratio(scale: float) -> str:
     return f"1/{1 / scale:g}" if 0 < scale < 0.1 else f"{scale:g}"
-
-
-def _number(value: Any) -> float:
-    """Text may be a ratio, such as 1/127.5."""
-    if isinstance(value, str):
-        numerator, _, denominator = value.partition("/")
-        value = Fraction(numerator) / Fraction(denominator or "1")
-    if not math.isfinite(value):
-        raise ValueError
-    return float(value)
-
-
-def _numbers(value: Any) -> tuple[float, ...]:
-    if isinstance(value, str):
-        parts = value.strip("[]() ").replace(",", " ").split()
-    else:
-        parts = np.ravel(as_array(value) if is_tensor(value) else value).tolist()
-    if not parts:
-        raise ValueError
-    return tuple(map(_number, parts))
-
-
-def _scale(value: Any) -> float:
-    (scale,) = _nonzero_numbers(value)
-    return scale
-
-
-def _nonzero_numbers(value: Any) -> tuple[float, ...]:
-    if not all(numbers := _numbers(value)):
-        raise ValueError
-    return numbers
-
-
-def _rate(value: Any) -> int:
-    if isinstance(value, bool) or not 0 < value < 1e9 or value != int(value):
-        raise ValueError
-    return int(value)
-
-
-def _classes(value: Any) -> tuple[str, ...]:
-    names = [name.strip() for name in value.split(",")] if isinstance(value, str) else value
-    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
-        raise TypeError
-    if len(set(names)) != len(names) or len(names) < 2:
-        raise ValueError
-    return tuple(names)
-
-
-def _such_that(is_valid: Callable[[Any], bool]) -> Callable[[Any], Any]:
-    def parse(value: Any) -> Any:
-        if not is_valid(value):
-            raise TypeError
-        return value
-
-    return parse
-
-
-_PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "scale": (_scale, "a number other than 0, such as 1 or 1/255"),
-    "mean": (_numbers, "a number, or one for each channel, such as 0.485,0.456,0.406"),
-    "std": (_nonzero_numbers, "a number other than 0, or one for each channel"),
-    "preprocess": (_such_that(callable), "a function"),
-    "sample_rate": (_rate, "a whole number of hertz"),
-    "fit_length": (_such_that(lambda value: isinstance(value, bool)), "true or false"),
-    "label_column": (str, "a column's name or number"),
-    "classes": (_classes, "the name of each class once, in the model's order, such as no,yes"),
-}

@@ -14,7 +14,7 @@ import numpy as np
 from armsdk.data import items
 from armsdk.data.collector import Collector
 from armsdk.data.files import read_tensor_file
-from armsdk.data.folders import FORMATS, Kind, Listing, kind_of, list_folder
+from armsdk.data.folders import FORMATS, FileKind, FolderContents, kind_of, list_folder
 from armsdk.data.images import ImageReader, decode_image
 from armsdk.data.items import Data
 from armsdk.data.labels import Labels, make_labels
@@ -89,8 +89,8 @@ class _Reader:
         self._fitter = Fitter(intake.specs, role, intake.has_state)
         self._collector = Collector(self._fitter)
         self._first_at_rate = first_at_rate
-        self._counts: dict[Kind, int] = {}
-        self._listings: list[Listing] = []
+        self._counts: dict[FileKind, int] = {}
+        self._listings: list[FolderContents] = []
         self._keeps_pixels = False
 
     @cached_property
@@ -144,7 +144,7 @@ class _Reader:
         notes = (f"{heading}: {'; '.join(steps)}.",) if steps else ()
         return DataSet(samples, labels, notes, self._first_at_rate)
 
-    def _add_folder(self, listing: Listing) -> None:
+    def _add_folder(self, listing: FolderContents) -> None:
         self._listings.append(listing)
         # Images are the frames of a recording, and any other file is a whole one.
         groups = itertools.groupby(
@@ -268,7 +268,7 @@ class _Reader:
         )
 
     @property
-    def _decoded(self) -> list[Kind]:
+    def _decoded(self) -> list[FileKind]:
         return [kind for kind in self._counts if kind != "tensor file"]
 
     def _steps(self, recordings: int) -> list[str]:

@@ -3,17 +3,20 @@
 from armsdk.deploy.connection import Connection, Inference
 from armsdk.deploy.doctor import survey
 from armsdk.deploy.errors import RefusedDataError, UnavailableError
-from armsdk.deploy.runners import check_settings
+from armsdk.deploy.runners import RUNNER_OPTIONS, runner_settings
+from armsdk.deploy.runners.sim import SimSettings
 from armsdk.deploy.settings import RunnerSettings
 from armsdk.deploy.startup import connect
 
 __all__ = [
+    "RUNNER_OPTIONS",
     "Connection",
     "Inference",
     "RefusedDataError",
     "RunnerSettings",
+    "SimSettings",
     "UnavailableError",
-    "check_settings",
     "connect",
+    "runner_settings",
     "survey",
 ]

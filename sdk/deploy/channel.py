@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable
 from typing import NamedTuple
 
-from armsdk.deploy.frames import MAX_READ, VERSION, Frame, FrameDecoder, Kind
+from armsdk.deploy.frames import MAX_READ, VERSION, Frame, FrameDecoder, FrameKind
 from armsdk.deploy.links import Link
 from armsdk.deploy.log import DeviceLog
 from armsdk.errors import DeviceError
@@ -55,11 +55,11 @@ class Channel:
     def open_session(self) -> Frame:
         """Say hello under a number that no earlier reply can carry."""
         self._session = 1 + secrets.randbelow(0xFFFF_FFFF)
-        reply = self.exchange(Kind.HELLO, lambda _: b"")
+        reply = self.exchange(FrameKind.HELLO, lambda _: b"")
         self._pace = 0  # The silence of a booting board says nothing about the link.
         return reply
 
-    def exchange(self, kind: Kind, body: Callable[[Pace], bytes]) -> Frame:
+    def exchange(self, kind: FrameKind, body: Callable[[Pace], bytes]) -> Frame:
         """Repeat a request until it is answered. The device acts once on each sequence number."""
         deadline = self._link.clock() + self._timeout
         patience = _FIRST_PATIENCE
@@ -75,8 +75,8 @@ class Channel:
             if reply is not None:
                 self._speed_up()
                 return reply
-            self.damaged_exchanges += damaged and kind is not Kind.HELLO
-            if damaged or kind is not Kind.RUN:  # An inference may well be silent for long.
+            self.damaged_exchanges += damaged and kind is not FrameKind.HELLO
+            if damaged or kind is not FrameKind.RUN:  # An inference may well be silent for long.
                 failures += 1
                 self._slow_down(failures)
             if not damaged:
@@ -124,7 +124,7 @@ class Channel:
                 elif self._answers(item, request):
                     return item, damaged
                 else:
-                    damaged |= item.kind == Kind.RESEND
+                    damaged |= item.kind == FrameKind.RESEND
             if data and (damaged or not self._link.lossless):
                 until = min(latest, now + (_PATIENCE_AFTER_DAMAGE if damaged else patience))
         return None, damaged
@@ -138,7 +138,11 @@ class Channel:
                 f"The firmware speaks protocol version {frame.version}, and this armsdk version "
                 f"{VERSION}. Load the new build onto the device."
             )
-        return frame.kind in (Kind.REPLY, Kind.REFUSED, Kind.FAULT)  # And not our own echo.
+        return frame.kind in (
+            FrameKind.REPLY,
+            FrameKind.REFUSED,
+            FrameKind.FAULT,
+        )  # And not our own echo.
 
     def _note_noise(self, noise: bytes) -> None:
         self._noise = noise
@@ -148,5 +152,5 @@ class Channel:
 
 
 def _describe(frame: Frame) -> str:
-    name = next((kind.name for kind in Kind if kind == frame.kind), f"kind {frame.kind:#x}")
+    name = next((kind.name for kind in FrameKind if kind == frame.kind), f"kind {frame.kind:#x}")
     return f"{name} {frame.session:08x}:{frame.sequence}, {len(frame.body)} bytes"

@@ -10,9 +10,10 @@ from typing import Self, TypeVar
 
 from armsdk.deploy.channel import Channel, NoReplyError, Pace
 from armsdk.deploy.errors import RefusedDataError
-from armsdk.deploy.frames import Frame, Kind
-from armsdk.deploy.launch import Job, Target
-from armsdk.deploy.replies import Facts, Outcome, Refusal, Status, describe_fault
+from armsdk.deploy.frames import Frame, FrameKind
+from armsdk.deploy.launch import Launch, Started
+from armsdk.deploy.replies import Facts, Refusal, RunReply, Status, describe_fault
+from armsdk.deploy.settings import RunnerSettings
 from armsdk.errors import DeviceError, InputError
 from armsdk.program.indices import refusal_keeps_state
 
@@ -48,12 +49,18 @@ def naming_log(log: Path) -> Iterator[None]:
 class Connection:
     """A running device. Use it from one thread at a time."""
 
-    def __init__(self, job: Job, target: Target, log: Path, cleanup: contextlib.ExitStack) -> None:
-        self._job = job
-        self._firmware = job.firmware
-        self._build_hash = bytes.fromhex(job.firmware.build_hash)
+    def __init__(
+        self,
+        launch: Launch[RunnerSettings],
+        target: Started,
+        log: Path,
+        cleanup: contextlib.ExitStack,
+    ) -> None:
+        self._job = launch
+        self._firmware = launch.firmware
+        self._build_hash = bytes.fromhex(launch.firmware.build_hash)
         self._target = target
-        self._channel = Channel(target.link, job.timeout, job.log)
+        self._channel = Channel(target.link, launch.timeout, launch.log)
         self._log_path = log
         self._cleanup = cleanup
         self._closed = False
@@ -88,7 +95,7 @@ class Connection:
 
     def facts(self) -> Facts | None:
         """None from a Zephyr application."""
-        body = self._across_restarts(lambda: self._request(Kind.FACTS, lambda _: b""))
+        body = self._across_restarts(lambda: self._request(FrameKind.FACTS, lambda _: b""))
         return Facts.unpack(body) if body else None
 
     def infer(self, inputs: Sequence[bytes], events: Sequence[int] = ()) -> Inference:
@@ -143,18 +150,20 @@ class Connection:
                 f"{self._firmware.build_hash[:12]}. Load {self._firmware.elf} onto it."
             )
         npu_milliseconds = min(round(1000 * _NPU_SHARE * self._job.timeout), 0x7FFF_FFFF)
-        self._run(Kind.RESET, npu_milliseconds)
+        self._run(FrameKind.RESET, npu_milliseconds)
         self._in_session = True
 
     def _infer(self, inputs: Sequence[bytes], events: Sequence[int]) -> Inference:
-        self._request(Kind.PREPARE, lambda _: b"")
+        self._request(FrameKind.PREPARE, lambda _: b"")
         for index, data in enumerate(inputs):
             self._write_input(index, data)
         if events:
-            self._request(Kind.PROFILE, lambda _: struct.pack("<4I", *events))
-        outcome = self._run(Kind.RUN, zlib.crc32(b"".join(inputs)))
+            self._request(FrameKind.PROFILE, lambda _: struct.pack("<4I", *events))
+        outcome = self._run(FrameKind.RUN, zlib.crc32(b"".join(inputs)))
         ports = self._firmware.program.outputs
-        outputs = tuple(self._read(Kind.READ, i, port.tensor.size) for i, port in enumerate(ports))
+        outputs = tuple(
+            self._read(FrameKind.READ, i, port.tensor.size) for i, port in enumerate(ports)
+        )
         if zlib.crc32(b"".join(outputs)) != outcome.outputs_crc:
             raise DeviceError("The outputs changed in the device's memory after the inference.")
         target = self._target
@@ -171,7 +180,7 @@ class Connection:
         marks = self._firmware.marks
         if marks is None:
             return None
-        data = self._read(Kind.TOTALS, 0, 4 * (1 + width * marks.layer_count))
+        data = self._read(FrameKind.TOTALS, 0, 4 * (1 + width * marks.layer_count))
         if int.from_bytes(data[:4], "little") != len(marks.layers):
             return None
         return tuple(struct.iter_unpack(f"<{width}I", data[4:]))
@@ -188,10 +197,10 @@ class Connection:
             return struct.pack("<2I", index, start) + data[start:end]
 
         while start < len(data):
-            self._request(Kind.WRITE, piece)
+            self._request(FrameKind.WRITE, piece)
             start = end
 
-    def _read(self, kind: Kind, index: int, size: int) -> bytes:
+    def _read(self, kind: FrameKind, index: int, size: int) -> bytes:
         data = bytearray()
 
         def piece(pace: Pace) -> bytes:
@@ -204,8 +213,8 @@ class Connection:
             data += received
         return bytes(data)
 
-    def _run(self, kind: Kind, argument: int) -> Outcome:
-        outcome = Outcome.unpack(self._request(kind, lambda _: struct.pack("<I", argument)))
+    def _run(self, kind: FrameKind, argument: int) -> RunReply:
+        outcome = RunReply.unpack(self._request(kind, lambda _: struct.pack("<I", argument)))
         if outcome.status == Status.OK:
             return outcome
         message = outcome.describe_failure(self._firmware.board.npu.name)
@@ -213,17 +222,17 @@ class Connection:
             message += f" The NPU model says: {self._target.simulator.npu.failure}"
         raise (RefusedDataError if outcome.status == Status.KERNEL else DeviceError)(message)
 
-    def _request(self, kind: Kind, body: Callable[[Pace], bytes]) -> bytes:
+    def _request(self, kind: FrameKind, body: Callable[[Pace], bytes]) -> bytes:
         try:
             return self._accept(self._channel.exchange(kind, body))
         except NoReplyError as error:
-            slow = " If the model is just slow, raise --timeout." if kind is Kind.RUN else ""
+            slow = " If the model is just slow, raise --timeout." if kind is FrameKind.RUN else ""
             raise DeviceError(f"{error} {self._target.advise()}{slow}") from None
 
     def _accept(self, reply: Frame) -> bytes:
-        if reply.kind == Kind.REPLY:
+        if reply.kind == FrameKind.REPLY:
             return reply.body
-        if reply.kind == Kind.FAULT:
+        if reply.kind == FrameKind.FAULT:
             raise DeviceError(describe_fault(reply.body, self._job.image, self._build_hash))
         reason = int.from_bytes(reply.body, "little")
         if reason == Refusal.NO_SESSION:

@@ -10,7 +10,7 @@ from armsdk.errors import MissingToolError
 
 
 @dataclass(frozen=True)
-class Port:
+class SerialPort:
     device: str
     description: str
 
@@ -24,13 +24,13 @@ class RunnerStatus:
 
 @dataclass(frozen=True)
 class Survey:
-    ports: tuple[Port, ...]
+    ports: tuple[SerialPort, ...]
     runners: tuple[RunnerStatus, ...]
 
 
 def survey() -> Survey:
     """Look for tools and ports, without running or opening any."""
-    ports = tuple(Port(port.device, port.description) for port in sorted(comports()))
+    ports = tuple(SerialPort(port.device, port.description) for port in sorted(comports()))
     return Survey(ports, tuple(map(_status, RUNNERS)))
 
 

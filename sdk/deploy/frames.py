@@ -15,7 +15,7 @@ _ESCAPED_END, _ESCAPED_ESCAPE = b"\xdb\xdc", b"\xdb\xdd"
 _MAX_ENCODED = 2 * (_HEADER.size + MAX_READ + _CRC.size)
 
 
-class Kind(IntEnum):
+class FrameKind(IntEnum):
     """Requests come first. The numbers are those of firmware/runner/runner.c."""
 
     HELLO = 0x01

@@ -71,7 +71,7 @@ def _named_bits(names: dict[int, str], word: int) -> str:
     return " and ".join(name for bit, name in names.items() if word >> bit & 1)
 
 
-class Outcome(NamedTuple):
+class RunReply(NamedTuple):
     """The reply to RESET and to RUN."""
 
     status: int

@@ -1,26 +1,42 @@
-"""What users can tell a runner."""
+"""The options that runners share. Each runner adds its own to one of these."""
 
-from msgspec import Struct
+from functools import partial
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from armsdk.boards import Runner
-from armsdk.spec.npu import Npu
+from armsdk.spec.option import Heading, Option
+
+RunnerOption = partial(Option, Heading.RUNNING, phase="run")
 
 
 class RunnerSettings(Struct, frozen=True, kw_only=True):
-    """Each field is the command line's option of the same name."""
+    runner: Runner
+    timeout: Annotated[
+        Annotated[float, Meta(gt=0, le=1e6)] | None,
+        RunnerOption(
+            "For start-up and for each request.",
+            "SECONDS",
+            advice="seconds, above 0 and up to 1,000,000",
+        ),
+    ] = None
 
-    runner: Runner = "sim"
-    timeout: float | None = None  # Seconds for start-up and for each request.
-    port: str | None = None  # A real board's UART, as a pyserial URL.
-    board_wait: float | None = None  # Seconds to wait for a board in use; by default, the timeout.
-    debug_port: int | None = None  # Wait for a debugger on this loopback port.
-    sim_npu: Npu | None = None  # Fit another NPU than the firmware expects.
-    fvp: str | None = None  # The executable.
-    fvp_fast: bool = False
-    gdb_server: str | None = None  # HOST:PORT.
-    gdb: str | None = None  # The executable.
-    gdb_commands: tuple[str, ...] = ()  # What prepares the target, in place of the usual reset.
-    probe: str | None = None  # All or part of a unique ID.
-    pyocd_target: str | None = None
-    drive: str | None = None  # Where an MPS board's drive is mounted.
-    console: str | None = None  # The serial port of its controller.
+
+class BoardSettings(RunnerSettings, frozen=True, kw_only=True):
+    port: Annotated[
+        str,
+        RunnerOption("The board's UART: a device or any pyserial URL.", "URL", is_required=True),
+    ] = ""
+    board_wait: Annotated[
+        Annotated[float, Meta(ge=0)] | None,
+        RunnerOption(
+            "Wait for a board in use.  [the timeout]", "SECONDS", advice="seconds, from 0 up"
+        ),
+    ] = None
+
+
+class ProbeSettings(BoardSettings, frozen=True, kw_only=True):
+    probe: Annotated[
+        str | None, RunnerOption("pyocd, west: all or part of the probe's unique ID.", "ID")
+    ] = None

@@ -21,7 +21,7 @@ _SELECTORS = {
 _EXTERNAL_PORT = 2
 
 
-class Span(NamedTuple):
+class Extent(NamedTuple):
     start: Location
     size: int
 
@@ -37,12 +37,12 @@ class Job:
     index: int
     payload: Payload
     payload_at: Location
-    regions: list[Span | None]  # By base pointer.
+    regions: list[Extent | None]  # By base pointer.
     qconfig: int
     regioncfg: int
     copies_in: list[Copy]
     copies_out: list[Copy]
-    results: list[Span]  # The cache lines that hold outputs.
+    results: list[Extent]  # The cache lines that hold outputs.
 
     @property
     def selectors(self) -> dict[str, int]:
@@ -80,7 +80,7 @@ def describe_job(call: DelegateCall, mode: MemoryMode, plan: MemoryPlan) -> Job:
         payload=read_payload(payload),
         payload_at=memory.payload,
         regions=[
-            Span(memory.regions[region], size) if region in memory.regions else None
+            Extent(memory.regions[region], size) if region in memory.regions else None
             for region, size in enumerate(sizes)
         ],
         qconfig=selector(for_commands, memory.payload),
@@ -102,6 +102,6 @@ def _needed(copies: list[Copy]) -> list[Copy]:
     return [copy for copy in copies if copy.size and copy.target != copy.source]
 
 
-def _whole_lines(start: Location, size: int) -> Span:
+def _whole_lines(start: Location, size: int) -> Extent:
     lead = start.offset % CACHE_LINE
-    return Span(start.plus(-lead), round_up(lead + size, CACHE_LINE))
+    return Extent(start.plus(-lead), round_up(lead + size, CACHE_LINE))

@@ -20,7 +20,7 @@ _ACCUMULATORS, _KEPT = 0x124, 1 << 6  # An Ethos-U85's ACC_FORMAT, and its bit f
 _HISTORY_BITS = 16
 
 
-class Span(NamedTuple):
+class LayerSpan(NamedTuple):
     """Operations in a row that belong to one layer."""
 
     layer: int
@@ -29,7 +29,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Marks:
-    spans: Sequence[Sequence[Span]]  # For each delegate, at least one. A mark ends each.
+    spans: Sequence[Sequence[LayerSpan]]  # For each delegate, at least one. A mark ends each.
     layer_count: int
 
     @property
@@ -43,7 +43,7 @@ class _MarkedStream(NamedTuple):
     commands_size: int
 
 
-def find_spans(payload: bytes, operation_layers: Sequence[int]) -> list[Span] | None:
+def find_spans(payload: bytes, operation_layers: Sequence[int]) -> list[LayerSpan] | None:
     """Join the stream's kernel operations by layer. None if marks cannot tell them apart.
 
     An operation that hands its result on inside an Ethos-U85 stays with the next, and both count
@@ -64,7 +64,7 @@ def find_spans(payload: bytes, operation_layers: Sequence[int]) -> list[Span] | 
     for index in range(1, len(layers)):
         if hands_on[index - 1]:
             layers[index] = layers[index - 1]
-    return [Span(layer, len(list(run))) for layer, run in groupby(layers)]
+    return [LayerSpan(layer, len(list(run))) for layer, run in groupby(layers)]
 
 
 def render_marked(marks: Marks, plan: MemoryPlan) -> bytes:
@@ -81,7 +81,7 @@ def render_marked(marks: Marks, plan: MemoryPlan) -> bytes:
     )
 
 
-def _mark(payload: bytes, spans: Sequence[Span], first_number: int) -> _MarkedStream:
+def _mark(payload: bytes, spans: Sequence[LayerSpan], first_number: int) -> _MarkedStream:
     """The NPU raises the interrupt once all earlier operations are complete, and runs on."""
     parsed = read_payload(payload)
     masks = [1 << (first_number + index) % _HISTORY_BITS for index in range(len(spans))]

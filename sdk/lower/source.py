@@ -9,7 +9,7 @@ from executorch.backends.arm.ethosu import EthosUCompileSpec
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
-from armsdk.data.noise import looks_like_noise
+from armsdk.data.noise import is_trial
 from armsdk.lower.graph.capture import as_tensors
 from armsdk.lower.graph.failures import explained
 from armsdk.lower.graph.origin import tag_nodes
@@ -78,7 +78,7 @@ class Source:
                 trail=own,
             )
 
-        on_noise = looks_like_noise(self.calibration)
+        trial = is_trial(self.calibration, self.program.parameters())
         return finished(
-            quantize(module, samples, self.spec, options, on_noise=on_noise, progress=self.progress)
+            quantize(module, samples, self.spec, options, is_trial=trial, progress=self.progress)
         )

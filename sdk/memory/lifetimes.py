@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from armsdk.memory.packing import Block, Group, collides, round_up
+from armsdk.memory.packing import Block, Cluster, collides, round_up
 from armsdk.program.plan import Buffer, DelegateCall, Program, Storage
 from armsdk.program.stream import SCRATCH_REGION, StreamTensor
 
@@ -43,7 +43,7 @@ class Lifetimes:
             for t, call in calls.items()
         }
         blocks = [*self.buffers.values(), *self.scratches.values()]
-        self._group_of: dict[Block, Group] = {block: {block: 0} for block in blocks}
+        self._group_of: dict[Block, Cluster] = {block: {block: 0} for block in blocks}
         self._may_pin = {
             buffer
             for buffer, block in self.buffers.items()
@@ -53,7 +53,7 @@ class Lifetimes:
             self._pin_tensors(call, time)
 
     @property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[Cluster]:
         return list({id(group): group for group in self._group_of.values()}.values())
 
     def _pin_tensors(self, call: DelegateCall, time: int) -> None:

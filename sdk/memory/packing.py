@@ -27,14 +27,14 @@ class Block:
 
 
 # Blocks that move as one, each with its offset from the group's base.
-Group = dict[Block, int]
+Cluster = dict[Block, int]
 
 
-def extent(offsets: Group) -> int:
+def extent(offsets: Cluster) -> int:
     return max((offset + block.size for block, offset in offsets.items()), default=0)
 
 
-def collides(one: Group, other: Group) -> bool:
+def collides(one: Cluster, other: Cluster) -> bool:
     """Whether two groups on the same base would use some byte at the same time."""
     return any(
         a.lives_with(b) and a_offset < b_offset + b.size and b_offset < a_offset + a.size
@@ -43,9 +43,9 @@ def collides(one: Group, other: Group) -> bool:
     )
 
 
-def pack(groups: Sequence[Group]) -> Group:
+def pack(groups: Sequence[Cluster]) -> Cluster:
     """Give every block an offset. No one order of placing always wins, so this tries a few."""
-    orders: list[Callable[[Group], tuple[int, ...]]] = [
+    orders: list[Callable[[Cluster], tuple[int, ...]]] = [
         lambda group: (-extent(group),),
         lambda group: (-len(group), -extent(group)),
         lambda group: (min(block.first for block in group), -extent(group)),
@@ -53,8 +53,8 @@ def pack(groups: Sequence[Group]) -> Group:
     return min((_pack_in_order(sorted(groups, key=order)) for order in orders), key=extent)
 
 
-def _pack_in_order(groups: Iterable[Group]) -> Group:
-    placed: Group = {}
+def _pack_in_order(groups: Iterable[Cluster]) -> Cluster:
+    placed: Cluster = {}
     in_use: defaultdict[int, set[tuple[int, int]]] = defaultdict(set)  # Address ranges by step.
     for group in groups:
         base = _lowest_free_base(group, in_use)
@@ -66,7 +66,7 @@ def _pack_in_order(groups: Iterable[Group]) -> Group:
     return placed
 
 
-def _lowest_free_base(group: Group, in_use: defaultdict[int, set[tuple[int, int]]]) -> int:
+def _lowest_free_base(group: Cluster, in_use: defaultdict[int, set[tuple[int, int]]]) -> int:
     # Each range in use during a block's life rules out an open interval of bases.
     ruled_out = sorted(
         (start - offset - block.size, end - offset)

@@ -44,29 +44,13 @@ _STILL_TRAINING = (
 )
 
 
-def load_model(
-    source: object,
-    inputs: Data = None,
-    preparation: Preparation | None = None,
-    calibration: Data = None,
-) -> Model:
-    """Load a model file, an ExportedProgram, or a module whose example is in `inputs`."""
-    preparation = preparation or Preparation()
-    if isinstance(source, Path) and source.suffix.lower() == ".py":
-        return _load_script(source, preparation)
-    if isinstance(source, Path) and source.suffix.lower() == ".onnx":
-        from armsdk.model.onnx.load import load_onnx
-
-        model = load_onnx(source, inputs, calibration, preparation)
-    elif isinstance(source, Path):
-        model = _load_archive(source)
-    elif isinstance(source, ExportedProgram):
-        model = _from_program(_copy_of(source))
-    else:
-        module, was_training = inference_copy(source)
-        probe = _probe_on_first(module, inputs, preparation)
-        model = _from_module(probe, CalledModule(module), was_training)
-    return replace(model, preparation=preparation)
+def load_module(source: object, inputs: Data, preparation: Preparation) -> Model:
+    """An ExportedProgram, or a module whose example is in `inputs`."""
+    if isinstance(source, ExportedProgram):
+        return replace(_from_program(_copy_of(source)), preparation=preparation)
+    module, was_training = inference_copy(source)
+    probe = _probe_on_first(module, inputs, preparation)
+    return replace(_from_module(probe, CalledModule(module), was_training), preparation=preparation)
 
 
 def _copy_of(program: ExportedProgram) -> ExportedProgram:
@@ -115,7 +99,7 @@ def _from_program(program: ExportedProgram) -> Model:
     return Model(program, example, notes=notes)
 
 
-def _load_archive(path: Path) -> Model:
+def load_archive(path: Path, preparation: Preparation) -> Model:
     advice = "Save the model with torch.export.save."
     archive = path.read_bytes()
     if not zipfile.is_zipfile(io.BytesIO(archive)):
@@ -127,10 +111,11 @@ def _load_archive(path: Path) -> Model:
             f"{path} is not an exported program that this PyTorch reads. If it came from "
             f"torch.save, it is a state dict or a pickled module. {advice}"
         ) from error
-    return replace(_from_program(program), dependencies=Dependencies.on([path]))
+    dependencies = Dependencies.on([path])
+    return replace(_from_program(program), preparation=preparation, dependencies=dependencies)
 
 
-def _load_script(path: Path, preparation: Preparation) -> Model:
+def load_script(path: Path, preparation: Preparation) -> Model:
     watch = Watch(path.absolute())
     with watch.importing(), _seeded():
         with watch.recording():

@@ -38,7 +38,7 @@ class Need(NamedTuple):
     memories: tuple[str, ...]  # It must lie whole in one of these.
 
 
-def check_room(model: Model, board: Board, io: Io) -> None:
+def refuse_if_too_large(model: Model, board: Board, io: Io) -> None:
     for what, size, memories in least_needs(model, board, io):
         name = max(memories, key=lambda memory: board.memory[memory].size)
         if size > (room := board.memory[name].size):

@@ -9,16 +9,16 @@ from armsdk.npu.errors import (
     WeightError,
 )
 from armsdk.npu.job import run_stream
-from armsdk.npu.memory import Memory, PagedMemory, Region
+from armsdk.npu.memory import PagedMemory, Region, RegionBytes
 from armsdk.npu.sequencer import execute
 
 __all__ = [
     "BusError",
-    "Memory",
     "NotModelledError",
     "PagedMemory",
     "ParseError",
     "Region",
+    "RegionBytes",
     "StreamError",
     "UnwrittenReadError",
     "WeightError",

@@ -9,7 +9,7 @@ import numpy as np
 from armsdk.npu.bits import Array, decode, field
 from armsdk.npu.errors import not_modelled
 from armsdk.npu.machine import Machine
-from armsdk.npu.memory import Pattern, Port
+from armsdk.npu.memory import Pattern, RegionAccess
 from armsdk.spec.npu import Family
 
 _DIMENSIONS = {0: 1, 1: 2, 2: 3}
@@ -105,6 +105,6 @@ def _is_indexed(machine: Machine, side: str) -> bool:
     return machine.family is Family.U85 and bool(field(machine.registers[f"dma_{side}_region"], 11))
 
 
-def _port(machine: Machine, side: str) -> Port:
+def _port(machine: Machine, side: str) -> RegionAccess:
     register = f"dma_{side}_region"
     return machine.table_port if field(machine.registers[register], 8) else machine.port(register)

@@ -12,7 +12,7 @@ from armsdk.npu.machine import Machine
 from armsdk.npu.memory import Pattern
 from armsdk.spec.npu import Family
 
-Role = Literal["ifm", "ifm2", "ofm"]
+MapRole = Literal["ifm", "ifm2", "ofm"]
 
 _BRICK = 16  # Channels that the NHCWB16 layout keeps together.
 _IS_BRICKED = {0: False, 1: True}
@@ -21,7 +21,7 @@ _TYPES = [[np.dtype(f"<{kind}{size}") for size in (1, 2, 4, 8)] for kind in "ui"
 _Piece = tuple[tuple[slice, slice, slice], Pattern]
 
 
-class Storage(Enum):
+class MapStorage(Enum):
     TILES = 0
     THREE_TILES = 1
     CHAINED = 2  # An on-chip buffer between two operations.
@@ -31,19 +31,19 @@ class Storage(Enum):
 class FeatureMap:
     """A feature map as the registers describe it now."""
 
-    def __init__(self, machine: Machine, role: Role) -> None:
+    def __init__(self, machine: Machine, role: MapRole) -> None:
         self._machine = machine
         self._role = role
         self.precision = self._register("precision")
         size_code = field(self.precision, 1 if role == "ofm" else 2, 2)
         self.dtype: np.dtype[Any] = _TYPES[self.precision & 1][size_code]
         self.bits = 8 * self.dtype.itemsize
-        self.storage = Storage.TILES
+        self.storage = MapStorage.TILES
         if machine.family is Family.U85:
-            self.storage = Storage(field(self.precision, 14, 2))
+            self.storage = MapStorage(field(self.precision, 14, 2))
         elif self.bits == 64:
             raise not_modelled("64-bit feature maps on the Ethos-U55 and U65")
-        if self.storage is Storage.THREE_TILES:
+        if self.storage is MapStorage.THREE_TILES:
             raise not_modelled("feature maps in 3x1 tiles")
 
     @property
@@ -63,9 +63,9 @@ class FeatureMap:
     def read(self, shape: Shape, dtype: type[np.number[Any]] = np.int64) -> Array:
         """The values minus the zero point. A scalar comes back with the shape (1, 1, 1)."""
         self._machine.reserve(shape)
-        if self.storage is Storage.TILES:
+        if self.storage is MapStorage.TILES:
             raw = self._load(shape)
-        elif self.storage is Storage.CHAINED:
+        elif self.storage is MapStorage.CHAINED:
             raw = self._chained(shape)
         else:
             raw = np.full((1, 1, 1), self._machine.registers["scalar"]).astype(self.dtype)
@@ -82,9 +82,9 @@ class FeatureMap:
     def write(self, values: Array) -> None:
         """Store values, keeping the low bits of those that do not fit."""
         values = values.astype(self.dtype)
-        if self.storage is Storage.CHAINED:
+        if self.storage is MapStorage.CHAINED:
             self._machine.chain_buffers[self._register("region")] = values
-        elif self.storage is Storage.TILES:
+        elif self.storage is MapStorage.TILES:
             port = self._machine.port(self._role + "_region")
             height, width, depth = values.shape
             for where, pattern in self._pieces((height, width, depth)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from armsdk.errors import InputError
 from armsdk.npu.errors import StreamError, UnwrittenReadError, not_modelled
-from armsdk.npu.memory import BlankMemory, Memory, Pattern, Port, Region
+from armsdk.npu.memory import BlankMemory, Pattern, Region, RegionAccess, RegionBytes
 from armsdk.npu.sequencer import execute
 from armsdk.program.payload import read_payload
 from armsdk.program.resident import RESIDENT_REGION, relocated
@@ -36,15 +36,15 @@ def run_stream(stream: Stream, inputs: Sequence[bytes]) -> list[bytes]:
         raise StreamError(str(error)) from error
 
     regions = {
-        CONSTANTS_REGION: Region(Memory(stream.constants), writable=False),
+        CONSTANTS_REGION: Region(RegionBytes(stream.constants), writable=False),
         SCRATCH_REGION: _scratch(stream.scratch_size),
         FAST_SCRATCH_REGION: _scratch(stream.fast_scratch_size),
     }
     if resident:
-        regions[RESIDENT_REGION] = Region(Memory(resident), writable=False)
+        regions[RESIDENT_REGION] = Region(RegionBytes(resident), writable=False)
 
-    def locate(tensor: StreamTensor) -> tuple[Port, Pattern]:
-        port = Port(tensor.region, regions.get(tensor.region))
+    def locate(tensor: StreamTensor) -> tuple[RegionAccess, Pattern]:
+        port = RegionAccess(tensor.region, regions.get(tensor.region))
         return port, Pattern.run(tensor.offset, tensor.size)
 
     for index, (tensor, data) in enumerate(zip(stream.inputs, inputs, strict=True)):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from armsdk.npu.bits import Array, Shape, Values, field, signed
 from armsdk.npu.errors import ParseError, not_modelled
-from armsdk.npu.memory import BlankMemory, Port, Region
+from armsdk.npu.memory import BlankMemory, Region, RegionAccess
 from armsdk.spec.npu import Family, Npu
 
 TABLE_BYTES = 2048
@@ -30,9 +30,9 @@ class Machine:
         self.npu = npu
         self.family = npu.family
         self.registers = Registers()
-        self.ports = [Port(number, regions.get(number)) for number in range(8)]
+        self.ports = [RegionAccess(number, regions.get(number)) for number in range(8)]
         self.table_memory = BlankMemory(_table_memory_size(npu))
-        self.table_port = Port(None, Region(self.table_memory))
+        self.table_port = RegionAccess(None, Region(self.table_memory))
         self.work = 0
         self._address_bits = 32 if self.family is Family.U55 else 40
 
@@ -41,7 +41,7 @@ class Machine:
         self.chain_buffers: dict[int, Array] = {}
         self.result_flag: bool | None = None
 
-    def port(self, register: str) -> Port:
+    def port(self, register: str) -> RegionAccess:
         """The region that a register selects."""
         return self.ports[field(self.registers[register], 0, 3)]
 

@@ -16,7 +16,7 @@ BYTE = np.dtype(np.uint8)
 _Error = TypeVar("_Error", bound=AccessError)
 
 
-class Memory:
+class RegionBytes:
     """Bytes that the NPU uses in place."""
 
     # 0xFF for each byte that holds a value. None means that all of them do.
@@ -29,7 +29,7 @@ class Memory:
         """Make `data[start:end]` current, before an access."""
 
 
-class BlankMemory(Memory):
+class BlankMemory(RegionBytes):
     """Memory that starts without contents, and knows which bytes have been written since."""
 
     written: Array
@@ -39,7 +39,7 @@ class BlankMemory(Memory):
         self.written = np.zeros(size, np.uint8)
 
 
-class PagedMemory(Memory):
+class PagedMemory(RegionBytes):
     """A copy of memory that is slow to reach, loaded only where the NPU touches it.
 
     `load(offset, size)` reads the real memory and `store(offset, data)` writes it.
@@ -86,7 +86,7 @@ class PagedMemory(Memory):
 class Region:
     """What one base pointer sees: `size` bytes of a memory from `base`, or all up to its end."""
 
-    memory: Memory
+    memory: RegionBytes
     base: int = 0
     size: int | None = None
     writable: bool = True
@@ -119,13 +119,13 @@ class Pattern(NamedTuple):
         return low, high
 
 
-class Port:
+class RegionAccess:
     """Checked access to one region. Its number is None for the NPU's own table memory."""
 
     def __init__(self, number: int | None, region: Region | None) -> None:
         self._number = number
         self._name = "the table memory" if number is None else f"region {number}"
-        region = region or Region(Memory(b""))
+        region = region or Region(RegionBytes(b""))
         self._memory = region.memory
         self._base = region.base
         room = max(0, region.memory.data.size - region.base) if region.base >= 0 else 0

@@ -20,7 +20,7 @@ _WORD = 4
 _WITHOUT_EFFECT = frozenset({"dma_wait", "kernel_wait", "pmu_mask"})
 
 
-class Interrupt(NamedTuple):
+class Signalled(NamedTuple):
     """What an irq or a stop command tells the CPU, and what the model did since the last one."""
 
     mask: int = 0
@@ -29,7 +29,7 @@ class Interrupt(NamedTuple):
     bytes_moved: tuple[tuple[int, ...], ...] = ()  # Read and written, by region.
 
 
-def execute(npu: Npu, commands: bytes, regions: Mapping[int, Region]) -> list[Interrupt]:
+def execute(npu: Npu, commands: bytes, regions: Mapping[int, Region]) -> list[Signalled]:
     """Run command words until they stop. `regions` maps base pointer numbers to memory.
 
     Raises StreamError for a faulty stream and NotModelledError for one that the model refuses.
@@ -51,7 +51,7 @@ class _Sequencer:
         self.position = 0  # Of the current command, in words.
         self.operation = "command"
 
-    def run(self) -> Iterator[Interrupt]:
+    def run(self) -> Iterator[Signalled]:
         machine = self._machine
         operations, registers = OPERATIONS[machine.family], REGISTERS[machine.family]
         units = u85.UNITS if machine.family is Family.U85 else u55.UNITS
@@ -74,13 +74,13 @@ class _Sequencer:
                 raise ParseError(f"{code:#06x} is not a command of the {machine.npu}")
             self.position = following
 
-    def _interrupt(self, mask: int, following: int) -> Interrupt:
+    def _interrupt(self, mask: int, following: int) -> Signalled:
         machine = self._machine
         work, self._reported_work = machine.work - self._reported_work, machine.work
         moved = tuple(tuple(port.bytes_moved) for port in machine.ports)
         for port in machine.ports:
             port.bytes_moved = [0, 0]
-        return Interrupt(mask, _WORD * following, work, moved)
+        return Signalled(mask, _WORD * following, work, moved)
 
     def _fetch(self) -> tuple[int, int, int]:
         """The current command's code and value, and the position of the next."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from armsdk.npu.bits import Array, Pair, Values, ceil_div, decode, field
 from armsdk.npu.errors import ParseError, not_modelled
-from armsdk.npu.feature_map import FeatureMap, Storage
+from armsdk.npu.feature_map import FeatureMap, MapStorage
 from armsdk.npu.machine import ELEMENT_WORK, Machine
 
 # Padding that never wins a maximum or a minimum, and still fits an accumulator.
@@ -61,7 +61,7 @@ class Window:
         self._machine = machine
         self.kernel = kernel = Kernel.current(machine)
         self.input = FeatureMap(machine, "ifm")
-        if self.input.storage is Storage.NONE:
+        if self.input.storage is MapStorage.NONE:
             raise ParseError("A kernel cannot slide over a scalar")
         registers = machine.registers
         self._before = registers["pad_top"], registers["pad_left"]

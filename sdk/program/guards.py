@@ -16,7 +16,7 @@ from armsdk.program.flatbuffer import DamagedFileError
 GUARD_SPEC = "armsdk_index_guard"  # A delegate's compile spec, as JSON.
 INT32_RANGE = -(1 << 31), (1 << 31) - 1
 
-Kind: TypeAlias = Literal[
+TermKind: TypeAlias = Literal[
     "input",  # `numbers` are its place among the step's inputs, and the bytes of an element.
     "constant",  # `numbers` are its elements, or the one value of them all.
     "view",  # `numbers` are an offset, then a length and a stride for each axis.
@@ -48,7 +48,7 @@ _Integer: TypeAlias = Annotated[int, Meta(ge=-(1 << 62), le=1 << 62)]
 
 
 class Term(Struct, frozen=True, array_like=True):
-    kind: Kind
+    kind: TermKind
     count: _Natural
     operands: tuple[_Natural, ...] = ()  # Earlier terms.
     numbers: tuple[_Integer, ...] = ()

@@ -143,6 +143,12 @@ class Program:
         return tuple(step for step in self.steps if isinstance(step, KernelCall))
 
     @property
+    def cycles_estimate(self) -> int | None:
+        """None for a .pte from elsewhere, which does not record Vela's estimate."""
+        estimates = [call.cycles_estimate for call in self.delegates]
+        return None if None in estimates else sum(filter(None, estimates))
+
+    @property
     def has_state(self) -> bool:
         written = (tensor for step in self.steps for tensor in step.outputs)
         return any(tensor.buffer.storage is Storage.STATE for tensor in written)

@@ -76,7 +76,7 @@ class StoredTensor:
     name: str
 
 
-Value: TypeAlias = "StoredTensor | int | float | bool | str | tuple[Value, ...] | None"
+StoredValue: TypeAlias = "StoredTensor | int | float | bool | str | tuple[StoredValue, ...] | None"
 
 
 def dynamic_shapes_error(detail: str) -> InputError:
@@ -184,7 +184,7 @@ class PteFile:
         return self._segment_base + offset, size
 
 
-class Values:
+class ValueTable:
     """The values of one method, which its instructions refer to by index."""
 
     def __init__(self, file: PteFile, method: Table) -> None:
@@ -196,7 +196,7 @@ class Values:
             if kind == ValueKind.TENSOR:
                 self.tensors[index] = file.tensor(index, member)
 
-    def __getitem__(self, index: int) -> Value:
+    def __getitem__(self, index: int) -> StoredValue:
         if index in self.tensors:
             return self.tensors[index]
         kind, member = self._tables[index].union(0)

@@ -14,8 +14,8 @@ from armsdk.program.pte import (
     MethodField,
     PteFile,
     StoredTensor,
-    Value,
-    Values,
+    StoredValue,
+    ValueTable,
     dynamic_shapes_error,
 )
 from armsdk.spec.npu import MemoryMode, Npu
@@ -73,7 +73,7 @@ class _MethodReader:
                 "armsdk generates straight-line code. Compute both branches and use torch.where, "
                 "or unroll the loop."
             )
-        self._values = Values(file, method)
+        self._values = ValueTable(file, method)
         self._buffers = BufferTracker(file.bytes, self._values.tensors.values())
         self._delegates = DelegateReader(file)
         self._steps: list[Step] = []
@@ -162,7 +162,7 @@ class _MethodReader:
         self._steps.append(KernelCall(operator, overload, arguments, outputs, fast))
 
     def _add_in_place(
-        self, operator: str, overload: str, values: list[Value], target: Tensor
+        self, operator: str, overload: str, values: list[StoredValue], target: Tensor
     ) -> None:
         if target.size and target.buffer.storage is Storage.CONSTANT:
             raise DamagedFileError(f"{operator} writes to a constant")
@@ -189,14 +189,14 @@ class _MethodReader:
         cycles, guard = delegate.cycles_estimate, delegate.guard
         self._steps.append(DelegateCall(index, stream, inputs, outputs, cycles, guard))
 
-    def _argument(self, value: Value) -> Argument:
+    def _argument(self, value: StoredValue) -> Argument:
         if isinstance(value, StoredTensor):
             return self._buffers.read(value)
         if isinstance(value, tuple):
             return tuple(map(self._argument, value))
         return value
 
-    def _result(self, value: Value) -> Tensor:
+    def _result(self, value: StoredValue) -> Tensor:
         if not isinstance(value, StoredTensor):
             raise DamagedFileError("an operator's out argument is not a tensor")
         return self._buffers.write(value)

@@ -31,26 +31,26 @@ class Baseline:
     variance: Array  # Without the samples that lie furthest out.
     low: Array
     high: Array
-    on_noise: bool = False  # Whether the inputs were placeholder data.
+    is_trial: bool = False  # Whether the inputs were placeholder data, or the weights untrained.
     float_noise: float = 0.0  # The power of float32's own rounding, where that could matter.
 
     @classmethod
-    def of(cls, outputs: Sequence[Array], *, on_noise: bool) -> Self:
+    def of(cls, outputs: Sequence[Array], *, is_trial: bool) -> Self:
         stacked = np.stack(outputs).astype(np.float64)
         is_known = np.isfinite(stacked)
         values = np.where(is_known, stacked, _mean(stacked, is_known))
         distances = np.square(values - np.median(values, 0)).reshape(len(values), -1).sum(1)
         usual = values[np.argsort(distances)[: len(values) - len(values) // _OUTLIERS_ONE_IN]]
-        return cls(len(values), usual.mean(0), usual.var(0), values.min(0), values.max(0), on_noise)
+        return cls(len(values), usual.mean(0), usual.var(0), values.min(0), values.max(0), is_trial)
 
     def for_unlike_inputs(self) -> Self:
         """Inputs that are nothing like the calibration samples have only their own signal."""
-        return replace(self, count=0, on_noise=False)
+        return replace(self, count=0, is_trial=False)
 
     @property
     def floor(self) -> float:
         """The power of the offsets that are all that an untrained network makes of noise."""
-        if not self.on_noise or not self.mean.size:
+        if not self.is_trial or not self.mean.size:
             return 0.0
         are_scattered = self.mean.size >= _MANY_OFFSETS and self.mean.mean() ** 2 < self.mean.var()
         is_modest = are_scattered | (np.abs(self.mean) <= _SMALL_OFFSET)
@@ -64,12 +64,12 @@ def measure_baselines(
     outputs: Sequence[Sample],
     run: Callable[[Sequence[Sample]], Sequence[Sample]],
     *,
-    on_noise: bool,
+    is_trial: bool,
 ) -> list[Baseline]:
     """One for each output. `run` is the float model that gave `outputs`, from its first state."""
     count = len({tuple(x.tobytes() for x in sample) for sample in samples})
     baselines = [
-        replace(Baseline.of(values, on_noise=on_noise), count=count)
+        replace(Baseline.of(values, is_trial=is_trial), count=count)
         for values in zip(*outputs, strict=True)
     ]
     first = samples[:_JITTERED_SAMPLES]

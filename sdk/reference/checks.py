@@ -8,11 +8,11 @@ from msgspec import Struct
 from armsdk.program.lowered import Lowered
 
 # Each names the stage whose result is held against what went into it.
-Stage = Literal["export", "rewrite", "quantizer", "tosa", "compiler", "device"]
+LinkName = Literal["export", "rewrite", "quantizer", "tosa", "compiler", "device"]
 
 
 class Check(Struct, frozen=True):
-    name: Stage
+    name: LinkName
     result: Literal["holds", "broken", "unchecked"]
     detail: str  # What was compared, what differs, or why nothing was.
     layer: str | None = None  # The module of the first operator that differs; "" for the model.
@@ -23,9 +23,9 @@ def first_broken(checks: Iterable[Check]) -> Check | None:
     return next((check for check in checks if check.result == "broken"), None)
 
 
-def compiler_check(lowered: Lowered, oracle: str) -> Check:
+def compiler_check(lowered: Lowered) -> Check:
     if lowered.unverified:
         return Check("compiler", "unchecked", " ".join(lowered.unverified))
     if not lowered.delegates:
         return Check("compiler", "holds", "There is no command stream.")
-    return Check("compiler", "holds", f"Each command stream equals {oracle} on the NPU model.")
+    return Check("compiler", "holds", "Each command stream equals its TOSA graph on the NPU model.")

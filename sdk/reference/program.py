@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from armsdk.errors import ToolError
 from armsdk.program.interface import from_device, to_device
@@ -14,6 +15,14 @@ Observer = Callable[[Step, Sample, Sample], None]
 Watcher = Callable[[Array], None]
 
 _WATCHED_TYPES = (DType.BOOL, DType.INT8, DType.INT16, DType.INT32)
+
+
+class Computation(Protocol):
+    """Anything that runs samples in the model's own form, and may keep state between them."""
+
+    def reset(self) -> None: ...
+
+    def run(self, sample: Sample) -> Sample: ...
 
 
 class Reference:

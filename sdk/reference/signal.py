@@ -220,7 +220,7 @@ class Signal:
     def _is_guesswork(self) -> bool:
         """Indices and truth values: whether they are nearer to the commonest answer's luck."""
         wrong, size = np.count_nonzero(self._noise), self._exact.size
-        if self._baseline and self._baseline.on_noise:  # An untrained network has many near ties.
+        if self._baseline and self._baseline.is_trial:  # An untrained network has many near ties.
             chance = size
         else:
             chance = size - np.unique(self._exact, return_counts=True)[1].max()

@@ -8,15 +8,15 @@ from msgspec import Struct
 from armsdk.errors import ArmsdkError, DeviceError, MiscompileError
 from armsdk.program.lowered import CpuOperator, TradeOff
 from armsdk.program.plan import Sample
-from armsdk.reference.checks import Check, Stage
+from armsdk.reference.checks import Check, LinkName
 from armsdk.reference.compare import Element
-from armsdk.report.profile import LayerProfile, Source
+from armsdk.report.profile import CycleSource, LayerProfile
 from armsdk.support.names import as_text
 
 SCHEMA = 1
 
 Verdict = Literal["pass", "fail", "unverified"]
-Blame = Literal[Stage, "quantization"]  # The last is honest rounding, with every link whole.
+Blame = Literal[LinkName, "quantization"]  # The last is honest rounding, with every link whole.
 
 _EXIT_STATUSES = {"pass": 0, "fail": 1, "unverified": 4}
 
@@ -112,7 +112,7 @@ class Report(Struct, frozen=True, kw_only=True):
     trade_offs: tuple[TradeOff, ...] = ()
     analysis: Analysis | None = None
     layers: tuple[LayerProfile, ...] = ()  # With --profile.
-    layers_source: Source | None = None
+    layers_source: CycleSource | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()  # Those of the notes that call for action.
     build_dir: str

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from armsdk.support.sizes import format_size
 
-Source = Literal["measured", "estimate"]
+CycleSource = Literal["measured", "estimate"]
 # Estimates tell which memory is the slower; the counters tell what the MACs waited for.
 Bound = Literal["macs", "output", "sram", "external", "weights", "input", "cpu"]
 
@@ -20,7 +20,7 @@ _BOUND_NAMES: dict[Bound | None, str] = {
     "cpu": "runs on the CPU",
     None: "",
 }
-EXPLANATIONS: dict[Source, str] = {
+EXPLANATIONS: dict[CycleSource, str] = {
     "measured": "Measured by the NPU's counters, in one inference with an interrupt after each "
     "layer. The MAC counts are Vela's.",
     "estimate": "Vela's estimates. For measurements, run on an FVP or a board.",
@@ -39,7 +39,7 @@ class LayerProfile(Struct, frozen=True, kw_only=True):
     bound: Bound | None = None
 
 
-def headings(source: Source) -> tuple[str, ...]:
+def headings(source: CycleSource) -> tuple[str, ...]:
     return "Layer", f">Cycles ({source})", ">Share", ">MAC use", ">SRAM", ">External", "Bound by"
 
 

@@ -8,7 +8,7 @@ import time
 
 from armsdk.errors import DeviceError, InputError
 from armsdk.sim.gdb_remote import INTERRUPT, PacketChannel
-from armsdk.sim.thumb import PC, Registers
+from armsdk.sim.thumb import PC, CoreRegisters
 
 CONTINUE = b"c"
 _HALT = re.compile(rb"T02thread:([^;]+)")
@@ -70,7 +70,7 @@ class Debugger:
         """
         state = bytes.fromhex(self._stub.ask(b"qThreadExtraInfo," + thread).decode())
         if b"halted" not in state:
-            place = b"0,%x,2" % Registers.fetch(self._stub)[PC]
+            place = b"0,%x,2" % CoreRegisters.fetch(self._stub)[PC]
             for packet in b"Z" + place, CONTINUE, b"z" + place:
                 self._stub.ask(packet)
 

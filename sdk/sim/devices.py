@@ -7,7 +7,7 @@ from armsdk.sim.qemu import UART_BASE, Qemu
 _TRACE_ENABLED = 1 << 24
 
 
-class Device(Protocol):
+class Peripheral(Protocol):
     """A window of 32-bit registers."""
 
     window: range

@@ -22,7 +22,7 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Function:
+class Symbol:
     name: str
     address: int
     size: int
@@ -38,13 +38,13 @@ class Image:
     stack_pointer: int
     entry: int
 
-    def functions(self) -> list[Function]:
+    def functions(self) -> list[Symbol]:
         with self.path.open("rb") as file:
             table = ELFFile(file).get_section_by_name(".symtab")
             if not isinstance(table, SymbolTableSection):
                 return []
             return [
-                Function(symbol.name, symbol["st_value"] & ~1, symbol["st_size"])
+                Symbol(symbol.name, symbol["st_value"] & ~1, symbol["st_size"])
                 for symbol in table.iter_symbols()
                 if symbol["st_info"]["type"] == "STT_FUNC"
             ]

@@ -8,7 +8,7 @@ from enum import IntEnum
 from armsdk.boards import Board
 from armsdk.errors import DeviceError
 from armsdk.npu import BusError, PagedMemory, Region, StreamError, WeightError, execute
-from armsdk.npu.sequencer import Interrupt
+from armsdk.npu.sequencer import Signalled
 from armsdk.program.stream import CONSTANTS_REGION
 from armsdk.sim.pmu import Pmu
 from armsdk.sim.qemu import Qemu
@@ -16,7 +16,7 @@ from armsdk.spec.npu import Family, Npu
 from armsdk.spec.pmu import Event, beat_bytes
 
 
-class Register(IntEnum):
+class MappedRegister(IntEnum):
     ID = 0x00
     STATUS = 0x04
     CMD = 0x08
@@ -34,7 +34,7 @@ class Register(IntEnum):
     BASEP = 0x80  # Eight, of 64 bits.
 
 
-class Status(IntEnum):
+class StatusBit(IntEnum):
     RUNNING = 1 << 0
     IRQ = 1 << 1
     BUS_ERROR = 1 << 2
@@ -55,7 +55,13 @@ _EXTERNAL_PORT = 1 << 2  # In MEM_ATTR.
 _REGION_COUNT = 8
 _ALIGNMENT = 16
 _IDS = {Family.U55: 0x1010_4201, Family.U65: 0x1006_6001, Family.U85: 0x2000_7001}
-_READ_ONLY = (Register.ID, Register.STATUS, Register.QREAD, Register.PROT, Register.CONFIG)
+_READ_ONLY = (
+    MappedRegister.ID,
+    MappedRegister.STATUS,
+    MappedRegister.QREAD,
+    MappedRegister.PROT,
+    MappedRegister.CONFIG,
+)
 
 
 class _UnreachableError(Exception):
@@ -82,11 +88,11 @@ class NpuDevice:
         self._job: Iterator[int] | None = None  # One that waits at an irq command.
         self._answers = self._mask = 0
         self._modelled = (
-            range(Register.CONFIG + 4),
-            range(Register.POWER_CTRL, Register.AXI_EXT + 4)
+            range(MappedRegister.CONFIG + 4),
+            range(MappedRegister.POWER_CTRL, MappedRegister.AXI_EXT + 4)
             if is_u85
-            else range(Register.REGIONCFG, Register.MEM_ATTR + 16),
-            range(Register.BASEP, Register.BASEP + 8 * _REGION_COUNT),
+            else range(MappedRegister.REGIONCFG, MappedRegister.MEM_ATTR + 16),
+            range(MappedRegister.BASEP, MappedRegister.BASEP + 8 * _REGION_COUNT),
             self._pmu.offsets,
         )
         self._memories = {name: self._paged(name) for name in board.memory}
@@ -97,7 +103,7 @@ class NpuDevice:
         if offset in self._pmu.offsets:
             return self._pmu.read(offset)
         value = self._registers.get(offset, 0)
-        if offset == Register.STATUS:
+        if offset == MappedRegister.STATUS:
             self._note_answer()
         return value
 
@@ -105,15 +111,15 @@ class NpuDevice:
         self._check_modelled(offset)
         if offset in self._pmu.offsets:
             self._pmu.write(offset, value)
-        elif offset == Register.RESET:
+        elif offset == MappedRegister.RESET:
             self._end_job()
             self._registers, self._pmu = self._after_reset(value & 0b11), Pmu(self._npu)
             self._set_status(0)
-        elif offset == Register.CMD:
+        elif offset == MappedRegister.CMD:
             self._registers[offset] = value & _ALLOW_GATING
-            self._registers[Register.STATUS] &= ~(value & _HISTORY)
+            self._registers[MappedRegister.STATUS] &= ~(value & _HISTORY)
             if value & _CLEAR_IRQ:
-                self._set_status(self._registers[Register.STATUS] & ~Status.IRQ)
+                self._set_status(self._registers[MappedRegister.STATUS] & ~StatusBit.IRQ)
             if self._job and value & self._mask:
                 self._go_on(self._job)
             elif value & _CLEAR_IRQ:
@@ -134,10 +140,10 @@ class NpuDevice:
         try:
             status = next(job)
         finally:
-            if not status & Status.RUNNING:
+            if not status & StatusBit.RUNNING:
                 self._end_job()
         self._answers, self._mask = 0, status & _HISTORY
-        self._set_status(self._registers[Register.STATUS] & _HISTORY | status | Status.IRQ)
+        self._set_status(self._registers[MappedRegister.STATUS] & _HISTORY | status | StatusBit.IRQ)
         self.busy_seconds += time.monotonic() - start
 
     def _end_job(self) -> None:
@@ -152,17 +158,17 @@ class NpuDevice:
 
     def _after_reset(self, protection: int) -> dict[int, int]:
         return {
-            Register.ID: _IDS[self._npu.family],
-            Register.CONFIG: self._npu.config_word,
-            Register.STATUS: 0,
-            Register.CMD: _ALLOW_GATING,
-            Register.RESET: protection,
-            Register.PROT: protection,
+            MappedRegister.ID: _IDS[self._npu.family],
+            MappedRegister.CONFIG: self._npu.config_word,
+            MappedRegister.STATUS: 0,
+            MappedRegister.CMD: _ALLOW_GATING,
+            MappedRegister.RESET: protection,
+            MappedRegister.PROT: protection,
         }
 
     def _set_status(self, status: int) -> None:
-        self._registers[Register.STATUS] = status
-        self._qemu.set_irq(self._board.npu.irq, bool(status & Status.IRQ))
+        self._registers[MappedRegister.STATUS] = status
+        self._qemu.set_irq(self._board.npu.irq, bool(status & StatusBit.IRQ))
 
     def _paged(self, name: str) -> PagedMemory:
         memory = self._board.memory[name]
@@ -175,41 +181,43 @@ class NpuDevice:
     def _run_job(self) -> Iterator[int]:
         """Give the status at each interrupt. The CPU sees the results only after the last."""
         self.failure = None
-        size = self.read(Register.QSIZE)
+        size = self.read(MappedRegister.QSIZE)
         regions, unreachable = self._regions()
         try:
-            port = self._port(self.read(Register.QCONFIG))
-            name, offset = self._reach(self._pointer(Register.QBASE), size, port)
+            port = self._port(self.read(MappedRegister.QCONFIG))
+            name, offset = self._reach(self._pointer(MappedRegister.QBASE), size, port)
             commands = self._qemu.read(self._board.memory[name].start + offset, size)
-            *on_the_way, stop = execute(self._npu, commands, regions) or [Interrupt()]
+            *on_the_way, stop = execute(self._npu, commands, regions) or [Signalled()]
             for interrupt in on_the_way:
-                yield self._arrive_at(interrupt) | Status.RUNNING
-            yield self._arrive_at(stop) | Status.STREAM_ENDED
+                yield self._arrive_at(interrupt) | StatusBit.RUNNING
+            yield self._arrive_at(stop) | StatusBit.STREAM_ENDED
         except _UnreachableError as error:
-            yield self._fail(f"The command stream {error}.", Status.BUS_ERROR)
+            yield self._fail(f"The command stream {error}.", StatusBit.BUS_ERROR)
         except BusError as error:
-            self._registers[Register.QREAD] = error.offset or 0
-            yield self._fail(unreachable.get(error.region, str(error)), Status.BUS_ERROR)
+            self._registers[MappedRegister.QREAD] = error.offset or 0
+            yield self._fail(unreachable.get(error.region, str(error)), StatusBit.BUS_ERROR)
         except StreamError as error:
-            self._registers[Register.QREAD] = error.offset or 0
+            self._registers[MappedRegister.QREAD] = error.offset or 0
             decoding = isinstance(error, WeightError) and self._npu.family is not Family.U85
-            yield self._fail(str(error), Status.WEIGHT_FAULT if decoding else Status.PARSE_ERROR)
+            yield self._fail(
+                str(error), StatusBit.WEIGHT_FAULT if decoding else StatusBit.PARSE_ERROR
+            )
 
-    def _fail(self, reason: str, status: Status) -> Status:
+    def _fail(self, reason: str, status: StatusBit) -> StatusBit:
         self.failure = reason
         self.on_failure(reason)
         return status
 
-    def _arrive_at(self, interrupt: Interrupt) -> int:
+    def _arrive_at(self, interrupt: Signalled) -> int:
         """Count as if every MAC did a unit of the model's work in each cycle. Gives the history."""
         cycles = 1 + interrupt.work // self._npu.macs
         events = Counter[int](dict.fromkeys((Event.CYCLE, Event.ACTIVE, Event.MACS_ACTIVE), cycles))
         for region, sizes in enumerate(interrupt.bytes_moved):
-            port = self._port(self.read(Register.REGIONCFG) >> 2 * region)
+            port = self._port(self.read(MappedRegister.REGIONCFG) >> 2 * region)
             for event, size in zip(_BEAT_EVENTS[port], sizes, strict=True):
                 events[event] += -(-size // beat_bytes(self._npu))
         self._pmu.count(cycles, events)
-        self._registers[Register.QREAD] = interrupt.next_offset
+        self._registers[MappedRegister.QREAD] = interrupt.next_offset
         return interrupt.mask << _HISTORY_SHIFT
 
     def _regions(self) -> tuple[dict[int, Region], dict[int | None, str]]:
@@ -217,8 +225,8 @@ class NpuDevice:
         regions = {}
         unreachable: dict[int | None, str] = {}
         for number in range(_REGION_COUNT):
-            address = self._pointer(Register.BASEP + 8 * number)
-            port = self._port(self.read(Register.REGIONCFG) >> 2 * number)
+            address = self._pointer(MappedRegister.BASEP + 8 * number)
+            port = self._port(self.read(MappedRegister.REGIONCFG) >> 2 * number)
             try:
                 name, offset = self._reach(address, 1, port)
             except _UnreachableError as error:
@@ -237,7 +245,7 @@ class NpuDevice:
     def _port(self, selector: int) -> str:
         selector &= 0b11
         if self._npu.family is Family.U85:
-            external = bool(self.read(Register.MEM_ATTR + 4 * selector) & _EXTERNAL_PORT)
+            external = bool(self.read(MappedRegister.MEM_ATTR + 4 * selector) & _EXTERNAL_PORT)
         else:
             external = selector >= 2
         return "external" if external else "sram"

@@ -10,7 +10,7 @@ from armsdk.boards import Board
 from armsdk.errors import ArmsdkError, DeviceError, ToolError
 from armsdk.sim import thumb
 from armsdk.sim.debugger import CONTINUE, Debugger
-from armsdk.sim.devices import Device, InstructionCounter, UartAlias, timing_adapter
+from armsdk.sim.devices import InstructionCounter, Peripheral, UartAlias, timing_adapter
 from armsdk.sim.image import Image
 from armsdk.sim.npu_device import NpuDevice
 from armsdk.sim.qemu import UART_BASE, Qemu, check_board, launch
@@ -24,14 +24,14 @@ class Simulator:
     """The host's devices answer only while `read` waits, so there is no thread to manage."""
 
     def __init__(
-        self, qemu: Qemu, image: Image, board: Board, npu: Npu, devices: Sequence[Device]
+        self, qemu: Qemu, image: Image, board: Board, npu: Npu, devices: Sequence[Peripheral]
     ) -> None:
         self.npu = NpuDevice(qemu, board, npu)
         self.counter = InstructionCounter(qemu)
         adapters = board.npu.timing_adapters
         bases = (adapters.sram, adapters.external) if adapters else ()
         self.timing_adapters = [timing_adapter(base) for base in bases]
-        self._devices: list[Device] = [self.npu, self.counter, self.counter.control]
+        self._devices: list[Peripheral] = [self.npu, self.counter, self.counter.control]
         self._devices += [*self.timing_adapters, *devices]
         if board.own_uart.base != UART_BASE:
             self._devices.append(UartAlias(qemu, board.own_uart.base))
@@ -141,7 +141,7 @@ class Simulator:
             raise ConnectionResetError  # QEMU is saying goodbye.
 
     def _run_trapped_instruction(self) -> None:
-        registers = thumb.Registers.fetch(self._qemu.gdb)
+        registers = thumb.CoreRegisters.fetch(self._qemu.gdb)
         pc = registers[thumb.PC]
         code = self._qemu.read(pc, 4)
         access = thumb.decode(code)
@@ -153,10 +153,10 @@ class Simulator:
         access.execute(registers, self._load, self._store)
         self._qemu.gdb.ask(registers.packet())
 
-    def _device_at(self, address: int) -> Device | None:
+    def _device_at(self, address: int) -> Peripheral | None:
         return next((device for device in self._devices if address in device.window), None)
 
-    def _register_at(self, address: int, size: int) -> tuple[Device, int]:
+    def _register_at(self, address: int, size: int) -> tuple[Peripheral, int]:
         device = self._device_at(address)
         if device is None or address % 4 or (size < 4 and device is self.npu):
             raise DeviceError(f"The {size}-byte access at {address:#010x} is not to one register.")
@@ -178,7 +178,7 @@ def simulate(
     *,
     npu: Npu | None = None,
     debug_port: int | None = None,
-    devices: Callable[[Qemu], Sequence[Device]] = lambda _: (),
+    devices: Callable[[Qemu], Sequence[Peripheral]] = lambda _: (),
 ) -> Iterator[Simulator]:
     """Boot an image. `npu` fits another NPU than the board's; `debug_port` waits for a debugger.
 

@@ -15,7 +15,7 @@ _GDB_D0 = 26
 _S0 = 32  # Our number for the first single-precision register.
 
 
-class Registers:
+class CoreRegisters:
     """The stopped CPU's registers. Changes to core registers take effect through `packet`."""
 
     def __init__(self, gdb: PacketChannel, core: list[int]) -> None:
@@ -67,7 +67,7 @@ class Access:
 
     def execute(
         self,
-        registers: Registers,
+        registers: CoreRegisters,
         read: Callable[[int, int], int],
         write: Callable[[int, int, int], None],
     ) -> None:

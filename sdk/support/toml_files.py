@@ -11,13 +11,13 @@ from msgspec import inspect
 from armsdk.errors import InputError
 from armsdk.support.spelling import unknown_name
 
-Table: TypeAlias = dict[str, Any]
+TomlTable: TypeAlias = dict[str, Any]
 T = TypeVar("T")
 
 MAX_TOML_BYTES = 1 << 20
 
 
-def read_toml(path: Path) -> Table:
+def read_toml(path: Path) -> TomlTable:
     try:
         if path.stat().st_size > MAX_TOML_BYTES:
             raise InputError(f"{path} is larger than 1 MiB, the limit for a TOML file.")
@@ -30,7 +30,7 @@ def read_toml(path: Path) -> Table:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 
-def convert_table(table: Table, schema: type[T]) -> T:
+def convert_table(table: TomlTable, schema: type[T]) -> T:
     """Check a table against a msgspec structure."""
     for mistake in _misspellings(table, inspect.type_info(schema), ()):
         raise InputError(mistake)

@@ -8,38 +8,38 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armsdk.tflite.graph import VIEWS, Operator, Tensor
-from armsdk.tflite.rules import Rules, fixed, fixed_axis
+from armsdk.tflite.rules import RuleTable, fixed, fixed_axis
 
-Value: TypeAlias = Any  # Whatever holds a tensor on that side. It has a `shape`.
+Held: TypeAlias = Any  # Whatever holds a tensor on that side. It has a `shape`.
 Pairs: TypeAlias = Sequence[Sequence[int]]
 
 _MIRROR_MODES = ("reflect", "symmetric")
 
 
 class Moves(Protocol):
-    def __getitem__(self, tensor: Tensor) -> Value: ...
+    def __getitem__(self, tensor: Tensor) -> Held: ...
 
-    def on_grid_of(self, tensor: Tensor, operator: Operator) -> Value:
+    def on_grid_of(self, tensor: Tensor, operator: Operator) -> Held:
         """An operand that has another scale than the operator's result."""
 
-    def view(self, value: Value, shape: Sequence[int]) -> Value:
+    def view(self, value: Held, shape: Sequence[int]) -> Held:
         """One size may be -1."""
 
-    def take(self, value: Value, axis: int, positions: Sequence[int]) -> Value: ...
+    def take(self, value: Held, axis: int, positions: Sequence[int]) -> Held: ...
 
-    def permute(self, value: Value, axes: Sequence[int]) -> Value: ...
+    def permute(self, value: Held, axes: Sequence[int]) -> Held: ...
 
-    def join(self, values: Sequence[Value], axis: int) -> Value: ...
+    def join(self, values: Sequence[Held], axis: int) -> Held: ...
 
-    def repeat(self, value: Value, counts: Sequence[int]) -> Value: ...
+    def repeat(self, value: Held, counts: Sequence[int]) -> Held: ...
 
-    def padded(self, tensor: Tensor, pairs: Pairs, code: float) -> Value: ...
-
-
-MOVEMENTS: Rules[Callable[..., Value]] = Rules()
+    def padded(self, tensor: Tensor, pairs: Pairs, code: float) -> Held: ...
 
 
-def take_each(moves: Moves, value: Value, positions: Sequence[ArrayLike]) -> Value:
+MOVEMENTS: RuleTable[Callable[..., Held]] = RuleTable()
+
+
+def take_each(moves: Moves, value: Held, positions: Sequence[ArrayLike]) -> Held:
     for axis, chosen in enumerate(map(np.asarray, positions)):
         if not np.array_equal(chosen, np.arange(value.shape[axis])):
             value = moves.take(value, axis, chosen.tolist())
@@ -47,17 +47,17 @@ def take_each(moves: Moves, value: Value, positions: Sequence[ArrayLike]) -> Val
 
 
 @MOVEMENTS.of(*VIEWS)
-def reshape(moves: Moves, _: Operator, x: Tensor, *_shape: Tensor) -> Value:
+def reshape(moves: Moves, _: Operator, x: Tensor, *_shape: Tensor) -> Held:
     return moves[x]
 
 
 @MOVEMENTS.of("TRANSPOSE")
-def transpose(moves: Moves, _: Operator, x: Tensor, axes: Tensor) -> Value:
+def transpose(moves: Moves, _: Operator, x: Tensor, axes: Tensor) -> Held:
     return moves.permute(moves[x], [axis % len(x.shape) for axis in fixed(axes)])
 
 
 @MOVEMENTS.of("CONCATENATION", "PACK")
-def concatenate(moves: Moves, operator: Operator, *parts: Tensor) -> Value:
+def concatenate(moves: Moves, operator: Operator, *parts: Tensor) -> Held:
     output = operator.output
     axis = operator.option("axis") % len(output.shape)
     shape = [-1 if other == axis else size for other, size in enumerate(output.shape)]
@@ -66,7 +66,7 @@ def concatenate(moves: Moves, operator: Operator, *parts: Tensor) -> Value:
 
 
 @MOVEMENTS.of("SPLIT", "SPLIT_V", "UNPACK")
-def split(moves: Moves, operator: Operator, *inputs: Tensor) -> list[Value]:
+def split(moves: Moves, operator: Operator, *inputs: Tensor) -> list[Held]:
     x = inputs[1 if operator.kind == "SPLIT" else 0]
     if operator.kind == "UNPACK":
         axis, sizes = operator.option("axis") % len(x.shape), [1] * len(operator.outputs)
@@ -79,13 +79,13 @@ def split(moves: Moves, operator: Operator, *inputs: Tensor) -> list[Value]:
 
 
 @MOVEMENTS.of("SLICE")
-def box(moves: Moves, operator: Operator, x: Tensor, begin: Tensor, _size: Tensor) -> Value:
+def box(moves: Moves, operator: Operator, x: Tensor, begin: Tensor, _size: Tensor) -> Held:
     spans = zip(fixed(begin), operator.output.shape, strict=True)
     return take_each(moves, moves[x], [start + np.arange(size) for start, size in spans])
 
 
 @MOVEMENTS.of("STRIDED_SLICE")
-def strided_slice(moves: Moves, operator: Operator, x: Tensor, *bounds: Tensor) -> Value:
+def strided_slice(moves: Moves, operator: Operator, x: Tensor, *bounds: Tensor) -> Held:
     positions: list[range] = []
     entries = list(zip(*map(fixed, bounds), strict=True))
     for entry, (begin, end, step) in enumerate(entries):
@@ -106,12 +106,12 @@ def strided_slice(moves: Moves, operator: Operator, x: Tensor, *bounds: Tensor) 
 
 
 @MOVEMENTS.of("PAD", "PADV2")
-def pad(moves: Moves, _: Operator, x: Tensor, pairs: Tensor, fill: Tensor | None = None) -> Value:
+def pad(moves: Moves, _: Operator, x: Tensor, pairs: Tensor, fill: Tensor | None = None) -> Held:
     return moves.padded(x, fixed(pairs), np.ravel(fixed(fill)).item() if fill else x.zero_point)
 
 
 @MOVEMENTS.of("MIRROR_PAD")
-def pad_mirrored(moves: Moves, operator: Operator, x: Tensor, pairs: Tensor) -> Value:
+def pad_mirrored(moves: Moves, operator: Operator, x: Tensor, pairs: Tensor) -> Held:
     mode = _MIRROR_MODES[operator.option("mode")]
     axes = zip(x.shape, fixed(pairs), strict=True)
     positions = [np.pad(np.arange(size), pair, mode) for size, pair in axes]  # type: ignore[call-overload]
@@ -119,7 +119,7 @@ def pad_mirrored(moves: Moves, operator: Operator, x: Tensor, pairs: Tensor) -> 
 
 
 @MOVEMENTS.of("TILE", "BROADCAST_TO")
-def tile(moves: Moves, operator: Operator, x: Tensor, _repeats: Tensor) -> Value:
+def tile(moves: Moves, operator: Operator, x: Tensor, _repeats: Tensor) -> Held:
     shape = operator.output.shape
     sizes = (1,) * (len(shape) - len(x.shape)) + x.shape
     counts = [after // before for before, after in zip(sizes, shape, strict=True)]
@@ -127,14 +127,14 @@ def tile(moves: Moves, operator: Operator, x: Tensor, _repeats: Tensor) -> Value
 
 
 @MOVEMENTS.of("REVERSE_V2")
-def reverse(moves: Moves, _: Operator, x: Tensor, axes: Tensor) -> Value:
+def reverse(moves: Moves, _: Operator, x: Tensor, axes: Tensor) -> Held:
     chosen = np.ravel(fixed(axes)) % len(x.shape)
     positions = [np.arange(size)[:: -1 if i in chosen else 1] for i, size in enumerate(x.shape)]
     return take_each(moves, moves[x], positions)
 
 
 @MOVEMENTS.of("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
-def regroup(moves: Moves, operator: Operator, x: Tensor) -> Value:
+def regroup(moves: Moves, operator: Operator, x: Tensor) -> Held:
     block = operator.option("blockSize")
     batch, height, width, _ = x.shape
     if operator.kind == "DEPTH_TO_SPACE":
@@ -145,7 +145,7 @@ def regroup(moves: Moves, operator: Operator, x: Tensor) -> Value:
 
 
 @MOVEMENTS.of("SPACE_TO_BATCH_ND")
-def space_to_batch(moves: Moves, _: Operator, x: Tensor, block: Tensor, pairs: Tensor) -> Value:
+def space_to_batch(moves: Moves, _: Operator, x: Tensor, block: Tensor, pairs: Tensor) -> Held:
     down, across = (*fixed(block), 1)[:2]
     value = moves.padded(x, [(0, 0), *fixed(pairs), (0, 0)], x.zero_point)
     batch, height, *_widths, depth = value.shape
@@ -156,7 +156,7 @@ def space_to_batch(moves: Moves, _: Operator, x: Tensor, block: Tensor, pairs: T
 @MOVEMENTS.of("BATCH_TO_SPACE_ND")
 def batch_to_space(
     moves: Moves, operator: Operator, x: Tensor, block: Tensor, crops: Tensor
-) -> Value:
+) -> Held:
     down, across = (*fixed(block), 1)[:2]
     batch, *sizes, depth = operator.output.shape
     blocks = moves.view(moves[x], [down, across, batch, x.shape[1], -1, depth])
@@ -167,7 +167,7 @@ def batch_to_space(
 
 
 @MOVEMENTS.of("RESIZE_NEAREST_NEIGHBOR")
-def resize_nearest(moves: Moves, operator: Operator, x: Tensor, _size: Tensor) -> Value:
+def resize_nearest(moves: Moves, operator: Operator, x: Tensor, _size: Tensor) -> Held:
     return take_each(moves, moves[x], [range(x.shape[0]), *nearest_positions(operator)])
 
 

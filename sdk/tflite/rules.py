@@ -19,7 +19,7 @@ _FUSED_RANGES = {0: (-math.inf, math.inf), 1: (0.0, math.inf), 2: (-1.0, 1.0), 3
 _PADDING_SAME = 0
 
 
-class Rules(dict[str, Rule]):
+class RuleTable(dict[str, Rule]):
     """Each takes what it builds on, the operator, and each of the operator's inputs."""
 
     def of(self, *kinds: str) -> Callable[[Function], Function]:

@@ -6,14 +6,16 @@ from msgspec.structs import replace
 
 from armsdk.memory import MemoryPlan, plan_memory
 from armsdk.program.conversions import cpu_operator_names
-from armsdk.program.plan import Program, Sample
+from armsdk.program.plan import Sample
 from armsdk.report.model import MemoryReport, Report
 from armsdk.support.names import as_text
-from armsdk.workflow.prepare import Prepared
+from armsdk.workflow.device.device_notes import with_device_notes
+from armsdk.workflow.device.profile import with_profile
+from armsdk.workflow.device.target import Target
+from armsdk.workflow.judge.prepared import Prepared
+from armsdk.workflow.judge.task_accuracy import task_accuracy
+from armsdk.workflow.judge.verdict import Judgement
 from armsdk.workflow.request import Request
-from armsdk.workflow.running import Target
-from armsdk.workflow.task_accuracy import task_accuracy
-from armsdk.workflow.verdict import Judgement
 
 
 def make_report(
@@ -27,7 +29,7 @@ def make_report(
     accuracy = None
     if prepared.evidence.classes is not None and outputs:
         accuracy = task_accuracy(prepared.evidence.classes, outputs, prepared.evidence.exact)
-    return replace(
+    report = replace(
         make_summary(request, prepared, judgement, firmware.memory),
         samples=len(outputs),
         accuracy=accuracy,
@@ -38,6 +40,8 @@ def make_report(
         build_hash=firmware.build_hash,
         device_outputs=outputs,
     )
+    report = with_device_notes(report, target)
+    return with_profile(report, prepared, target) if request.profile else report
 
 
 def make_summary(
@@ -56,7 +60,7 @@ def make_summary(
         board=request.board.name,
         npu=str(request.board.npu.name),
         memory_mode=program.memory_mode and str(program.memory_mode),
-        runner=request.runner.runner,
+        runner=request.runner,
         samples=len(prepared.evidence.inputs),
         outputs=judgement.outputs,
         lost_signal=findings.lost_signal,
@@ -66,7 +70,7 @@ def make_summary(
         cpu_layers=lowered.cpu_operators if lowered else (),
         repairs=lowered.repairs if lowered else (),
         unverified_streams=lowered.unverified if lowered else (),
-        npu_cycles_estimate=cycles_estimate(program),
+        npu_cycles_estimate=program.cycles_estimate,
         cpu_instructions=None,
         ram_bytes=memory.ram_bytes,
         sram_bytes=memory.sram_bytes,
@@ -92,9 +96,3 @@ def _weight_bytes(memory: MemoryPlan) -> dict[str, int]:
         if area.kind == "weights" and size:
             sizes[getattr(memory.board.placement, area.role)] += size
     return dict(sizes)
-
-
-def cycles_estimate(program: Program) -> int | None:
-    """None for a .pte from elsewhere, which does not record Vela's estimate."""
-    estimates = [call.cycles_estimate for call in program.delegates]
-    return None if None in estimates else sum(filter(None, estimates))

@@ -1,162 +1,184 @@
-"""The options that users give, and the checked request that the stages work from."""
+"""The checked request that the steps work from, and the options that belong to no one stage."""
 
-import math
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeAlias
 
-from msgspec import structs
+from msgspec import Meta, Struct
 
 from armsdk.boards import Board, Runner, load_board
 from armsdk.data.items import Data, rewindable
 from armsdk.data.preparation import Preparation
-from armsdk.deploy import RunnerSettings
+from armsdk.deploy import RUNNER_OPTIONS, RunnerSettings, runner_settings
 from armsdk.errors import InputError
 from armsdk.spec.npu import MemoryMode, Npu
-from armsdk.spec.options import (
-    AUTO_GOAL,
-    DEFAULT_GOAL,
-    Allowance,
-    Goal,
-    Io,
-    Layout,
-    LowerOptions,
-    Objective,
-    Precision,
-    SigmoidForm,
-)
+from armsdk.spec.option import Heading, Option, declared_in, read_options
+from armsdk.spec.options import AUTO_GOAL, DEFAULT_GOAL, Goal, LowerOptions
 from armsdk.support.names import as_file_name, as_text
-from armsdk.support.sizes import parse_size
 from armsdk.support.spelling import unknown_name
-from armsdk.support.toml_files import convert_table
-from armsdk.workflow.model_files import is_compiled, is_tflite
 
-DEFAULT_BOARD = "corstone-320"
-MAX_MODEL_FILE_BYTES = 1 << 30
-
-PathLike: TypeAlias = str | os.PathLike[str]
 # A model file, a torch.nn.Module or an ExportedProgram. Naming the last two would import torch.
 ModelSource: TypeAlias = Any
-T = TypeVar("T")
+Allowance: TypeAlias = Literal["loss", "uncalibrated", "unverified"]
+_Decibels: TypeAlias = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
-
-class Options(TypedDict, total=False):
-    """The keyword arguments of the Python API. Most are command-line flags too."""
-
-    board: PathLike
-    npu: str
-    memory_mode: str
-
-    calibration: Data
-    inputs: Data
-    expected: Data
-    labels: Data
-    scale: float | str
-    mean: float | Sequence[float] | str
-    std: float | Sequence[float] | str
-    preprocess: Callable[[Any], Any]
-    sample_rate: int
-    fit_length: bool
-    label_column: str | int
-    classes: Sequence[str] | str
-
-    precision: Precision | Literal["auto"]
-    module_precision: Mapping[str, Precision]
-    tune: bool
-    io: Io
-    layout: Layout
-    sigmoid: SigmoidForm
-    optimize: Objective
-    sram_budget: int | str
-    require_npu: bool
-    fast_kernels: bool
-    passes: Sequence[Callable[[Any], Any]]
-    kernels: Sequence[PathLike]
-
-    runner: Runner
-    port: str
-    timeout: float
-    board_wait: float
-    debug_port: int
-    fvp: PathLike
-    fvp_fast: bool
-    gdb: PathLike
-    gdb_server: str
-    gdb_commands: Sequence[str]
-    probe: str
-    pyocd_target: str
-    drive: PathLike
-    console: str
-
-    max_steps: int
-    min_sqnr: float
-    min_channel_sqnr: float
-    max_top1_drop: float
-    allow: Sequence[Allowance] | str
-    analyze: bool
-    profile: bool
-    build_dir: PathLike
-    progress: Callable[[str], None]
-    verbose: bool
-
-
-_MODEL_SUFFIXES = (".py", ".pt2", ".onnx", ".tflite", ".pte", ".bpte")
-_QUANTIZING_ONLY = ("fast_kernels", "module_precision", "passes", "precision", "sigmoid", "tune")
-_LOWERING_ONLY = ("calibration", "io", "layout", "optimize", *_QUANTIZING_ONLY)
-
-# These ask for nothing that a quantized or lowered model does not have already.
-_HARMLESS = {
-    "precision": "int8",
-    "tune": False,
-    "fast_kernels": False,
-    "sigmoid": "auto",
-    "io": "float",
-    "layout": "nchw",
-    "optimize": "speed",
-}
 _MARGIN_DB = 1.5  # Other inputs do not measure quite like the few held-out samples.
 
 
-@dataclass(frozen=True)
-class Limits:
+def _allowances(given: Iterable[object]) -> list[str]:
+    return [name.strip().lower() for names in given for name in str(names).split(",")]
+
+
+def _kernel_files(given: Iterable[Any]) -> list[Path]:
+    paths = list(map(Path, given))
+    for path in paths:
+        if not path.is_file():
+            raise InputError(f"There is no kernel source {path}.")
+    return [path.absolute() for path in paths]
+
+
+class BoardChoice(Struct, frozen=True, kw_only=True):
+    board: Annotated[
+        str,
+        Option(
+            Heading.EVERYDAY,
+            "A name from `armsdk boards`, or a TOML file.",
+            "BOARD",
+            parse=os.fspath,
+        ),
+    ] = "corstone-320"
+    npu: Annotated[
+        str | None,
+        Option(Heading.FIRMWARE, "Another NPU than the board's, such as ethos-u65-256.", "NPU"),
+    ] = None
+    memory_mode: Annotated[
+        str | None,
+        Option(Heading.FIRMWARE, "Shared_Sram, Sram_Only or Dedicated_Sram.  [the best]", "MODE"),
+    ] = None
+
+    def load(self) -> Board:
+        board = load_board(self.board)
+        board = board if self.npu is None else board.with_npu(Npu.parse(self.npu))
+        mode = self.memory_mode
+        return board if mode is None else board.with_memory_mode(MemoryMode.parse(mode))
+
+
+class Limits(Struct, frozen=True):
     """On accuracy against float. Where one is None, the default holds."""
 
-    min_sqnr: float | None = None
-    min_channel_sqnr: float | None = None
-    max_top1_drop: float | None = None
-    allows_loss: bool = False
+    min_sqnr: Annotated[
+        _Decibels | None, Option(Heading.ACCURACY, "The least accuracy against float.", "DB")
+    ] = None
+    min_channel_sqnr: Annotated[
+        _Decibels | None, Option(Heading.ACCURACY, "The same for each slice of an output.", "DB")
+    ] = None
+    max_top1_drop: Annotated[
+        Annotated[float, Meta(ge=0, le=100)] | None,
+        Option(Heading.ACCURACY, "The most that top-1 may fall.  [10]", "POINTS"),
+    ] = None
+    allow: Annotated[
+        tuple[Allowance, ...],
+        Option(
+            Heading.ACCURACY,
+            "Accept a ruined output, a lack of calibration or an unverified stream.",
+            repeats=True,
+            parse=_allowances,
+        ),
+    ] = ()
+
+    @property
+    def allows_loss(self) -> bool:
+        return "loss" in self.allow
 
     @property
     def flags(self) -> list[str]:
-        """Those that were given."""
-        names = "min_sqnr", "min_channel_sqnr", "max_top1_drop"
-        return [flag(name) for name in names if getattr(self, name) is not None]
+        """Of the limits that were given."""
+        limits = declared_in(Limits).values()
+        return [x.flag for x in limits if isinstance(getattr(self, x.name), int | float)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
+class Request(Struct, frozen=True, kw_only=True):
     model: ModelSource
+    given: Mapping[str, Any]  # The options as they came.
     board: Board
     lowering: LowerOptions
-    runner: RunnerSettings
-    calibration: Data
-    inputs: Data
-    expected: Data
-    labels: Data
     preparation: Preparation
-    passes: tuple[Callable[[Any], Any], ...]
-    kernels: tuple[Path, ...]
-    max_steps: int
     limits: Limits
-    allowed: frozenset[str]
-    analyze: bool
-    profile: bool
-    build_dir: Path
-    progress: Callable[[str], None]
-    verbose: bool
+
+    calibration: Annotated[
+        Data,
+        Option(
+            Heading.EVERYDAY,
+            "Samples to calibrate on: .npy, .npz, .pt, CSV, or a folder of images or WAV files.",
+            path="any",
+            parse=rewindable,
+            last_form="quantized",
+        ),
+    ] = None
+    inputs: Annotated[
+        Data,
+        Option(
+            Heading.EVERYDAY,
+            "Samples to test on.  [the model's example]",
+            path="any",
+            parse=rewindable,
+        ),
+    ] = None
+    labels: Annotated[
+        Data, Option(Heading.EVERYDAY, "Their class indices, for top-1 accuracy.", path="file")
+    ] = None
+    expected: Annotated[
+        Data,
+        Option(Heading.ACCURACY, "Outputs that the device must match.", phase="run", path="any"),
+    ] = None
+    max_steps: Annotated[
+        int,
+        Meta(ge=0, le=65535),
+        Option(
+            Heading.ACCURACY, "How far the device may be from its reference.", "STEPS", phase="run"
+        ),
+    ] = 1
+    passes: Annotated[
+        tuple[Callable[[Any], Any], ...], Option(parse=tuple, is_code=True, last_form="float")
+    ] = ()
+    kernels: Annotated[
+        tuple[Path, ...],
+        Option(
+            Heading.FIRMWARE,
+            "A C file with kernels of your own.",
+            phase="build",
+            flags=("--kernel",),
+            path="file",
+            repeats=True,
+            parse=_kernel_files,
+        ),
+    ] = ()
+    runner: Annotated[
+        Runner,
+        Option(Heading.RUNNING, "What starts the firmware.  [the board's first]", phase="build"),
+    ]
+    profile: Annotated[
+        bool,
+        Option(
+            Heading.FIRMWARE,
+            "Report the NPU's cycles by layer, measured where the target can.",
+            phase="build",
+        ),
+    ] = False
+    analyze: Annotated[bool, Option()] = False
+    build_dir: Annotated[
+        Path,
+        Option(
+            Heading.OTHER, "Where to work.  [armsdk-build/MODEL-BOARD]", path="folder", parse=Path
+        ),
+    ]
+    progress: Annotated[Callable[[str], None], Option(is_code=True)]
+    verbose: Annotated[
+        bool,
+        Option(Heading.OTHER, "Show the log, and where an error arose.", flags=("-v", "--verbose")),
+    ] = False
 
     @property
     def model_name(self) -> str:
@@ -164,160 +186,46 @@ class Request:
             as_text(self.model.name) if isinstance(self.model, Path) else type(self.model).__name__
         )
 
-    @cached_property
-    def is_lowered(self) -> bool:
-        return is_compiled(self.model)
+    def runner_settings(self) -> RunnerSettings:
+        """Only a step that runs firmware needs them to be whole."""
+        return runner_settings(self.runner, self.given, self.board)
 
 
-def make_request(model: ModelSource, options: Options) -> Request:
-    """Check every option before any slow work starts. None stands for an option's default."""
-    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-    for key in given:
-        if key not in Options.__annotations__:
-            raise unknown_name("option", key, Options.__annotations__)
-    if isinstance(model, str | os.PathLike):
-        model = check_model_file(Path(model))
-    board = choose_board(given.get("board"), given.get("npu"), given.get("memory_mode"))
+OPTIONS = {**declared_in(BoardChoice, Request, Preparation, LowerOptions, Limits), **RUNNER_OPTIONS}
+
+
+def make_request(model: ModelSource, options: Mapping[str, Any]) -> Request:
+    """Check the options before any slow work starts. None stands for an option's default."""
+    given = {key: value for key, value in options.items() if value is not None}
+    for key in given.keys() - OPTIONS.keys():
+        raise unknown_name("option", key, OPTIONS)
+    model = Path(model) if isinstance(model, str | os.PathLike) else model
+    board, limits = read_options(BoardChoice, given).load(), read_options(Limits, given)
     stem = model.stem if isinstance(model, Path) else type(model).__name__
-    allowed = _allowances(given.get("allow", ()))
-    limits = Limits(
-        _checked(given, "min_sqnr", None, math.isfinite),
-        _checked(given, "min_channel_sqnr", None, math.isfinite),
-        _checked(given, "max_top1_drop", None, lambda points: 0 <= points <= 100),
-        allows_loss="loss" in allowed,
-    )
-    request = Request(
+    defaults = {
+        "runner": board.runners[0],
+        "build_dir": Path("armsdk-build", f"{stem}-{as_file_name(Path(board.name).name)}"),
+        "progress": lambda stage: None,
+    }
+    request = read_options(
+        Request,
+        defaults | given,
         model=model,
+        given=given,
         board=board,
-        lowering=_lower_options(given),
-        runner=_runner_settings(given, board),
-        calibration=rewindable(given.get("calibration")),
-        inputs=rewindable(given.get("inputs")),
-        expected=given.get("expected"),
-        labels=given.get("labels"),
-        preparation=Preparation.from_options(given),
-        passes=tuple(given.get("passes", ())),
-        kernels=tuple(map(_kernel_file, given.get("kernels", ()))),
-        max_steps=_checked(given, "max_steps", 1, lambda v: isinstance(v, int) and 0 <= v < 65536),
+        lowering=read_options(LowerOptions, given, goal=_goal(given.get("precision"), limits)),
+        preparation=read_options(Preparation, given),
         limits=limits,
-        allowed=allowed,
-        build_dir=Path(
-            given.get(
-                "build_dir", Path("armsdk-build", f"{stem}-{as_file_name(Path(board.name).name)}")
-            )
-        ),
-        analyze=given.get("analyze", False),
-        profile=given.get("profile", False),
-        progress=given.get("progress", lambda _: None),
-        verbose=given.get("verbose", False),
     )
-    _check_combination(request, given)
+    board.for_runner(request.runner)  # Refuses a runner that the board lacks.
     return request
 
 
-def choose_board(board: PathLike | None, npu: str | None, memory_mode: str | None) -> Board:
-    chosen = load_board(board or DEFAULT_BOARD)
-    if npu is not None:
-        chosen = chosen.with_npu(Npu.parse(npu))
-    if memory_mode is not None:
-        chosen = chosen.with_memory_mode(MemoryMode.parse(memory_mode))
-    return chosen
-
-
-def flag(option: str) -> str:
-    return "--" + option.replace("_", "-")
-
-
-def check_model_file(path: Path) -> Path:
-    if not path.is_file():
-        raise InputError(f"There is no model file {path}.")
-    suffix = path.suffix.lower()
-    if suffix in (".pt", ".pth", ".ckpt", ".safetensors", ".bin"):
-        raise InputError(
-            f"{path} is a state dict or a pickled module, not a model that armsdk can load. "
-            "Write a .py file that builds the module as `model`, calls "
-            "model.load_state_dict(...) and defines `inputs`; or use torch.export.save."
-        )
-    if suffix not in _MODEL_SUFFIXES:
-        raise InputError(f"{path} is not a model file. armsdk takes {', '.join(_MODEL_SUFFIXES)}.")
-    if path.stat().st_size > MAX_MODEL_FILE_BYTES:
-        raise InputError(f"{path} is larger than 1 GiB, the limit for a model file.")
-    return path
-
-
-def _kernel_file(path: PathLike) -> Path:
-    if not Path(path).is_file():
-        raise InputError(f"There is no kernel source {path}.")
-    return Path(path).absolute()
-
-
-def _checked(given: dict[str, Any], key: str, default: T, is_valid: Callable[[Any], bool]) -> T:
-    if key in given and not (isinstance(given[key], int | float) and is_valid(given[key])):
-        raise InputError(f"{flag(key)} cannot be {given[key]!r}.")
-    return given.get(key, default)  # type: ignore[no-any-return]
-
-
-def _lower_options(given: dict[str, Any]) -> LowerOptions:
-    table = {key: given[key] for key in LowerOptions.__struct_fields__ if key in given}
-    if table.get("precision") == "auto":
-        del table["precision"]
-    if "sram_budget" in table:
-        table["sram_budget"] = parse_size(table["sram_budget"])
-    if isinstance(table.get("module_precision"), Mapping):
-        table["module_precision"] = sorted(table["module_precision"].items())
-    return structs.replace(convert_table(table, LowerOptions), goal=_goal(given))
-
-
-def _goal(given: dict[str, Any]) -> Goal | None:
+def _goal(precision: object, limits: Limits) -> Goal | None:
     """Only `auto` goes by --min-sqnr: otherwise a test's limit would change what it tests."""
-    if given.get("precision") != "auto":
-        return None if "precision" in given else DEFAULT_GOAL
-    if "min_sqnr" not in given:
+    if precision != "auto":
+        return None if precision else DEFAULT_GOAL
+    if limits.min_sqnr is None:
         return AUTO_GOAL
-    aim = given["min_sqnr"] + _MARGIN_DB
+    aim = limits.min_sqnr + _MARGIN_DB
     return Goal(least_db=aim, aim_db=aim, slack_db=0)
-
-
-def _allowances(given: object) -> frozenset[str]:
-    names = given.split(",") if isinstance(given, str) else given
-    if not isinstance(names, Iterable):
-        raise InputError(f"--allow cannot be {given!r}.")
-    allowed = frozenset(str(name).strip().lower() for name in names)
-    for name in sorted(allowed - set(get_args(Allowance))):
-        raise unknown_name("value of --allow", name, get_args(Allowance))
-    return allowed
-
-
-def _runner_settings(given: dict[str, Any], board: Board) -> RunnerSettings:
-    _checked(given, "timeout", None, lambda seconds: 0 < seconds < 1e6)
-    table = {
-        key: os.fspath(value) if isinstance(value, os.PathLike) else value
-        for key, value in given.items()
-        if key in RunnerSettings.__struct_fields__
-    }
-    return convert_table({"runner": board.runners[0], **table}, RunnerSettings)
-
-
-def _check_combination(request: Request, given: dict[str, Any]) -> None:
-    request.board.for_runner(request.runner.runner)  # Refuses a runner that the board lacks.
-    if not request.is_lowered and not is_tflite(request.model):
-        return
-    state = "lowered" if request.is_lowered else "quantized"
-    for key in _LOWERING_ONLY if request.is_lowered else _QUANTIZING_ONLY:
-        if key in given and not (
-            isinstance(given[key], str | bool) and given[key] == _HARMLESS.get(key)
-        ):
-            raise InputError(
-                f"{flag(key)} cannot apply: {request.model_name} is {state} already. "
-                "Leave it out, or start from the .py or .pt2 model."
-            )
-    refuse_limits(request)
-
-
-def refuse_limits(request: Request) -> None:
-    """For a model that comes without its float form."""
-    for name in request.limits.flags:
-        raise InputError(
-            f"{name} needs the float model, which {request.model_name} does not hold: it is "
-            "quantized already. Use --expected, or start from the float model."
-        )

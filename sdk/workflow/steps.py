@@ -1,95 +1,93 @@
-"""The steps of the Python API, which the command line and the pytest plugin use too."""
+"""Each thing that armsdk does with a model, as its steps in their order."""
 
-import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, Unpack, cast
+from typing import TypeAlias
 
-from armsdk.errors import InputError
 from armsdk.report.model import Analysis, Report
-from armsdk.workflow.build import build_product, open_workspace
-from armsdk.workflow.device import Device
-from armsdk.workflow.model_files import is_tflite
-from armsdk.workflow.pool import DevicePool
-from armsdk.workflow.prepare import Prepared, prepare
-from armsdk.workflow.request import ModelSource, Options, Request, make_request
-from armsdk.workflow.shipping import log_lost_signal, prepare_to_ship, require_sound
-from armsdk.workflow.stock_runner import program_warning
-from armsdk.workflow.workspace import Workspace
+from armsdk.workflow.device.build import build_product, generate_sources
+from armsdk.workflow.device.device import Device
+from armsdk.workflow.device.pool import DevicePool
+from armsdk.workflow.device.running import run_and_judge
+from armsdk.workflow.folder.workspace import Workspace, open_workspace
+from armsdk.workflow.judge.prepared import Prepared
+from armsdk.workflow.judge.shipping import require_sound
+from armsdk.workflow.judge.verdict import Judge
+from armsdk.workflow.reporting import make_report, make_summary
+from armsdk.workflow.request import Request
+from armsdk.workflow.sources import accept, open_model
+from armsdk.workflow.sources.opened import TosaProfile
+from armsdk.workflow.tools.stock_runner import program_warning
+
+Show: TypeAlias = Callable[[Report], None]  # Is given the summary, also of a model that fails.
 
 
-def lower_model(model: ModelSource, **options: Unpack[Options]) -> bytes:
-    """Quantize and compile a model, and give the bytes of its .pte if the checks hold."""
-    request = unlowered_request(model, options)
+def deploy(
+    request: Request, pool: DevicePool, on_log: Callable[[Path], None] = lambda _: None
+) -> Device:
+    """`on_log` is told where the serial log is, before anything can fail on the target."""
+    found, settings = accept(request), request.runner_settings()
     with open_workspace(request) as workspace:
-        prepared = _sound(request, workspace)
-    if warning := program_warning(prepared.program):
-        logging.getLogger("armsdk").warning("%s: %s", request.model_name, warning)
-    return prepared.pte
+        with open_model(found, request, workspace) as model:
+            lowered = model.lower()
+            checked = model.check(lowered)
+        target = pool.build_and_start(request, settings, workspace, checked, on_log)
+        judge = Judge.of(request, checked)
+        outputs, judgement = run_and_judge(target, judge, checked.evidence, workspace.progress)
+        report = make_report(request, checked, target, outputs, judgement)
+    return Device(checked, target, judge, report)
 
 
-def lower_to_tosa(  # type: ignore[misc]  # Its `profile` is TOSA's, and hides the option.
-    model: ModelSource, profile: Literal["int", "fp"], **options: Unpack[Options]
-) -> bytes:
-    """Give a model as one TOSA graph, quantized ("int") or in float ("fp")."""
-    return tosa_of(model, profile, cast(Options, options))
+def lower(request: Request, show: Show) -> bytes:
+    found = accept(request, to_lower=True)
+    with open_workspace(request) as workspace, open_model(found, request, workspace) as model:
+        checked = model.check_to_ship(model.lower())
+    warnings = tuple(filter(None, [program_warning(checked.program)]))
+    return _sound(request, checked.noting(warnings=warnings), show).pte
 
 
-def tosa_of(model: ModelSource, profile: Literal["int", "fp"], options: Options) -> bytes:
-    request = unlowered_request(model, options)
-    if is_tflite(request.model):
-        raise InputError("A .tflite is compiled without TOSA. Leave out --tosa to get a .pte.")
-    with open_workspace(request) as workspace, workspace.quiet():
-        workspace.progress("Lowering to TOSA")
-        from armsdk.workflow.tosa_file import checked_tosa
-
-        return checked_tosa(request, workspace, profile)
+def build(request: Request, show: Show) -> Path:
+    with _building(request, "model", show) as (workspace, sound):
+        return build_product(request, workspace, sound)
 
 
-def analyze_model(model: ModelSource, **options: Unpack[Options]) -> Analysis:
-    """Measure each layer's error and cost on the first few `inputs`. No firmware is built."""
-    request = unlowered_request(model, {**options, "analyze": True})
-    with open_workspace(request) as workspace:
-        return cast(Analysis, prepare(request, workspace, with_evidence=False).analysis)
+def generate(request: Request, name: str, show: Show) -> Prepared:
+    """Write the sources of the model alone, for the user's own CMake build."""
+    with _building(request, name, show) as (workspace, sound):
+        generate_sources(request, workspace, sound, name)
+    return sound
 
 
-def build_model(model: ModelSource, **options: Unpack[Options]) -> Path:
-    """Generate and build the firmware, and give the path of its ELF file.
-
-    For a vendor's board, it is the path of the model's static library.
-    """
-    request = make_request(model, options)
-    with open_workspace(request, to_keep=True) as workspace:
-        return build_product(request, workspace, _sound(request, workspace))
+def analyze(request: Request) -> Analysis:
+    found = accept(request, to_lower=True)
+    with open_workspace(request) as workspace, open_model(found, request, workspace) as model:
+        return model.analyze(model.lower())
 
 
-def open_device(model: ModelSource, **options: Unpack[Options]) -> Device:
-    """Deploy a model and leave it running. Close the device, or use it in a `with` block."""
-    pool = DevicePool()
-    try:
-        return pool.open(make_request(model, options))
-    except BaseException:
-        pool.close()
-        raise
+def as_tosa(request: Request, profile: TosaProfile) -> bytes:
+    found = accept(request, to_lower=True)
+    with open_workspace(request) as workspace, open_model(found, request, workspace) as model:
+        return model.as_tosa(profile)
 
 
-def deploy_model(model: ModelSource, **options: Unpack[Options]) -> Report:
-    """Lower, build, run and compare. Wrong outputs give a failing report; errors are raised."""
-    with open_device(model, **options) as device:
-        return device.report
+def summarize(request: Request, checked: Prepared) -> Report:
+    """The integer reference stands in for the device."""
+    judgement = Judge.of(request, checked).judge_lowering(checked.evidence)
+    return make_summary(request, checked, judgement)
 
 
-def _sound(request: Request, workspace: Workspace) -> Prepared:
-    prepared, report = prepare_to_ship(request, workspace)
-    require_sound(request, prepared, report)
-    log_lost_signal(report)
-    return prepared
+@contextmanager
+def _building(request: Request, name: str, show: Show) -> Iterator[tuple[Workspace, Prepared]]:
+    found = accept(request)
+    with open_workspace(request, name, to_keep=True) as workspace:
+        with open_model(found, request, workspace) as model:
+            checked = model.check_to_ship(model.lower())
+        yield workspace, _sound(request, checked, show)
 
 
-def unlowered_request(model: ModelSource, options: Options) -> Request:
-    request = make_request(model, options)
-    # A .tflite that Vela has compiled can still be repacked as a .pte.
-    if request.is_lowered and (request.analyze or not is_tflite(request.model)):
-        raise InputError(
-            f"{request.model_name} is lowered already. Give the model that it came from."
-        )
-    return request
+def _sound(request: Request, checked: Prepared, show: Show) -> Prepared:
+    summary = summarize(request, checked)
+    show(summary)
+    require_sound(request, checked, summary)
+    return checked

@@ -20,7 +20,7 @@ inputs = (torch.rand(1, 7, 32),)
 calibration = [(torch.rand(1, 7, 32),) for _ in range(8)]
 """
 LINKS = ["export", "rewrite", "quantizer", "tosa", "compiler", "device"]
-SHIPPING = [["lower", "-o", "out.pte"], ["build"], ["build", "--library", "net"]]
+SHIPPING = [["lower", "-o", "out.pte"], ["build"], ["cmake-model", "net"]]
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from armsdk.spec.npu import Npu
-from armsdk.workflow import pool
+from armsdk.workflow.device import pool
 from tests.helpers import ARMSDK, TINY, read_json
 
 
@@ -21,7 +21,7 @@ def tamper(monkeypatch):
     """Changes the bytes of firmware.elf between the build and the run."""
 
     def install(change):
-        build = pool.build
+        build = pool.build_image
 
         def build_and_change(*arguments):
             firmware = build(*arguments)
@@ -30,7 +30,7 @@ def tamper(monkeypatch):
             firmware.elf.write_bytes(image)
             return firmware
 
-        monkeypatch.setattr(pool, "build", build_and_change)
+        monkeypatch.setattr(pool, "build_image", build_and_change)
 
     return install
 
@@ -101,7 +101,7 @@ def test_the_driver_refuses_a_stream_for_another_npu(cli, monkeypatch):
         pool,
         "Target",
         lambda firmware, settings, log: start(
-            firmware, msgspec.structs.replace(settings, sim_npu=Npu.U85_512), log
+            firmware, msgspec.structs.replace(settings, npu=Npu.U85_512), log
         ),
     )
     result = cli("deploy", TINY)

@@ -6,10 +6,11 @@ import sys
 import numpy as np
 import pytest
 
-from armsdk.workflow.build import build, open_workspace
-from armsdk.workflow.prepare import prepare
+from armsdk.workflow.device.build import build_image
+from armsdk.workflow.device.target import Target
+from armsdk.workflow.folder.workspace import open_workspace
 from armsdk.workflow.request import make_request
-from armsdk.workflow.running import Target
+from armsdk.workflow.sources import accept, open_model
 from tests.deploy.bench import board_on_pty
 from tests.deploy.test_fvp import STAND_IN, install
 from tests.helpers import TINY, read_json
@@ -47,7 +48,9 @@ def test_an_fvp_that_runs_nothing_gives_status_3(script, cli, tmp_path):
 def test_pytest_workers_take_turns_on_one_attached_board(tmp_path):
     request = make_request(TINY, {"board": "mps3-an547", "build_dir": tmp_path / "flashed"})
     with open_workspace(request) as workspace:
-        firmware = build(request, workspace, prepare(request, workspace, with_evidence=False))
+        with open_model(accept(request), request, workspace) as model:
+            lowered = model.lower()
+        firmware = build_image(request, workspace, lowered)
     (tmp_path / "test_board.py").write_text(
         "import numpy, pytest\n"
         "@pytest.mark.parametrize('value', range(3))\n"

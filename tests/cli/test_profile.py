@@ -9,7 +9,7 @@ import pytest
 import armsdk
 from armsdk.boards import load_board
 from armsdk.deploy import Connection
-from armsdk.workflow import board_check
+from armsdk.workflow.tools import board_check
 from tests.deploy.bench import board_on_pty
 from tests.deploy.test_fvp import STAND_IN, install
 from tests.helpers import read_json

@@ -10,8 +10,8 @@ from executorch.backends.arm.ethosu import EthosUCompileSpec, EthosUPartitioner
 from executorch.backends.arm.quantizer import EthosUQuantizer
 from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
 
-from benchmarks import stock
-from benchmarks.models import Case
+from testkit import stock
+from testkit.models import Case
 from tests import tiny_model
 from tests.helpers import read_json
 from tests.program.exports import bundle

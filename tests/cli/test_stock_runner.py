@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from armsdk.workflow.stock_runner import scratch_warning
+from armsdk.workflow.tools.stock_runner import scratch_warning
 from tests.helpers import read_json
 
 MODEL = """

@@ -11,7 +11,7 @@ import armsdk
 from armsdk.data.files import save_outputs
 from armsdk.report.model import stopped_run_json
 from armsdk.report.page import stopped_run_page
-from armsdk.workflow.build import open_workspace
+from armsdk.workflow.folder.workspace import open_workspace
 from armsdk.workflow.request import make_request
 from tests.helpers import TINY, read_json
 

@@ -62,7 +62,7 @@ def test_keywords_and_options_reach_the_command(armsdk_command, tmp_path):
     project.configure()
     flags = '"--inputs=my data" --min-channel-sqnr=9 --max-top1-drop=2 --tune --no-fast-kernels'
     flags += " --allow=loss --allow=unverified --min-sqnr 30"
-    assert f"m.onnx --board=b {flags} --library" in (project.folder / "build.ninja").read_text()
+    assert f"m.onnx --board=b {flags} --build-dir" in (project.folder / "build.ninja").read_text()
 
 
 @pytest.mark.slow

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import torch
+from torch import nn
 
-from armsdk.data.noise import is_placeholder, looks_like_noise
+from armsdk.data.noise import are_untrained, is_placeholder, looks_like_noise
 
 
 def draw(seed, *shape):
@@ -35,3 +37,21 @@ def test_only_what_torch_would_draw_is_a_placeholder():
     assert is_placeholder((np.zeros((1, 8), np.float32), np.ones((1, 8), np.float32)))
     assert not is_placeholder((draw(0, 1, 64) * 255,))
     assert not is_placeholder((np.clip(draw(0, 1, 64), 0, 0.9),))
+
+
+def test_a_deep_network_is_untrained_until_it_has_learnt_something():
+    def weights():
+        return [parameter.detach().numpy() for parameter in model.parameters()]
+
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        layers = [nn.Linear(32, 32) for _ in range(8)]
+        model = nn.Sequential(*(part for layer in layers for part in (layer, nn.Tanh())))
+        assert are_untrained(weights())
+        assert not are_untrained(weights()[:6])
+        optimizer, x = torch.optim.Adam(model.parameters(), 0.02), torch.randn(64, 32)
+    for _ in range(200):
+        optimizer.zero_grad()
+        (model(x)[:, :4] - x[:, :4].sign()).square().mean().backward()
+        optimizer.step()
+    assert not are_untrained(weights())

@@ -12,7 +12,7 @@ import tty
 import numpy as np
 from elftools.elf.elffile import ELFFile
 
-from armsdk.deploy import RunnerSettings, connect
+from armsdk.deploy import connect, runner_settings
 from armsdk.generate import build_firmware
 from armsdk.program.plan import Buffer, KernelCall, Port, Storage, Tensor
 from armsdk.program.reader import read_program
@@ -54,7 +54,11 @@ def check_adder(connection, count=2):
 
 
 def open_connection(firmware, folder, **settings):
-    return connect(firmware, RunnerSettings(**settings), folder / "device.log")
+    return connect(
+        firmware,
+        runner_settings(settings.get("runner", "sim"), settings, firmware.board),
+        folder / "device.log",
+    )
 
 
 def patched(firmware, folder, symbol, data):

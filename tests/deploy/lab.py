@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from armsdk.boards import load_board
-from armsdk.deploy import Connection, RunnerSettings
-from armsdk.deploy.launch import Job, Target
+from armsdk.deploy import Connection, SimSettings
+from armsdk.deploy.launch import Launch, Started
 from armsdk.deploy.links import Link
 from armsdk.deploy.log import DeviceLog
 from armsdk.errors import DeviceError
@@ -185,8 +185,8 @@ def open_lab(device, faults=None, *, seed=0, stateful=False, build_hash=HASH):
         program=program, build_hash=build_hash.hex(), board=_BOARD, elf="firmware.elf"
     )
     image = SimpleNamespace(locate=hex)
-    job = Job(firmware, image, RunnerSettings(), TIMEOUT, DeviceLog(io.StringIO()))
-    return Connection(job, Target(cable), LOG, contextlib.ExitStack()), cable
+    job = Launch(firmware, image, SimSettings(), TIMEOUT, DeviceLog(io.StringIO()))
+    return Connection(job, Started(cable), LOG, contextlib.ExitStack()), cable
 
 
 _BOARD = load_board("corstone-300")

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from armsdk.deploy.frames import VERSION, Frame, FrameDecoder, Kind
+from armsdk.deploy.frames import VERSION, Frame, FrameDecoder, FrameKind
 from armsdk.deploy.replies import Refusal
 from armsdk.errors import DeviceError
 from tests.deploy.lab import HOST, INPUT_SIZES, RUNNER, compile_runner, open_lab
@@ -22,7 +22,7 @@ EDGES = (0, 1, 2, 3, 4, 5, 6, 699, 700, 701, 899, 900, 901, 2**31, 2**32 - 900, 
 
 def test_the_wire_format_is_the_documented_one():
     wire = bytes.fromhex("c0 01 01 dbdc dbdd 0201 01000000 5de84500 c0")
-    assert Frame(Kind.HELLO, 0x0102DBC0, 1).encode() == wire
+    assert Frame(FrameKind.HELLO, 0x0102DBC0, 1).encode() == wire
 
 
 @given(st.builds(Frame, st.integers(0, 255), WORDS, WORDS, BODIES), st.binary(), st.integers(0, 99))
@@ -32,12 +32,14 @@ def test_a_frame_is_found_after_any_noise_however_it_is_cut(frame, noise, cut):
 
 
 def test_neither_side_accepts_a_frame_with_one_bit_flipped(device):
-    wire = Frame(Kind.HELLO, 7, 1, b"\xc0body\xdb").encode()
+    wire = Frame(FrameKind.HELLO, 7, 1, b"\xc0body\xdb").encode()
     for bit in range(8, 8 * (len(wire) - 1)):
         damaged = (int.from_bytes(wire) ^ 1 << bit).to_bytes(len(wire))
         assert not any(isinstance(item, Frame) for item in FrameDecoder().feed(damaged))
         device.power_on()
-        assert {reply.kind for reply in FrameDecoder().feed(device.feed(damaged))} == {Kind.RESEND}
+        assert {reply.kind for reply in FrameDecoder().feed(device.feed(damaged))} == {
+            FrameKind.RESEND
+        }
 
 
 def test_endless_noise_does_not_pile_up():
@@ -49,38 +51,38 @@ def test_endless_noise_does_not_pile_up():
 
 def ask(device, *request, **options):
     replies = FrameDecoder().feed(device.feed(Frame(*request, **options).encode()))
-    return [(reply.kind, reply.body) for reply in replies if reply.kind != Kind.RESEND]
+    return [(reply.kind, reply.body) for reply in replies if reply.kind != FrameKind.RESEND]
 
 
 def refused(reason):
-    return [(Kind.REFUSED, bytes([reason]))]
+    return [(FrameKind.REFUSED, bytes([reason]))]
 
 
 def test_the_firmware_keeps_requests_in_order(device):
     device.power_on()
     read = struct.pack("<3I", 0, 0, 1)
     crc = struct.pack("<I", zlib.crc32(b"\xa5" * INPUT_SIZES[0] + bytes(INPUT_SIZES[1])))
-    assert ask(device, Kind.PREPARE, 9, 1) == refused(Refusal.NO_SESSION)
-    ask(device, Kind.HELLO, 9, 2)
-    ask(device, Kind.RESET, 9, 3, bytes(4))
-    assert ask(device, Kind.RUN, 9, 4, crc) == refused(Refusal.OUT_OF_ORDER)
-    ask(device, Kind.PREPARE, 9, 5)
-    ask(device, Kind.WRITE, 9, 6, struct.pack("<2I", 1, 0) + bytes(5))
-    assert ask(device, Kind.READ, 9, 7, read) == refused(Refusal.OUT_OF_ORDER)
-    assert ask(device, Kind.RUN, 9, 8, bytes(4)) == refused(Refusal.INPUTS_DIFFER)
+    assert ask(device, FrameKind.PREPARE, 9, 1) == refused(Refusal.NO_SESSION)
+    ask(device, FrameKind.HELLO, 9, 2)
+    ask(device, FrameKind.RESET, 9, 3, bytes(4))
+    assert ask(device, FrameKind.RUN, 9, 4, crc) == refused(Refusal.OUT_OF_ORDER)
+    ask(device, FrameKind.PREPARE, 9, 5)
+    ask(device, FrameKind.WRITE, 9, 6, struct.pack("<2I", 1, 0) + bytes(5))
+    assert ask(device, FrameKind.READ, 9, 7, read) == refused(Refusal.OUT_OF_ORDER)
+    assert ask(device, FrameKind.RUN, 9, 8, bytes(4)) == refused(Refusal.INPUTS_DIFFER)
     assert device.runs.value == 0
-    assert ask(device, Kind.RUN, 9, 9, crc) == ask(device, Kind.RUN, 9, 9, crc)
-    assert ask(device, Kind.READ, 9, 10, read)[0][0] == Kind.REPLY
-    assert ask(device, Kind.RUN, 9, 9, crc) == []
-    assert ask(device, Kind.RUN, 9, 11, crc) == refused(Refusal.OUT_OF_ORDER)
+    assert ask(device, FrameKind.RUN, 9, 9, crc) == ask(device, FrameKind.RUN, 9, 9, crc)
+    assert ask(device, FrameKind.READ, 9, 10, read)[0][0] == FrameKind.REPLY
+    assert ask(device, FrameKind.RUN, 9, 9, crc) == []
+    assert ask(device, FrameKind.RUN, 9, 11, crc) == refused(Refusal.OUT_OF_ORDER)
     assert device.runs.value == 1
-    ask(device, Kind.PREPARE, 9, 12)
-    assert ask(device, Kind.READ, 9, 13, read) == refused(Refusal.OUT_OF_ORDER)
+    ask(device, FrameKind.PREPARE, 9, 12)
+    assert ask(device, FrameKind.READ, 9, 13, read) == refused(Refusal.OUT_OF_ORDER)
 
 
 def test_each_side_notices_another_version(device, monkeypatch):
     connection, _ = open_lab(device)
-    assert ask(device, Kind.HELLO, 9, 1, version=VERSION + 1) == refused(Refusal.MALFORMED)
+    assert ask(device, FrameKind.HELLO, 9, 1, version=VERSION + 1) == refused(Refusal.MALFORMED)
     monkeypatch.setattr("armsdk.deploy.channel.VERSION", VERSION + 1)
     with pytest.raises(DeviceError, match="speaks protocol version 1, and this armsdk version 2"):
         connection.reset()
@@ -92,18 +94,20 @@ def hostile_stream(rng, count):
     zero_crc = struct.pack("<I", zlib.crc32(b"\xa5" * INPUT_SIZES[0] + bytes(INPUT_SIZES[1])))
     for start in range(0, count, 20):
         opening = [
-            (Kind.HELLO, b""),
-            (Kind.RESET, bytes(4)),
-            (Kind.PREPARE, b""),
-            (Kind.WRITE, struct.pack("<2I", 1, 0) + bytes(INPUT_SIZES[1])),
-            (Kind.RUN, zero_crc),
+            (FrameKind.HELLO, b""),
+            (FrameKind.RESET, bytes(4)),
+            (FrameKind.PREPARE, b""),
+            (FrameKind.WRITE, struct.pack("<2I", 1, 0) + bytes(INPUT_SIZES[1])),
+            (FrameKind.RUN, zero_crc),
         ][: rng.randint(3, 5)]
         for number, (kind, body) in enumerate(opening, start):
             stream += Frame(kind, 1, number, body).encode()
         for number in range(start + len(opening), start + 20):
             words = struct.pack("<3I", rng.choice(EDGES[:3]), rng.choice(EDGES), rng.choice(EDGES))
             size = rng.choice([12, 12, 12, 8, rng.randrange(16), rng.randrange(515, 525), 1100])
-            kind = rng.choice([Kind.WRITE, Kind.READ] * 8 + [rng.randrange(8), rng.randrange(256)])
+            kind = rng.choice(
+                [FrameKind.WRITE, FrameKind.READ] * 8 + [rng.randrange(8), rng.randrange(256)]
+            )
             wire = bytearray(Frame(kind, 1, number, (words + rng.randbytes(size))[:size]).encode())
             if rng.random() < 0.25:
                 place = rng.randrange(len(wire))
@@ -125,11 +129,11 @@ def test_the_firmware_survives_hostile_frames_under_sanitizers(tmp_path, count):
         result = subprocess.run([program], input=stream, capture_output=True, timeout=300)
         assert (result.returncode, result.stderr.decode()) == (0, "")
         for reply in FrameDecoder().feed(result.stdout):
-            kinds[reply.kind, reply.body[0] if reply.kind == Kind.REFUSED else None] += 1
+            kinds[reply.kind, reply.body[0] if reply.kind == FrameKind.REFUSED else None] += 1
     for reached in (
-        (Kind.REPLY, None),
-        (Kind.RESEND, None),
-        (Kind.REFUSED, Refusal.MALFORMED),
-        (Kind.REFUSED, Refusal.OUT_OF_ORDER),
+        (FrameKind.REPLY, None),
+        (FrameKind.RESEND, None),
+        (FrameKind.REFUSED, Refusal.MALFORMED),
+        (FrameKind.REFUSED, Refusal.OUT_OF_ORDER),
     ):
         assert kinds[reached] > count // 20

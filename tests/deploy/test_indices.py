@@ -14,8 +14,8 @@ from armsdk.errors import InputError
 from armsdk.program.indices import index_warnings, refusal_keeps_state
 from armsdk.program.reader import read_program
 from armsdk.reference.program import ModelReference
+from testkit.random_tflite.nets import Net
 from tests.lower.helpers import U55, U85, Function, lower_and_run, normal_samples, seeded
-from tests.tflite.models import Net
 
 BEYOND_32_BITS = 2**32 + 1
 QUICKLY = {"precision": "int8", "tune": False}

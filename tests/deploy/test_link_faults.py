@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from armsdk.deploy.frames import FrameDecoder, Kind
+from armsdk.deploy.frames import FrameDecoder, FrameKind
 from armsdk.errors import DeviceError, InputError
 from tests.deploy.lab import LOG, TIMEOUT, Behaviour, Faults, open_lab, random_inputs, right_outputs
 
@@ -50,12 +50,12 @@ def test_a_clean_link_needs_no_repeats(device):
     check_inferences(connection, 1)
     kinds = [frame.kind for frame in FrameDecoder().feed(b"".join(cable.requests))]
     assert kinds == [
-        Kind.HELLO,
-        Kind.RESET,
-        Kind.PREPARE,
-        *[Kind.WRITE] * 3,
-        Kind.RUN,
-        *[Kind.READ] * 2,
+        FrameKind.HELLO,
+        FrameKind.RESET,
+        FrameKind.PREPARE,
+        *[FrameKind.WRITE] * 3,
+        FrameKind.RUN,
+        *[FrameKind.READ] * 2,
     ]
 
 

@@ -8,10 +8,8 @@ import pytest
 from serial.tools.list_ports_common import ListPortInfo
 
 from armsdk.boards import load_board
-from armsdk.deploy import RunnerSettings, UnavailableError, check_settings, survey
-from armsdk.deploy.runners import RUNNERS
+from armsdk.deploy import UnavailableError, runner_settings, survey
 from armsdk.errors import InputError
-from armsdk.spec.npu import Npu
 
 BOARD = load_board("corstone-300")
 
@@ -25,31 +23,25 @@ BOARD = load_board("corstone-300")
         ({"runner": "attach", "probe": "A1"}, "attach runner does not take --probe"),
         ({"runner": "pyocd", "gdb_commands": ("x",)}, "does not take --gdb-command\\."),
         ({"runner": "gdb", "drive": "d"}, "gdb runner does not take --drive"),
-        ({"runner": "mps", "sim_npu": Npu.U55_32}, "mps runner does not take --sim-npu"),
         ({"runner": "jlink"}, "Unknown runner 'jlink'"),
-        *(({"timeout": value}, "--timeout takes") for value in (0, -1, math.inf, math.nan)),
-        ({"runner": "attach", "port": "p", "board_wait": -1}, "--board-wait takes"),
+        *(({"timeout": value}, "--timeout cannot be") for value in (0, -1, math.inf, math.nan)),
+        ({"runner": "attach", "port": "p", "board_wait": -1}, "--board-wait cannot be"),
     ],
 )
 def test_a_wrong_option_is_refused_by_name(settings, message):
     with pytest.raises(InputError, match=message):
-        check_settings(RunnerSettings(**settings), BOARD)
-
-
-def test_every_option_belongs_to_some_runner():
-    taken = {option for runner in RUNNERS.values() for option in runner.required + runner.optional}
-    assert set(RunnerSettings.__struct_fields__) == taken | {"runner", "timeout"}
+        runner_settings(settings.get("runner", "sim"), settings, BOARD)
 
 
 def test_a_board_that_no_option_names_can_be_skipped_on():
     with pytest.raises(UnavailableError, match="mps runner needs --drive and --console") as failure:
-        check_settings(RunnerSettings(runner="mps", port="p"), BOARD)
+        runner_settings("mps", {"port": "p"}, BOARD)
     assert failure.value.exit_status == 2
 
 
 def test_a_board_without_an_fvp():
     with pytest.raises(InputError, match="mps3-an547 names no FVP"):
-        check_settings(RunnerSettings(runner="fvp"), load_board("mps3-an547"))
+        runner_settings("fvp", {}, load_board("mps3-an547"))
 
 
 def test_the_survey_follows_path_and_lists_ports(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from armsdk.boards import load_board
+from armsdk.deploy import SimSettings, connect
 from armsdk.errors import DeviceError
 from armsdk.generate import build_firmware
 from armsdk.npu import NotModelledError
@@ -55,7 +56,7 @@ def test_a_stream_from_elsewhere_gives_its_published_output(outside, tmp_path):
 @pytest.mark.parametrize("npu", [Npu.U55_256, Npu.U65_256, Npu.U85_128])
 def test_the_driver_notices_another_npu(adder, tmp_path, npu):
     with pytest.raises(DeviceError, match=f"compiled for ethos-u55-128, but the device has {npu}"):
-        open_connection(adder, tmp_path, sim_npu=npu)
+        connect(adder, SimSettings(npu=npu), tmp_path / "device.log")
 
 
 def test_a_fault_is_shown_with_its_function(adder, tmp_path):

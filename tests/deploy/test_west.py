@@ -11,7 +11,7 @@ import yaml
 from armsdk.boards import builtin_board_names, load_board
 from armsdk.errors import DeviceError, MissingToolError, ToolError
 from armsdk.generate import build_firmware
-from armsdk.generate.marks import Marks, Span
+from armsdk.generate.marks import LayerSpan, Marks
 from tests.deploy.bench import board_on_pty, check_adder, open_connection, pty
 from tests.generate.programs import one_delegate
 from tests.helpers import ROOT
@@ -75,7 +75,7 @@ def test_west_builds_and_flashes_the_runner(west, adder, tmp_path):
 
 
 def test_the_application_is_whole_and_a_failed_build_is_explained(west, tmp_path, monkeypatch):
-    folder, log, marks = tmp_path / "app", tmp_path / "log", Marks([[Span(0, 0)]], 1)
+    folder, log, marks = tmp_path / "app", tmp_path / "log", Marks([[LayerSpan(0, 0)]], 1)
     (tmp_path / "build fails").touch()
     with pytest.raises(ToolError, match="it went wrong"):
         build_firmware(one_delegate(), west, folder, log, marks=marks)

@@ -10,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 from msgspec.structs import replace
 
 from armsdk.boards import load_board
-from armsdk.deploy import RunnerSettings, connect
+from armsdk.deploy import SimSettings, connect
 from armsdk.errors import InputError, MissingToolError
 from armsdk.generate import build_firmware
 from armsdk.lower.compile import VelaSettings, run_vela
@@ -55,7 +55,7 @@ def check_on_simulator(board, mode, tmp_path):
     firmware = build_firmware(made_up, board, folder, tmp_path / "log", kernel_sources=[MIX])
     x = bytes(range(100, 100 + SIZE))
     twice = look_up(look_up(x))
-    with connect(firmware, RunnerSettings(), tmp_path / "serial.log") as connection:
+    with connect(firmware, SimSettings(), tmp_path / "serial.log") as connection:
         for _ in range(2):
             state = FIRST_STATE
             for _ in range(2):

@@ -1,7 +1,7 @@
 """Runs kernels as firmware on the simulator."""
 
 from armsdk.boards import load_board
-from armsdk.deploy import RunnerSettings, connect
+from armsdk.deploy import SimSettings, connect
 from armsdk.generate import build_firmware
 from armsdk.program.plan import Port, Program
 
@@ -14,7 +14,7 @@ def program_of(calls, inputs=()):
 def start(program, folder, board="corstone-320", **options):
     log = folder / "log.txt"
     firmware = build_firmware(program, load_board(board).for_runner("sim"), folder, log, **options)
-    return connect(firmware, RunnerSettings(), log)
+    return connect(firmware, SimSettings(), log)
 
 
 def run_on_device(cases, folder, board="corstone-320"):

@@ -18,7 +18,7 @@ from armsdk.reference.compare import sqnr_db
 from armsdk.spec.npu import Npu
 from armsdk.spec.options import LowerOptions
 from armsdk.tosa import read_graph
-from armsdk.workflow.checking import gather_evidence
+from armsdk.workflow.sources.pytorch.checking import gather_evidence
 
 U55, U85 = "corstone-300", "corstone-320"
 IMAGE = (1, 4, 8, 6)

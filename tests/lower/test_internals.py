@@ -100,7 +100,7 @@ def classes(root):
 
 
 def test_no_other_file_overrides_a_private_method():
-    roots = (_ExportPassBase, internals.Partitioner, internals.PassManager, nn.Module)
+    roots = (_ExportPassBase, internals.ArmPartitioner, internals.PassManager, nn.Module)
     for ours in (cls for root in roots for cls in classes(root)):
         if ours.__module__.startswith("armsdk") and ours.__module__ != internals.__name__:
             methods = {name for name, value in vars(ours).items() if callable(value)}

@@ -15,6 +15,7 @@ from torch import nn
 from armsdk.boards import load_board
 from armsdk.errors import InputError, MiscompileError
 from armsdk.lower import pipeline
+from armsdk.lower.compile.placed import NO_DELEGATE_NOTE
 from armsdk.lower.source import Source
 from armsdk.reference.tosa import run_tosa
 from armsdk.spec.npu import Family, Npu
@@ -109,7 +110,7 @@ def test_tosa_operators_name_their_modules(tmp_path):
 
 def test_model_without_a_delegate_gets_a_note(tmp_path):
     outcome = lower_and_run(RunningProduct(), SAMPLES, tmp_path)
-    assert outcome.lowered.warnings == (pipeline.NO_DELEGATE_NOTE,)
+    assert outcome.lowered.warnings == (NO_DELEGATE_NOTE,)
     assert outcome.program.delegates == ()
 
 

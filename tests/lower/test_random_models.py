@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchmarks.random_models import random_model
-from benchmarks.random_models.trial import Outcome, try_model
+from testkit.random_models import random_model
+from testkit.random_models.trial import Outcome, try_model
 
 NEEDS_A_DISTANT_REPAIR = 1681
 

@@ -20,7 +20,7 @@ from armsdk.lower.partition.partitioner import Partitioner
 from armsdk.reference.tosa import run_tosa
 from armsdk.spec.options import LowerOptions
 from armsdk.tosa import read_graph, write_graph
-from benchmarks.models import (
+from testkit.models import (
     MODEL_CASES,
     Elementwise,
     ResidualBlock,

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from armsdk.data.sample_set import SampleSet
-from armsdk.model.load import load_model
+from armsdk.workflow.sources import load_model
 
 USUAL = {"weight": 1.0, "buffer": 1.0, "unsaved": 1.0, "plain": 1.0, "inner": 0.1, "gain": 2.0}
 

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from armsdk.errors import InputError
-from armsdk.model.load import load_model
+from armsdk.workflow.sources import load_model
 
 HEAD = "import torch\nfrom torch import nn\n"
 LINEAR = "model = nn.Linear(4, 2).eval()\n"

@@ -7,9 +7,9 @@ from torch import nn
 import armsdk
 from armsdk.boards import load_board
 from armsdk.memory import plan_memory
-from armsdk.model.load import load_model
 from armsdk.model.room import least_compressed_size, least_needs
 from armsdk.program.reader import read_program
+from armsdk.workflow.sources import load_model
 
 
 @pytest.fixture

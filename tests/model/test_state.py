@@ -9,8 +9,8 @@ import torch
 from torch import nn
 
 from armsdk.errors import InputError
-from armsdk.model.load import load_model
-from armsdk.workflow.checking import check_export
+from armsdk.workflow.sources import load_model
+from armsdk.workflow.sources.pytorch.checking import check_export
 
 SAMPLES = [(np.random.default_rng(seed).normal(size=(1, 4)).astype("f"),) for seed in range(24)]
 ELSEWHERE = {}

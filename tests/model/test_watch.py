@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from armsdk.model import watch
-from armsdk.model.load import load_model
+from armsdk.workflow.sources import load_model
 
 MODEL = """
 import torch

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from armsdk.npu import Memory, Region, execute
+from armsdk.npu import Region, RegionBytes, execute
 from armsdk.npu.opcodes import OPERATIONS, REGISTERS, TWO_WORDS
 from armsdk.program.payload import read_payload
 from armsdk.program.stream import Stream, StreamTensor
@@ -109,5 +109,5 @@ def stream_of(npu, *commands):
 
 def run_in(memory, npu, *commands):
     """Run commands with an array as region 1, and give it back."""
-    execute(npu, assemble(npu, *commands, "stop"), {1: Region(Memory(memory))})
+    execute(npu, assemble(npu, *commands, "stop"), {1: Region(RegionBytes(memory))})
     return memory

@@ -11,10 +11,10 @@ import pytest
 from armsdk.npu import run_stream
 from armsdk.spec.npu import MemoryMode, Npu
 from armsdk.tosa import Builder, DType, Rounding, constant
-from benchmarks.npu_disagreements import explain
-from benchmarks.npu_trials import compare, random_settings, run_trial, settings_for
-from benchmarks.random_graphs import random_graph
-from benchmarks.random_tflite.builder import ModelBuilder
+from testkit.npu_disagreements import explain
+from testkit.npu_trials import compare, random_settings, run_trial, settings_for
+from testkit.random_graphs import random_graph
+from testkit.random_tflite.builder import ModelBuilder
 from tests.npu.helpers import patched, values_of
 
 INT8, INT16, INT32 = DType.INT8, DType.INT16, DType.INT32

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from armsdk.npu import BusError, Memory, PagedMemory, Region, execute
+from armsdk.npu import BusError, PagedMemory, Region, RegionBytes, execute
 from armsdk.npu.memory import PAGE_SIZE
 from armsdk.spec.npu import Npu
 from tests.npu.helpers import OUTPUT, assemble, copy
@@ -66,13 +66,13 @@ def test_regions_that_overlap_stay_coherent():
 @pytest.mark.parametrize(
     "region",
     [
-        Region(Memory(bytearray(256)), size=OUTPUT + 15),
-        Region(Memory(bytearray(256)), base=120),
-        Region(Memory(bytearray(256)), base=120, size=1000),
-        Region(Memory(bytearray(256)), base=300),
-        Region(Memory(bytearray(256)), base=-16),
-        Region(Memory(bytearray(256)), writable=False),
-        Region(Memory(bytes(256))),
+        Region(RegionBytes(bytearray(256)), size=OUTPUT + 15),
+        Region(RegionBytes(bytearray(256)), base=120),
+        Region(RegionBytes(bytearray(256)), base=120, size=1000),
+        Region(RegionBytes(bytearray(256)), base=300),
+        Region(RegionBytes(bytearray(256)), base=-16),
+        Region(RegionBytes(bytearray(256)), writable=False),
+        Region(RegionBytes(bytes(256))),
     ],
 )
 def test_a_region_ends_at_its_size_its_memory_and_its_rights(region):

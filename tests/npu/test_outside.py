@@ -8,7 +8,7 @@ from armsdk.npu import run_stream
 from armsdk.program.payload import read_payload
 from armsdk.program.vela_npz import read_vela_npz
 from armsdk.spec.npu import MemoryMode, Npu
-from benchmarks.npu_trials import compare, settings_for
+from testkit.npu_trials import compare, settings_for
 
 CASES = [
     "kws_cnn_small_u55_128",

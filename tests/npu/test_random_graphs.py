@@ -7,9 +7,8 @@ import pytest
 from armsdk.npu.scaling import Rounding
 from armsdk.npu.u55 import output as u55_output
 from armsdk.spec.npu import MemoryMode, Npu
-from benchmarks.npu_disagreements import explain
-from benchmarks.npu_sweep import EXACT, REFUSED, UNEXPLAINED, classify
-from benchmarks.npu_trials import FAMILIES, random_settings, run_trial
+from testkit.npu_disagreements import EXACT, REFUSED, UNEXPLAINED, classify, explain
+from testkit.npu_trials import FAMILIES, random_settings, run_trial
 
 SEEDS = range(len(Npu))
 

@@ -21,8 +21,8 @@ from armsdk.npu import (
 from armsdk.program.payload import read_payload
 from armsdk.spec.npu import Npu
 from armsdk.tosa import write_graph
-from benchmarks.npu_trials import settings_for
-from benchmarks.random_graphs import random_graph
+from testkit.npu_trials import settings_for
+from testkit.random_graphs import random_graph
 from tests.npu.helpers import OUTPUT, assemble, copy, disassemble, payload_of, stream_of
 
 U55, U65, U85 = Npu.U55_128, Npu.U65_256, Npu.U85_256

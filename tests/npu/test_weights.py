@@ -14,8 +14,8 @@ from armsdk.npu.weights.cache import WeightCache
 from armsdk.npu.weights.decoder import decode_fast, decode_standard
 from armsdk.spec.npu import MemoryMode, Npu
 from armsdk.tosa import write_graph
-from benchmarks.npu_trials import run_trial, settings_for
-from benchmarks.random_graphs import random_graph
+from testkit.npu_trials import run_trial, settings_for
+from testkit.random_graphs import random_graph
 from tests.npu.helpers import patched
 
 

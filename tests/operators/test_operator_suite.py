@@ -5,18 +5,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.helpers import ROOT
-from tests.operators.cases import (
+from testkit.operator_suite.cases import (
     CASES_VARIABLE,
+    EXPORT,
     Case,
     Closeness,
     Result,
     read_cases,
     write_result,
 )
-from tests.operators.deploy import deploy_case, far_values
-from tests.operators.run import EXPORT
-from tests.operators.table import update_page
+from testkit.operator_suite.deploy import deploy_case, far_values
+from testkit.operator_suite.table import update_page
+from tests.helpers import ROOT
 
 FOLDER = Path(os.environ[CASES_VARIABLE]) if CASES_VARIABLE in os.environ else None
 
@@ -53,7 +53,7 @@ def test_sampled_case(operator, sample_folder, tmp_path):
     ids=lambda case: case.name,
 )
 def test_exported_case(case):
-    """Run by `python -m tests.operators.run`."""
+    """Run by `python -m benchmarks.operators`."""
     result = deploy_case(case, FOLDER, FOLDER / "build" / Path(case.file).stem)
     write_result(FOLDER, result)
     check(result)

@@ -15,7 +15,7 @@ from armsdk.program.payload import read_payload
 from armsdk.program.reader import read_program
 from armsdk.program.stream import StreamTensor
 from armsdk.spec.npu import MemoryMode, Npu
-from benchmarks.npu_trials import settings_for
+from testkit.npu_trials import settings_for
 from tests.program.exports import delegated, planned, stream_for
 
 pytestmark = pytest.mark.xdist_group("reader")

@@ -11,8 +11,8 @@ from armsdk.program.stream import StreamTensor
 from armsdk.program.vela_npz import read_vela_npz
 from armsdk.spec.npu import MemoryMode, Npu
 from armsdk.tosa import write_graph
-from benchmarks.npu_trials import settings_for
-from benchmarks.random_graphs import random_graph
+from testkit.npu_trials import settings_for
+from testkit.random_graphs import random_graph
 from tests.npu.helpers import payload_of
 
 FIELDS = {

@@ -86,7 +86,7 @@ def test_classes_that_are_never_likely_are_rightly_zero():
 
 
 def test_a_steady_recording_is_held_against_the_usual_variation():
-    usual = Baseline.of(list(RANDOM.normal(size=(64, 1, 2)) * 10), on_noise=False)
+    usual = Baseline.of(list(RANDOM.normal(size=(64, 1, 2)) * 10), is_trial=False)
     exact = 3 + RANDOM.normal(size=(32, 1, 2)) / 20
     assert signal(exact, 1 / 4, usual).lost_part() is None
     assert signal(exact, 1 / 4, usual.for_unlike_inputs()).lost_part()
@@ -94,17 +94,17 @@ def test_a_steady_recording_is_held_against_the_usual_variation():
 
 def test_a_spike_in_the_calibration_data_is_no_usual_variation():
     exact = RANDOM.normal(size=(64, 1, 2))
-    usual = Baseline.of([exact[0] * 1000, *exact[1:]], on_noise=False)
+    usual = Baseline.of([exact[0] * 1000, *exact[1:]], is_trial=False)
     assert signal(exact, 8, usual).lost_part()
 
 
 @pytest.mark.parametrize(
-    ("offsets", "on_noise", "is_lost"),
+    ("offsets", "is_trial", "is_lost"),
     [([0.1, -0.2], True, False), ([0.1, -0.2], False, True), ([100, -200], True, True)],
 )
-def test_only_an_untrained_networks_offsets_are_excused(offsets, on_noise, is_lost):
+def test_only_an_untrained_networks_offsets_are_excused(offsets, is_trial, is_lost):
     exact = offsets * (1 + RANDOM.normal(size=(32, 1, 2)) / 1000)
-    usual = Baseline.of(list(exact), on_noise=on_noise)
+    usual = Baseline.of(list(exact), is_trial=is_trial)
     assert bool(signal(exact, np.ptp(exact) / 255, usual).lost_part()) == is_lost
 
 
@@ -113,7 +113,7 @@ def test_a_deep_untrained_network_may_be_noisy_but_not_have_dead_columns(smalles
     random, sizes = np.random.default_rng(0), np.repeat([1, smallest], 20)
     exact = sizes * (random.normal(size=40) + random.normal(size=(32, 1, 40)) / 4)
     actual = exact + random.normal(size=exact.shape) / 9
-    found = Signal("", list(actual), list(exact), Baseline.of(list(exact), on_noise=True))
+    found = Signal("", list(actual), list(exact), Baseline.of(list(exact), is_trial=True))
     assert bool(found.lost_part()) == is_lost
     assert Signal("", list(actual), list(exact)).lost_part()
 
@@ -123,7 +123,7 @@ def test_float_rounding_is_no_signal():
         return [((x - x.mean()).sum(keepdims=True),) for (x,) in samples]
 
     samples = [(x,) for x in RANDOM.normal(size=(32, 16)).astype(np.float32)]
-    (usual,) = measure_baselines(samples, run(samples), run, on_noise=False)
+    (usual,) = measure_baselines(samples, run(samples), run, is_trial=False)
     exact = np.stack([y for (y,) in run(samples)])
     assert signal(exact, 1e-4, usual).lost_part() is None
     assert signal(exact, 1e-4).lost_part()

@@ -13,11 +13,11 @@ from armsdk.program.interface import nearest_codes
 from armsdk.program.plan import Quantization
 from armsdk.support import extras
 from armsdk.support.tools import find_tool
-from benchmarks.random_tflite import run_litert
+from testkit.random_tflite import run_litert
+from testkit.random_tflite.nets import RELU, Net
+from testkit.random_tflite.operators import CASES, SHAPE
 from tests.cmake.helpers import Project
 from tests.helpers import BOARDS
-from tests.tflite.models import RELU, Net
-from tests.tflite.operators import CASES, SHAPE
 
 OUTSIDE = ["kws_micronet_m_tflite", *(f"mlperf_tiny_{name}" for name in ("ad", "ic", "kws", "vww"))]
 
@@ -25,7 +25,12 @@ OUTSIDE = ["kws_micronet_m_tflite", *(f"mlperf_tiny_{name}" for name in ("ad", "
 def small_model(path, dtype="int8", between=None):
     net = Net()
     x = net.conv(net.input(SHAPE, dtype), 4, activation=RELU)
-    x = CASES[between](net, x) if between else x
+    if between == "sorted":
+        x, _ = net.add(
+            "TOPK_V2", [x, net.ints(4)], [net.like(x, SHAPE), net.tensor(SHAPE, "int32")]
+        )
+    elif between:
+        x = CASES[between](net, x)
     path.write_bytes(net.file(y := net.dense(net.reshape(x, (1, 192)), 32)))
     inputs = np.stack([net.sample()[0] for _ in range(3)])
     return inputs, np.stack([run_litert(path.read_bytes(), [sample])[0] for sample in inputs]), y
@@ -46,15 +51,15 @@ def test_third_party_models_are_exact(outside, name, board, tmp_path):
     path = outside / name / "model.tflite"
     report = armsdk.deploy_model(path, board=board, max_steps=0, build_dir=tmp_path)
     assert (report.verdict, report.delegates, report.cpu_ops) == ("pass", 1, ())
-    assert [check.result for check in report.checks] == ["unchecked", "holds", "holds"]
+    assert [check.result for check in report.checks] == ["unchecked", "holds", "holds", "holds"]
     assert any("seeded" in note for note in report.notes)
 
 
 def test_the_pte_of_a_model_takes_and_gives_its_codes(cli, tmp_path):
-    inputs, expected, y = small_model(tmp_path / "m.tflite", between="depth_to_space")
-    assert "DEPTH_TO_SPACE in tensor4" in cli("lower", "m.tflite", "-o", "m.pte").out
+    inputs, expected, y = small_model(tmp_path / "m.tflite", between="sorted")
+    assert "TOPK_V2 in tensor5" in cli("lower", "m.tflite", "-o", "m.pte").out
     plan = deserialize_pte_binary((tmp_path / "m.pte").read_bytes()).program.execution_plan[0]
-    assert [operator.name for operator in plan.operators] == ["aten::permute_copy"]
+    assert [operator.name for operator in plan.operators] == ["aten::topk", "aten::_to_copy"]
 
     np.save("x.npy", inputs)
     with armsdk.open_device("m.pte", inputs="x.npy", expected=expected, max_steps=0) as device:
@@ -91,21 +96,14 @@ def test_float_ends_and_ties(tmp_path, io):
         assert (device.report.ram_bytes < sample.nbytes) == (io == "quantized")
 
 
-@pytest.mark.slow
-def test_short_scales_at_16_bits_are_stated(tmp_path):
+@pytest.mark.parametrize("board", BOARDS)
+def test_fully_connected_layers_keep_their_whole_scales_at_16_bits(board, tmp_path):
     net = Net()
-    x = net.input((8, 32), "int16", reach=1)
-    y = net.dense(net.dense(net.dense(x, 32), 32), 32)
-    net.set_scale(y, y.scale / 8)  # So that the last layer enlarges each step.
+    y = net.dense(net.dense(net.dense(net.input((8, 32), "int16", reach=1), 32), 32), 32)
+    net.set_scale(y, y.scale / 8)  # So that the last layer would enlarge each step.
     (path := tmp_path / "m.tflite").write_bytes(net.file(y))
-    (sample,) = net.sample()
-    options = {"board": "corstone-320", "inputs": sample, "build_dir": tmp_path / "b"}
-    report = armsdk.deploy_model(path, **options)
-    (by_litert,) = run_litert(path.read_bytes(), [sample])
-    steps = np.abs(report.device_outputs[0][0].astype(int) - by_litert).max()
-    assert (report.verdict, report.outputs[0].max_steps, steps > 1) == ("pass", steps, True)
-    assert "15-bit scales" in report.checks[-1].detail
-    assert armsdk.deploy_model(path, max_steps=0, **options).verdict == "fail"
+    report = armsdk.deploy_model(path, board=board, max_steps=0, build_dir=tmp_path / "b")
+    assert (report.verdict, report.repairs) == ("pass", ())
 
 
 def test_a_file_that_vela_has_compiled(cli, tmp_path):
@@ -167,9 +165,9 @@ def _custom(path):
         (lambda path: small_model(path, "float32"), [], "representative_dataset"),
         (_custom, [], "TFLite_Detection_PostProcess"),
         (
-            lambda path: small_model(path, between="depth_to_space"),
+            lambda path: small_model(path, between="sorted"),
             ["--require-npu"],
-            "DEPTH_TO_SPACE",
+            "TOPK_V2",
         ),
         (small_model, ["--precision", "a16w8"], "--precision cannot apply"),
         (small_model, ["--min-sqnr", "20"], "needs the float model"),

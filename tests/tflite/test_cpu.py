@@ -11,9 +11,9 @@ from armsdk.reference.program import Reference
 from armsdk.tflite.cpu import run_on_cpu
 from armsdk.tflite.flatbuffer import read_tflite
 from armsdk.tflite.steps import Steps
-from benchmarks.random_tflite import run_litert
-from tests.tflite.models import Net
-from tests.tflite.operators import CASES, EXACT, SHAPE
+from testkit.random_tflite import run_litert
+from testkit.random_tflite.nets import Net
+from testkit.random_tflite.operators import CASES, EXACT, SHAPE
 
 AT_16_BITS = ["add", "average_pool", "conv", "dense_by_channel", "matmul", "mean", "mul", "pad"]
 

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from armsdk.workflow import cache
+from armsdk.workflow.folder import cache
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +42,7 @@ def test_the_entries_used_longest_ago_are_dropped(monkeypatch):
 
 def test_processes_that_share_the_cache_compute_a_result_once():
     script = (
-        "import os, time\nfrom armsdk.workflow.cache import cached\n"
+        "import os, time\nfrom armsdk.workflow.folder.cache import cached\n"
         "print(cached('key', int, lambda: time.sleep(0.5) or os.getpid()))"
     )
     processes = [

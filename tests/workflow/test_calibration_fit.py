@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from armsdk.workflow.calibration_fit import InputRanges, are_nearly_alike, what_it_lacks
+from armsdk.workflow.judge.calibration_fit import InputRanges, are_nearly_alike, what_it_lacks
 
 NOISE = np.random.default_rng(0).standard_normal((32, 1, 300)).astype(np.float32)
 COLUMNS = NOISE[..., :3] * np.float32([600, 15, 4]) + np.float32([101325, 50, 21])

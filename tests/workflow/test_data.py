@@ -11,7 +11,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import armsdk
-from armsdk.model.load import load_model
+from armsdk.workflow.sources import load_model
 from tests.helpers import read_json
 
 BRIGHTEST_CHANNEL = """
@@ -51,8 +51,8 @@ def test_a_folder_of_photos_calibrates_runs_and_is_watched(cli):
     paint("more/red", "b.png", "blue")
     assert deploy() == (2, 0.5, True)
 
-    assert cli("build", *options, "--library", "net", "--depfile", "net.d").status == 0
-    sources = {os.path.relpath(path) for path in Path("net.d").read_text().split()[1:]}
+    assert cli("cmake-model", "net", *options, "--build-dir", "out").status == 0
+    sources = {os.path.relpath(path) for path in Path("out/net.d").read_text().split()[1:]}
     assert {"photos", "photos/red", "photos/red/a.JPG", "more/red/b.png"} <= sources
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import armsdk
-from benchmarks.models import MODEL_CASES, Elementwise
+from testkit.models import MODEL_CASES, Elementwise
 from tests.helpers import BOARDS
 
 QUICK = ("ds_cnn", "resnet8", "autoencoder")

@@ -7,7 +7,7 @@ import pytest
 import armsdk
 from armsdk.lower import pipeline
 from armsdk.lower.quantize import flow
-from benchmarks.useless.models import one_sensitive_layer
+from testkit.useless.models import one_sensitive_layer
 from tests.lower.helpers import normal_samples, seeded
 
 SAMPLES = normal_samples((8, 16), count=32)

@@ -6,9 +6,9 @@ import torch
 from torch import nn
 
 import armsdk
-from benchmarks.models import Case
-from benchmarks.useless.models import KINDS, planted
-from benchmarks.useless.trials import deploy, try_planted
+from testkit.models import Case
+from testkit.useless.models import KINDS, planted
+from testkit.useless.trials import deploy, try_planted
 from tests.helpers import TINY
 from tests.lower.helpers import normal_samples, quantize, seeded
 

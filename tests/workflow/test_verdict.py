@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from armsdk.program.plan import Buffer, Port, Program, Quantization, Tensor
-from armsdk.workflow.accuracy_limits import AccuracyLimits
-from armsdk.workflow.evidence import Evidence
+from armsdk.workflow.judge.accuracy_limits import AccuracyLimits
+from armsdk.workflow.judge.evidence import Evidence
+from armsdk.workflow.judge.verdict import Judge
 from armsdk.workflow.request import Limits
-from armsdk.workflow.verdict import Judge
 
 PORT = Port(Tensor(Buffer(0, 2), np.dtype(np.int8), (2,), (0,)), Quantization(0.5, 0, -128, 127))
 PROGRAM = Program((PORT,), (PORT,), (), None, None)
@@ -61,10 +61,10 @@ def test_a_limit_is_missed_if_float_gives_no_number_at_all():
     ("limits", "verdict"),
     [
         (Limits(), "fail"),
-        (Limits(allows_loss=True), "pass"),
+        (Limits(allow=("loss",)), "pass"),
         (Limits(min_sqnr=-10), "pass"),
         (Limits(min_channel_sqnr=-10), "pass"),
-        (Limits(min_sqnr=30, allows_loss=True), "fail"),
+        (Limits(min_sqnr=30, allow=("loss",)), "fail"),
     ],
 )
 def test_a_ruined_output_fails_unless_the_user_accepts_it(limits, verdict):
@@ -87,9 +87,9 @@ def test_a_limit_on_the_whole_does_not_excuse_a_ruined_part():
     [
         (100, 10, Limits(), "pass"),
         (100, 11, Limits(), "fail"),
-        (100, 11, Limits(allows_loss=True), "pass"),
+        (100, 11, Limits(allow=("loss",)), "pass"),
         (100, 11, Limits(max_top1_drop=20), "pass"),
-        (100, 3, Limits(max_top1_drop=2, allows_loss=True), "fail"),
+        (100, 3, Limits(max_top1_drop=2, allow=("loss",)), "fail"),
         (4, 1, Limits(), "pass"),
         (4, 1, Limits(max_top1_drop=10), "fail"),
     ],

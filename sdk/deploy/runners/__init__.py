@@ -1,79 +1,44 @@
-"""The ways to start firmware, and the options that each takes."""
+"""The ways to start firmware."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import Any
 
 from armsdk.boards import Board, Runner
 from armsdk.deploy.errors import UnnamedBoardError
-from armsdk.deploy.launch import Job, Target
+from armsdk.deploy.launch import Capabilities
 from armsdk.deploy.runners import attach, fvp, gdb, mps, pyocd, sim, west
 from armsdk.deploy.settings import RunnerSettings
 from armsdk.errors import InputError
+from armsdk.spec.option import declared_in, read_options
 from armsdk.support.spelling import unknown_name
 
-_MAX_SECONDS = 1_000_000
-_FLAGS = {"gdb_commands": "--gdb-command"}
-
-
-@dataclass(frozen=True)
-class Capabilities:
-    start: Callable[[Job], AbstractContextManager[Target]]
-    default_timeout: float
-    required: tuple[str, ...] = ()
-    optional: tuple[str, ...] = ()
-    find_tools: Callable[[], str] = lambda: "needs no tool"  # Raises MissingToolError.
-    check_board: Callable[[Board], object] = lambda _: None  # Raises InputError.
-
-
-RUNNERS: dict[Runner, Capabilities] = {
-    "sim": Capabilities(
-        sim.start, 300, (), ("debug_port", "sim_npu"), sim.find_tools, sim.check_board
-    ),
-    "fvp": Capabilities(fvp.start, 600, (), ("fvp", "fvp_fast"), fvp.find_tools, fvp.fvp_table),
-    "gdb": Capabilities(
-        gdb.start,
-        120,
-        ("port", "gdb_server"),
-        ("board_wait", "gdb", "gdb_commands"),
-        gdb.find_tools,
-    ),
-    "pyocd": Capabilities(
-        pyocd.start, 30, ("port",), ("board_wait", "probe", "pyocd_target"), pyocd.find_tools
-    ),
-    "mps": Capabilities(mps.start, 180, ("port", "drive", "console"), ("board_wait",)),
-    "west": Capabilities(west.start, 180, ("port",), ("board_wait", "probe"), west.find_tools),
-    "attach": Capabilities(attach.start, 30, ("port",), ("board_wait",)),
+RUNNERS: dict[Runner, Capabilities[Any]] = {
+    "sim": sim.RUNNER,
+    "fvp": fvp.RUNNER,
+    "gdb": gdb.RUNNER,
+    "pyocd": pyocd.RUNNER,
+    "mps": mps.RUNNER,
+    "west": west.RUNNER,
+    "attach": attach.RUNNER,
 }
+RUNNER_OPTIONS = declared_in(*(runner.settings for runner in RUNNERS.values()))
 
 
-def check_settings(settings: RunnerSettings, board: Board) -> None:
+def runner_settings(runner: Runner, given: Mapping[str, Any], board: Board) -> RunnerSettings:
     """Refuse, by name, an option that the runner would ignore, and ask for those that it needs."""
-    if settings.runner not in RUNNERS:
-        raise unknown_name("runner", settings.runner, RUNNERS)
-    defaults = RunnerSettings()
-    for option in settings.__struct_fields__:
-        takers = [name for name, r in RUNNERS.items() if option in (*r.required, *r.optional)]
-        given = getattr(settings, option) != getattr(defaults, option)
-        if given and takers and settings.runner not in takers:
+    if runner not in RUNNERS:
+        raise unknown_name("runner", runner, RUNNERS)
+    own = declared_in(RUNNERS[runner].settings)
+    for name, option in RUNNER_OPTIONS.items():
+        if name in given and name not in own and option.read(given[name]) != option.default:
+            takers = [x for x, other in RUNNERS.items() if name in declared_in(other.settings)]
             raise InputError(
-                f"The {settings.runner} runner does not take {_flag(option)}. "
+                f"The {runner} runner does not take {option.flag}. "
                 f"It is for --runner {', '.join(takers)}."
             )
-    _check_numbers(settings)
-    RUNNERS[settings.runner].check_board(board)
-    missing = [name for name in RUNNERS[settings.runner].required if not getattr(settings, name)]
-    if missing:
-        flags = " and ".join(map(_flag, missing))
-        raise UnnamedBoardError(f"The {settings.runner} runner needs {flags} to find the board.")
-
-
-def _check_numbers(settings: RunnerSettings) -> None:
-    if settings.timeout is not None and not 0 < settings.timeout <= _MAX_SECONDS:
-        raise InputError(f"--timeout takes seconds, above 0 and up to {_MAX_SECONDS:,}.")
-    if settings.board_wait is not None and not settings.board_wait >= 0:
-        raise InputError("--board-wait takes seconds, from 0 up.")
-
-
-def _flag(option: str) -> str:
-    return _FLAGS.get(option, "--" + option.replace("_", "-"))
+    settings: RunnerSettings = read_options(RUNNERS[runner].settings, given, runner=runner)
+    RUNNERS[runner].check_board(board)
+    if missing := [x.flag for x in own.values() if x.option.is_required and not given.get(x.name)]:
+        flags = " and ".join(missing)
+        raise UnnamedBoardError(f"The {runner} runner needs {flags} to find the board.")
+    return settings

@@ -8,20 +8,21 @@ from pathlib import Path
 import filelock
 import platformdirs
 
-from armsdk.deploy.launch import Job, Target
+from armsdk.deploy.launch import Capabilities, Launch, Started
 from armsdk.deploy.links import open_port
+from armsdk.deploy.settings import BoardSettings
 from armsdk.errors import DeviceError
 
 
 @contextlib.contextmanager
-def start(job: Job) -> Iterator[Target]:
+def start(launch: Launch[BoardSettings]) -> Iterator[Started]:
     """Take the board for this process alone, and open its UART."""
-    url, wait = str(job.settings.port), job.settings.board_wait
+    url, wait = launch.settings.port, launch.settings.board_wait
     with (
-        _hold_board(url, job.timeout if wait is None else wait),
-        open_port(url, job.firmware.board.baud) as link,
+        _hold_board(url, launch.timeout if wait is None else wait),
+        open_port(url, launch.firmware.board.baud) as link,
     ):
-        yield Target(link)
+        yield Started(link)
 
 
 @contextlib.contextmanager
@@ -45,3 +46,6 @@ def _hold_board(url: str, wait: float) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+RUNNER = Capabilities(BoardSettings, start, default_timeout=30)

@@ -6,17 +6,27 @@ import shutil
 import socket
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
 
 from armsdk.boards import Board, FvpSettings, builtin_board_names, load_board
-from armsdk.deploy.launch import Job, Target
+from armsdk.deploy.launch import Capabilities, Launch, Started
 from armsdk.deploy.links import Link
 from armsdk.deploy.runners.helper import Helper, find_program, run_helper
+from armsdk.deploy.settings import RunnerOption, RunnerSettings
 from armsdk.errors import DeviceError, InputError, MissingToolError
 
 _ADVICE = "Install the FVP from developer.arm.com, and put it on PATH or name it with --fvp."
 _PORT_LINE = r"telnetterminal0: Listening for serial connection on port (\d+)\s"
 _GRACE_SECONDS = 3
 _WRITE_SECONDS = 5
+
+
+class FvpRunSettings(RunnerSettings, frozen=True, kw_only=True):
+    fvp: Annotated[
+        str | None,
+        RunnerOption("fvp: the executable.  [by name on PATH]", "PROGRAM", parse=os.fspath),
+    ] = None
+    fvp_fast: Annotated[bool, RunnerOption("fvp: fast mode, without cycle counts.")] = False
 
 
 class _FvpLink(Link):
@@ -86,31 +96,36 @@ def _environment(executable: Path, table: FvpSettings) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def start(job: Job) -> Iterator[Target]:
-    board, fast = job.firmware.board, job.settings.fvp_fast
+def start(launch: Launch[FvpRunSettings]) -> Iterator[Started]:
+    board, fast = launch.firmware.board, launch.settings.fvp_fast
     table = fvp_table(board)
     if table.uart_base not in (None, board.own_uart.base):
         raise InputError("The FVP's UART is not the board's. Build the image with --runner fvp.")
     executable = find_program(
-        [job.settings.fvp or table.executables[board.npu.name.family]], _ADVICE
+        [launch.settings.fvp or table.executables[board.npu.name.family]], _ADVICE
     )
-    command = [str(executable), "-a", str(job.image.path.absolute())]
+    command = [str(executable), "-a", str(launch.image.path.absolute())]
     for parameter in _parameters(board, table, fast):
         command += ["-C", parameter]
     environment = _environment(executable, table)
     with run_helper(
-        "The FVP", command, job.log, grace=_GRACE_SECONDS, environment=environment
+        "The FVP", command, launch.log, grace=_GRACE_SECONDS, environment=environment
     ) as fvp:
-        port = int(fvp.wait_for(_PORT_LINE, "open its UART", job.timeout)[1])
+        port = int(fvp.wait_for(_PORT_LINE, "open its UART", launch.timeout)[1])
         try:
-            uart = socket.create_connection(("127.0.0.1", port), job.timeout)
+            uart = socket.create_connection(("127.0.0.1", port), launch.timeout)
         except OSError:
             raise _lost(fvp) from None
         with uart:
             uart.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            yield Target(
+            yield Started(
                 _FvpLink(uart, fvp),
                 advice="Check that this FVP is the board's, and [fvp] in the board file.",
                 counts_npu_cycles=not fast,
                 counts_cpu_cycles=False,
             )
+
+
+RUNNER = Capabilities(
+    FvpRunSettings, start, default_timeout=600, find_tools=find_tools, check_board=fvp_table
+)

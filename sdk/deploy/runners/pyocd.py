@@ -9,18 +9,23 @@ import importlib.util
 import io
 import logging
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 from armsdk.boards import Board
 from armsdk.deploy.errors import UnavailableError
-from armsdk.deploy.launch import Job, Target
+from armsdk.deploy.launch import Capabilities, Launch, Started
 from armsdk.deploy.log import DeviceLog
 from armsdk.deploy.runners import attach
+from armsdk.deploy.settings import ProbeSettings, RunnerOption
 from armsdk.errors import DeviceError, InputError, MissingToolError
 from armsdk.sim.image import Image
 
 _GENERIC_TARGET = "cortex_m"
 _THUMB = 1 << 24
+
+
+class PyocdSettings(ProbeSettings, frozen=True, kw_only=True):
+    pyocd_target: Annotated[str | None, RunnerOption("pyocd: the target type.", "NAME")] = None
 
 
 def find_tools() -> str:
@@ -30,14 +35,14 @@ def find_tools() -> str:
 
 
 @contextlib.contextmanager
-def start(job: Job) -> Iterator[Target]:
+def start(launch: Launch[PyocdSettings]) -> Iterator[Started]:
     find_tools()
     from pyocd.core.exceptions import Error
 
-    with attach.start(job) as target:
+    with attach.start(launch) as target:
         try:
-            with _logging_to(job.log), _new_session(job) as session:
-                _load(session, job.image)  # Closing the session leaves the CPU running.
+            with _logging_to(launch.log), _new_session(launch) as session:
+                _load(session, launch.image)  # Closing the session leaves the CPU running.
         except (Error, OSError) as error:
             raise DeviceError(
                 f"pyOCD could not start the image: {str(error).rstrip('.!')}."
@@ -69,17 +74,17 @@ def _choose_probe(unique_id: str | None) -> Any:
     return probes[0]
 
 
-def _new_session(job: Job) -> Any:
+def _new_session(launch: Launch[PyocdSettings]) -> Any:
     from pyocd.core.exceptions import TargetSupportError
     from pyocd.core.session import Session
 
-    probe, target_type = _choose_probe(job.settings.probe), job.settings.pyocd_target
+    probe, target_type = _choose_probe(launch.settings.probe), launch.settings.pyocd_target
     try:
         session = Session(probe, target_override=target_type or _GENERIC_TARGET)
     except TargetSupportError as error:
         raise InputError(f"--pyocd-target: {error}") from None
     if target_type is None:  # A named target has a map of its own, with its flash algorithms.
-        session.target.memory_map = _memory_map(job.firmware.board)
+        session.target.memory_map = _memory_map(launch.firmware.board)
     return session
 
 
@@ -114,3 +119,6 @@ def _load(session: Any, image: Image) -> None:
     target.write_core_register("pc", image.entry)
     target.write_core_register("xpsr", _THUMB)
     target.resume()
+
+
+RUNNER = Capabilities(PyocdSettings, start, default_timeout=30, find_tools=find_tools)

@@ -2,12 +2,26 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Annotated
 
-from armsdk.boards import Board
-from armsdk.deploy.launch import Job, Target
+from msgspec import Meta
+
+from armsdk.boards import Board, Runner
+from armsdk.deploy.launch import Capabilities, Launch, Started
 from armsdk.deploy.links import Link
+from armsdk.deploy.settings import RunnerOption, RunnerSettings
 from armsdk.sim import Simulator, qemu, simulate
+from armsdk.spec.npu import Npu
 from armsdk.support.tools import find_tool
+
+
+class SimSettings(RunnerSettings, frozen=True, kw_only=True):
+    runner: Runner = "sim"
+    debug_port: Annotated[
+        Annotated[int, Meta(ge=0, le=65535)] | None,
+        RunnerOption("sim: wait for a debugger on this port.", "PORT"),
+    ] = None
+    npu: Npu | None = None  # For tests: another NPU than the firmware expects.
 
 
 class SimulatorLink(Link):
@@ -35,14 +49,17 @@ def find_tools() -> str:
 
 
 @contextlib.contextmanager
-def start(job: Job) -> Iterator[Target]:
-    board, settings = job.firmware.board, job.settings
-    with simulate(
-        job.image, board, npu=settings.sim_npu, debug_port=settings.debug_port
-    ) as machine:
-        yield Target(
+def start(launch: Launch[SimSettings]) -> Iterator[Started]:
+    board, settings = launch.firmware.board, launch.settings
+    with simulate(launch.image, board, npu=settings.npu, debug_port=settings.debug_port) as machine:
+        yield Started(
             SimulatorLink(machine),
             counts_npu_cycles=False,
             counts_cpu_cycles=False,
             simulator=machine,
         )
+
+
+RUNNER = Capabilities(
+    SimSettings, start, default_timeout=300, find_tools=find_tools, check_board=check_board
+)

@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
-from armsdk.deploy.launch import Job, Target
+from armsdk.deploy.launch import Capabilities, Launch, Started
 from armsdk.deploy.runners import attach
 from armsdk.deploy.runners.helper import run_helper
+from armsdk.deploy.settings import ProbeSettings
 from armsdk.generate.build import find_west
 from armsdk.generate.project import OBJECTS_FOLDER
 
@@ -20,11 +21,14 @@ def find_tools() -> str:
 
 
 @contextlib.contextmanager
-def start(job: Job) -> Iterator[Target]:
-    command = [find_tools(), "flash", "-d", str(job.firmware.elf.parent / OBJECTS_FOLDER)]
-    if job.settings.probe:
-        command.append(f"--dev-id={job.settings.probe}")
-    with attach.start(job) as target:
-        with run_helper("west", command, job.log) as west:
-            west.wait_for_success("flash the board", job.timeout)
-        yield Target(target.link, advice=_ADVICE)
+def start(launch: Launch[ProbeSettings]) -> Iterator[Started]:
+    command = [find_tools(), "flash", "-d", str(launch.firmware.elf.parent / OBJECTS_FOLDER)]
+    if launch.settings.probe:
+        command.append(f"--dev-id={launch.settings.probe}")
+    with attach.start(launch) as target:
+        with run_helper("west", command, launch.log) as west:
+            west.wait_for_success("flash the board", launch.timeout)
+        yield Started(target.link, advice=_ADVICE)
+
+
+RUNNER = Capabilities(ProbeSettings, start, default_timeout=180, find_tools=find_tools)

@@ -10,9 +10,10 @@ from torch.fx import GraphModule, Node
 from armsdk.lower.analysis.float_run import FloatRun
 from armsdk.lower.analysis.groups import group_of, layer_of
 from armsdk.lower.analysis.integer_run import IntegerRun
-from armsdk.lower.analysis.taps import Tap, find_taps, is_float
+from armsdk.lower.analysis.taps import Tap, find_taps
 from armsdk.lower.emit.backend import LocatedTosaBackend
 from armsdk.lower.graph.capture import as_tensors
+from armsdk.lower.graph.kinds import is_float
 from armsdk.lower.graph.origin import module_path, operator_name
 from armsdk.lower.graph.retrace import working_copy
 from armsdk.lower.graph.varying import varying_nodes

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch.fx import GraphModule, Node
 
+from armsdk.lower.graph.kinds import is_float
 from armsdk.lower.graph.origin import operator_name, tag_of
 from armsdk.lower.graph.pins import is_conversion, is_rescaled, recodings
 from armsdk.lower.rewrite.batch_norm import NORMS
@@ -75,11 +76,6 @@ def _recoded(module: GraphModule, tap: Tap, producer: Node, tuned: torch.Tensor 
 
 def is_clamp(node: Node) -> bool:
     return operator_name(node) in ("aten::relu", "aten::relu6", "aten::hardtanh", "aten::clamp")
-
-
-def is_float(node: Node) -> bool:
-    value = node.meta.get("val")
-    return isinstance(value, torch.Tensor) and value.is_floating_point()
 
 
 def _origin(node: Node) -> str | None:

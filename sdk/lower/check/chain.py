@@ -8,12 +8,12 @@ from torch.export import ExportedProgram
 import armsdk.lower.norm.operator  # noqa: F401  Listings name it.
 from armsdk.errors import InputError
 from armsdk.lower.check import floats, grids, integers
-from armsdk.lower.check.faults import Fault
-from armsdk.lower.check.floats import Computation, Graph, Recording, agree, outputs_of
+from armsdk.lower.check.faults import Deviation
+from armsdk.lower.check.floats import ListedGraph, Recording, Watchable, agree, outputs_of
 from armsdk.lower.graph.listing import Listing
 from armsdk.lower.graph.trail import Snapshot, Trail
 from armsdk.program.plan import Sample
-from armsdk.reference.checks import Check, Stage
+from armsdk.reference.checks import Check, LinkName
 from armsdk.support.host_memory import is_out_of_memory
 
 _FITTED_SAMPLES = 4
@@ -28,15 +28,17 @@ class Chain:
         self._recordings = recordings
         count = sum(map(len, recordings))
         self._samples = f"on {count} sample{'s' * (count != 1)}"
-        self.model = Graph(self._listing)  # The float model, or what the user's passes made of it.
+        self.model = ListedGraph(
+            self._listing
+        )  # The float model, or what the user's passes made of it.
         self.exported = outputs_of(self.model, recordings)
         self.after_passes: list[Sample] | None = None
         self.notes: list[str] = []
 
-    def check_export(self, original: Computation, outputs: Sequence[Sample]) -> Check:
+    def check_export(self, original: Watchable, outputs: Sequence[Sample]) -> Check:
         """`outputs` are those of `original`."""
 
-        def find_fault() -> Fault | None:
+        def find_fault() -> Deviation | None:
             if agree(outputs, self.exported):
                 return None
             return floats.find_fault(self._listing, original, self._recordings)
@@ -45,10 +47,10 @@ class Chain:
         return _check("export", find_fault, holds, "The exported program differs from your model")
 
     def check_rewrites(self, snapshots: Sequence[Snapshot], calibration: Recording) -> Check:
-        def find_fault() -> Fault | None:
+        def find_fault() -> Deviation | None:
             listing, outputs = self._listing, self.exported
             for snapshot in snapshots:
-                graph = Graph(snapshot.listing)
+                graph = ListedGraph(snapshot.listing)
                 results, fault = outputs_of(graph, self._recordings), None
                 if snapshot.relation == "user":
                     self.notes.append(_RESTART)
@@ -96,7 +98,7 @@ class Chain:
 
 
 def _check_quantizer(snapshots: Sequence[Snapshot]) -> Check:
-    def find_fault() -> Fault | None:
+    def find_fault() -> Deviation | None:
         faults = (
             grids.find_fault(old.listing, new.listing, weights_may_move=new.relation == "tuned")
             for old, new in pairwise(snapshots)
@@ -111,12 +113,14 @@ def _check_quantizer(snapshots: Sequence[Snapshot]) -> Check:
     return _check("quantizer", find_fault, holds, "Quantizing changed more than rounding")
 
 
-def _check(stage: Stage, find_fault: Callable[[], Fault | None], holds: str, claim: str) -> Check:
+def _check(
+    stage: LinkName, find_fault: Callable[[], Deviation | None], holds: str, claim: str
+) -> Check:
     try:
         fault = find_fault()
     except (IndexError, RuntimeError, TypeError, ValueError) as error:
         if is_out_of_memory(error):
             raise
         # The graph before it ran on the same inputs, so this is no reason to let it pass.
-        fault = Fault(f"it cannot be run ({next(iter(str(error).splitlines()), '')})")
+        fault = Deviation(f"it cannot be run ({next(iter(str(error).splitlines()), '')})")
     return fault.as_check(stage, claim) if fault else Check(stage, "holds", holds)

@@ -8,15 +8,15 @@ import numpy as np
 from armsdk.lower.check.witnesses import Allowed
 from armsdk.lower.graph.listing import Call, Listing
 from armsdk.program.plan import Array
-from armsdk.reference.checks import Check, Stage
+from armsdk.reference.checks import Check, LinkName
 
 
 @dataclass(frozen=True)
-class Fault:
+class Deviation:
     symptom: str
     call: Call | None = None
 
-    def as_check(self, stage: Stage, claim: str) -> Check:
+    def as_check(self, stage: LinkName, claim: str) -> Check:
         if self.call is None:
             return Check(stage, "broken", f"{claim}: {self.symptom}.")
         place = f"The first layer that differs is {self.call.description}."

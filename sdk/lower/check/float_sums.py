@@ -9,16 +9,18 @@ import torch
 from torch import Tensor
 
 from armsdk.lower.check.witnesses import Allowed
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.listing import Call
 from armsdk.program.fast_kernels import LANES, MOST_TERMS
 from armsdk.program.plan import Array
 
-_PRODUCTS = frozenset({"addmm", "bmm", "einsum", "linear", "matmul", "mm"})
-_SOFTMAXES = frozenset({"softmax", "_softmax", "log_softmax", "_log_softmax"})
+_PRODUCTS = kinds.PRODUCTS | {"addmm", "einsum", "linear"}
+_SOFTMAXES = kinds.SOFTMAXES | {"log_softmax", "_log_softmax"}
 _NORMS = frozenset({"layer_norm", "group_norm"})
 _SUMMING = (
     *(_PRODUCTS | _SOFTMAXES | _NORMS),
-    *("conv1d", "conv2d", "cumsum", "logsumexp", "mean", "std", "sum", "var"),
+    *kinds.CONVOLUTIONS,
+    *("cumsum", "logsumexp", "mean", "std", "sum", "var"),
     "scaled_dot_product_attention",
 )
 _ROUNDING = 2.0**-24  # Of one addition in float32.

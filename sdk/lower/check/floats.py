@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from armsdk.lower.check.faults import Fault, first_difference, symptom_of
+from armsdk.lower.check.faults import Deviation, first_difference, symptom_of
 from armsdk.lower.check.float_sums import with_exact_sums
 from armsdk.lower.check.following import follow
 from armsdk.lower.check.witnesses import Allowed, Witnesses
@@ -30,7 +30,7 @@ _ABSOLUTE = {"sigmoid": 2.0**-17}
 Recording = Sequence[Sample]  # Samples that run in order, from the model's first state.
 
 
-class Computation(Protocol):
+class Watchable(Protocol):
     """Anything that computes the model: a graph, the user's module or another runtime."""
 
     def reset(self) -> None: ...
@@ -39,7 +39,7 @@ class Computation(Protocol):
         """`seen` is shown as many of the tensors on the way as can be had."""
 
 
-class Graph:
+class ListedGraph:
     """A listing as a `Computation`."""
 
     def __init__(self, listing: Listing) -> None:
@@ -55,10 +55,10 @@ class Graph:
             return value
 
         # Copies, since thousands of small tensors that are kept fragment PyTorch's heap.
-        return tuple(as_array(x).copy() for x in self._run(as_tensors(sample), evaluate))
+        return tuple(as_array(x).copy() for x in self._run(sample_as_tensors(sample), evaluate))
 
 
-def as_tensors(sample: Sample) -> tuple[Tensor, ...]:
+def sample_as_tensors(sample: Sample) -> tuple[Tensor, ...]:
     return tuple(map(torch.tensor, sample))
 
 
@@ -66,7 +66,7 @@ def as_array(tensor: Tensor) -> Array:
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 
-def outputs_of(computation: Computation, recordings: Sequence[Recording]) -> list[Sample]:
+def outputs_of(computation: Watchable, recordings: Sequence[Recording]) -> list[Sample]:
     outputs = []
     for recording in recordings:
         computation.reset()
@@ -109,10 +109,10 @@ def _agree(first: Array, second: Array) -> bool:
 
 def find_fault(
     listing: Listing,
-    other: Computation,
+    other: Watchable,
     recordings: Sequence[Recording],
     fraction: float = FLOAT_ROUNDING,
-) -> Fault | None:
+) -> Deviation | None:
     """Compare operator by operator, each on the inputs that it had in `other`."""
     run, number = Run(listing), 0
     for recording in recordings:
@@ -122,7 +122,9 @@ def find_fault(
             tensors: list[Array] = []
             actual = other.run(sample, tensors.append)
             follower = partial(_Follower, listing, fraction, actual, number)
-            run, fault = follow(run, as_tensors(sample), Witnesses([*tensors, *actual]), follower)
+            run, fault = follow(
+                run, sample_as_tensors(sample), Witnesses([*tensors, *actual]), follower
+            )
             if fault:
                 return fault
             number += 1
@@ -139,14 +141,16 @@ class _Follower:
         self._random = torch.Generator().manual_seed(0)
         self.confirmed: set[str] = set()
 
-    def faults(self, expected: Sequence[Tensor], names: Sequence[str]) -> list[Fault]:
+    def faults(self, expected: Sequence[Tensor], names: Sequence[str]) -> list[Deviation]:
         if len(self._actual) != len(expected):
-            return [Fault(f"there are {len(self._actual)} outputs, not {len(expected)}")]
+            return [Deviation(f"there are {len(self._actual)} outputs, not {len(expected)}")]
         found = []
         for index, name in enumerate(names):
             allowed = saturating(rounding_of(as_array(expected[index]), self._fraction))
             if symptom := symptom_of(self._actual[index], allowed, index, self._sample):
-                found.append(Fault(symptom, first_difference(self._listing, name, self.confirmed)))
+                found.append(
+                    Deviation(symptom, first_difference(self._listing, name, self.confirmed))
+                )
         return found
 
     def __call__(self, call: Call, values: dict[str, Any]) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from armsdk.lower.check.faults import Fault
+from armsdk.lower.check.faults import Deviation
 from armsdk.lower.check.witnesses import Witnesses
 from armsdk.lower.graph.listing import Call, Run, Tensors
 
@@ -23,14 +23,14 @@ class Follower(Protocol):
 
     def __call__(self, call: Call, values: dict[str, Any]) -> Any: ...
 
-    def faults(self, expected: Sequence[Tensor], names: Sequence[str]) -> list[Fault]:
+    def faults(self, expected: Sequence[Tensor], names: Sequence[str]) -> list[Deviation]:
         """One for each output that differs."""
 
 
 @dataclass(frozen=True)
 class Trial:
     run: Run  # With the state that the sample left.
-    faults: list[Fault]
+    faults: list[Deviation]
     confirmed: int
     witnesses: Witnesses
 
@@ -41,7 +41,7 @@ class Trial:
 
 def follow(
     run: Run, sample: Tensors, witnesses: Witnesses, new_follower: Callable[[Witnesses], Follower]
-) -> tuple[Run, Fault | None]:
+) -> tuple[Run, Deviation | None]:
     """Gives the run to go on with, and leaves `run` as it is."""
 
     def attempt(chosen: Witnesses) -> Trial:

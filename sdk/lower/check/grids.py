@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from armsdk.lower.check.faults import Fault
+from armsdk.lower.check.faults import Deviation
 from armsdk.lower.graph.listing import Call, Listing, Ref, substitute
 
 _QUANTIZERS = ("quantize_per_tensor", "quantize_per_channel")
@@ -30,7 +30,7 @@ class _Side:
 
 
 @torch.no_grad()
-def find_fault(unrounded: Listing, rounded: Listing, *, weights_may_move: bool) -> Fault | None:
+def find_fault(unrounded: Listing, rounded: Listing, *, weights_may_move: bool) -> Deviation | None:
     """Both have the same calls under the same names, apart from quantize and dequantize."""
     before, after = _Side(unrounded), _Side(rounded)
 
@@ -53,12 +53,12 @@ def find_fault(unrounded: Listing, rounded: Listing, *, weights_may_move: bool) 
             continue
         twin = before.calls.get(call.name)
         if twin is None or twin.target != call.target:
-            return Fault("an operator is not in the float graph", twin or call)
+            return Deviation("an operator is not in the float graph", twin or call)
         if symptom := difference((twin.args, twin.kwargs), (call.args, call.kwargs)):
-            return Fault(symptom, twin)
+            return Deviation(symptom, twin)
     for old, new in zip(unrounded.outputs, rounded.outputs, strict=True):
         if symptom := difference(old, new):
-            return Fault(symptom, before.calls.get(old.name))
+            return Deviation(symptom, before.calls.get(old.name))
     return None
 
 

@@ -11,30 +11,28 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from armsdk.lower.check.faults import Fault, first_difference, symptom_of
+from armsdk.lower.check.faults import Deviation, first_difference, symptom_of
 from armsdk.lower.check.float_sums import fast_kernel_error, with_exact_sums
 from armsdk.lower.check.floats import (
-    Computation,
     Recording,
+    Watchable,
     as_array,
-    as_tensors,
     outputs_of,
     rounding_of,
+    sample_as_tensors,
     saturating,
 )
 from armsdk.lower.check.following import follow
 from armsdk.lower.check.tolerances import (
-    COMPARISONS,
-    RECTIFIERS,
     STEEPEST_SEGMENT,
     SUMS,
     TABLE_SEGMENT,
-    TABLES,
     WEIGHTED,
     cancels,
     reach,
 )
 from armsdk.lower.check.witnesses import Allowed, Witnesses
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.listing import Call, Listing, Run, substitute
 from armsdk.program.plan import Array, Sample
 from armsdk.reference.compare import steps_apart
@@ -47,7 +45,7 @@ _DEQUANTIZE = "quantized_decomposed.dequantize_per_tensor.default"
 class Lowering:
     """The integer reference. It is slow, so what it gives while it is checked is kept."""
 
-    reference: Computation
+    reference: Watchable
     scales: Sequence[float | None] | None  # Of each output that is quantized, if they are known.
     checked_outputs: list[Sample] = field(default_factory=list)
 
@@ -59,7 +57,7 @@ class Lowering:
 
 def find_fault(
     listing: Listing, lowering: Lowering, recordings: Sequence[Recording]
-) -> Fault | None:
+) -> Deviation | None:
     listing = _with_weights_computed(listing)
     run, outputs = Run(listing), lowering.checked_outputs
     for recording in recordings:
@@ -67,7 +65,7 @@ def find_fault(
         lowering.reference.reset()
         for sample in recording:
             seen: list[Array] = []
-            actual, tensors = lowering.reference.run(sample, seen.append), as_tensors(sample)
+            actual, tensors = lowering.reference.run(sample, seen.append), sample_as_tensors(sample)
             # State would drift apart, so it is followed through every sample.
             if listing.state or not _ends_agree(actual, run(tensors, _plainly), lowering.scales):
                 follower = partial(_Follower, listing, actual, len(outputs))
@@ -138,7 +136,7 @@ class _Follower:
         self._bounds: dict[str, tuple[Any, Any]] = {}
         self.confirmed: set[str] = set()
 
-    def faults(self, expected: Sequence[Tensor], names: Sequence[str]) -> list[Fault]:
+    def faults(self, expected: Sequence[Tensor], names: Sequence[str]) -> list[Deviation]:
         found = []
         for index, name in enumerate(names):
             low, high = map(as_array, self._bounds.get(name, (expected[index],) * 2))
@@ -146,7 +144,9 @@ class _Follower:
                 as_array(expected[index]), rounding_of(low).low, rounding_of(high).high
             )
             if symptom := symptom_of(self._actual[index], saturating(allowed), index, self._sample):
-                found.append(Fault(symptom, first_difference(self._listing, name, self.confirmed)))
+                found.append(
+                    Deviation(symptom, first_difference(self._listing, name, self.confirmed))
+                )
         return found
 
     def __call__(self, call: Call, values: dict[str, Any]) -> Any:
@@ -156,7 +156,7 @@ class _Follower:
             return self._quantize(call, values)
         value = _evaluate(call, values.__getitem__)
         self._carry_bounds(call, values, value)
-        if call.operator in COMPARISONS:
+        if call.operator in kinds.COMPARISONS:
             return self._compare_codes(call, values, value)
         return (
             self._follow_float(call, values, value)
@@ -240,7 +240,7 @@ class _Follower:
     def _producer(self, name: str) -> Call | None:
         """The operator that computes a float tensor, looking past one that only clamps it."""
         call = self._calls.get(name)
-        if call and call.operator in RECTIFIERS:
+        if call and call.operator in kinds.CLAMPS:
             earlier = self._calls.get(call.operands[0])
             return earlier if earlier and earlier.target != _DEQUANTIZE else call
         return call
@@ -251,7 +251,7 @@ class _Follower:
         if call and call.target == _DEQUANTIZE:
             codes, scale, zero_point = substitute(call.args[:3], values.__getitem__)
             return (codes.double() - zero_point) * scale
-        if call and call.operator in (*SUMS, *RECTIFIERS):
+        if call and call.operator in (*SUMS, *kinds.CLAMPS):
             return call.evaluate(partial(self._in_double, values=values))
         return value.double() if isinstance(value, Tensor) and value.is_floating_point() else value
 
@@ -263,7 +263,7 @@ class _Follower:
         self, call: Call, values: dict[str, Any], result: Call
     ) -> tuple[Tensor, Tensor, Tensor, int] | None:
         """A 16-bit table's knots around each code, its place between them, and what they lose."""
-        source = self._calls.get(call.operands[0]) if call.operator in TABLES else None
+        source = self._calls.get(call.operands[0]) if call.operator in kinds.TABLES else None
         if source is None or source.target != _DEQUANTIZE or source.args[5] == torch.int8:
             return None
         codes = values[source.args[0].name].float()

@@ -8,21 +8,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.listing import Call
 
 # These sum exactly and round once.
-WEIGHTED = frozenset(
-    "addmm bmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution "  # noqa: SIM905
-    "linear matmul mm".split()
-)
-# At 16 bits these interpolate between knots.
-TABLES = frozenset(
-    "acos acosh asin asinh atan atanh ceil celu cos cosh elu erf erfinv exp expm1 floor gelu "  # noqa: SIM905
-    "hardsigmoid hardswish leaky_relu log log10 log1p pow reciprocal remainder round rsqrt selu "
-    "sigmoid silu sin sinh sqrt tan tanh".split()
-)
-COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
-RECTIFIERS = frozenset({"relu", "hardtanh", "clamp"})
+WEIGHTED = kinds.LAYERS | kinds.PRODUCTS | {"addmm", "convolution"}
 SUMS = WEIGHTED | {"add", "sub", "sum"}
 TABLE_SEGMENT = 128
 STEEPEST_SEGMENT = 2**15 - 2  # With any that may round to more, a table loses its lowest bit.

@@ -9,7 +9,7 @@ from armsdk.boards.board import Board
 from armsdk.lower.compile.cases import Case, random_cases
 from armsdk.lower.compile.diagnosis import failure, is_shippable, unverified_reason
 from armsdk.lower.compile.loads import stream_loads
-from armsdk.lower.compile.repair import Outcome, prevent, repair
+from armsdk.lower.compile.repair import RepairResult, prevent, repair
 from armsdk.lower.compile.speed_rewrites import (
     Improvement,
     further_rewrites_for,
@@ -36,7 +36,7 @@ class DelegateCompiler:
         self._tosa = tosa
         self._stem = stem
         self._cases: list[Case] = []
-        self._outcomes: dict[tuple[Variant, VelaSettings], Outcome] = {}
+        self._outcomes: dict[tuple[Variant, VelaSettings], RepairResult] = {}
         self.original = read_graph(tosa)
 
         settings = VelaSettings.for_board(board, board.memory_modes[0])
@@ -108,7 +108,7 @@ class DelegateCompiler:
         self.variant = outcome.variant
         self._outcomes[self.variant, settings.without(*self.variant.disabled)] = outcome
 
-    def _is_worse_than_earlier(self, outcome: Outcome, settings: VelaSettings) -> bool:
+    def _is_worse_than_earlier(self, outcome: RepairResult, settings: VelaSettings) -> bool:
         """Its repairs may have failed, or have cost more than the improvements gained."""
         if outcome.fault or outcome.variant is self.variant:
             return outcome.fault is not None
@@ -125,10 +125,10 @@ class DelegateCompiler:
             return examine_stream(compiled.stream, self._cases) is None
         return self._outcome(compiled.settings).fault is None
 
-    def _outcome(self, settings: VelaSettings) -> Outcome:
+    def _outcome(self, settings: VelaSettings) -> RepairResult:
         key = self.variant, settings.without(*self.variant.disabled)
         if key not in self._outcomes:
-            self._outcomes[key] = Outcome(
+            self._outcomes[key] = RepairResult(
                 self.variant, examine(self.variant, settings, self._cases)
             )
         return self._outcomes[key]

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from armsdk.errors import ArmsdkError, InputError, MiscompileError
-from armsdk.lower.compile.repair import Outcome
+from armsdk.lower.compile.repair import RepairResult
 from armsdk.lower.compile.vela import VelaSettings
 from armsdk.lower.compile.verify import Fault, Symptom
 from armsdk.tosa import DType
@@ -23,7 +23,7 @@ class VelaRefusalError(InputError):
     """Vela cannot compile a graph, and no repair helps."""
 
 
-def is_shippable(outcome: Outcome) -> bool:
+def is_shippable(outcome: RepairResult) -> bool:
     """Whether the stream may still go to a device, where its outputs are compared in any case."""
     fault = outcome.fault
     if fault is None or fault.symptom is Symptom.NOT_MODELLED:
@@ -34,13 +34,15 @@ def is_shippable(outcome: Outcome) -> bool:
     return quantized and fault.steps is not None and fault.steps <= _TOLERATED_STEPS
 
 
-def unverified_reason(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) -> str:
+def unverified_reason(
+    outcome: RepairResult, fault: Fault, settings: VelaSettings, stem: Path
+) -> str:
     if fault.symptom is Symptom.NOT_MODELLED:
         return f"The stream could not be run at {_place(outcome)}. {fault.detail}."
     return _wrong_stream(outcome, fault, settings, stem)
 
 
-def failure(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) -> ArmsdkError:
+def failure(outcome: RepairResult, fault: Fault, settings: VelaSettings, stem: Path) -> ArmsdkError:
     if fault.symptom is Symptom.WRONG:
         message = _wrong_stream(outcome, fault, settings, stem)
         return MiscompileError(f"{message} {_ADVICE}", stem.with_suffix(".tosa"))
@@ -50,11 +52,11 @@ def failure(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) 
     )
 
 
-def _place(outcome: Outcome) -> str:
+def _place(outcome: RepairResult) -> str:
     return outcome.site.culprit.label if outcome.site else "the delegate as a whole"
 
 
-def _wrong_stream(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) -> str:
+def _wrong_stream(outcome: RepairResult, fault: Fault, settings: VelaSettings, stem: Path) -> str:
     return (
         f"Vela's command stream for {settings.npu} disagrees with the TOSA graph, first at "
         f"{_place(outcome)}: {fault.detail}. No repair helped. "
@@ -62,7 +64,9 @@ def _wrong_stream(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: 
     )
 
 
-def _save_reproducer(outcome: Outcome, fault: Fault, settings: VelaSettings, stem: Path) -> str:
+def _save_reproducer(
+    outcome: RepairResult, fault: Fault, settings: VelaSettings, stem: Path
+) -> str:
     """Write the smallest failing graph, and its data in the form that `armsdk simulate` takes."""
     site = outcome.site
     variant = site.variant if site else outcome.variant

@@ -8,7 +8,7 @@ from pathlib import Path
 from armsdk.boards.board import Board
 from armsdk.lower.compile.cases import calibration_cases, sample_count
 from armsdk.lower.compile.delegate import DelegateCompiler
-from armsdk.lower.compile.settings_search import Candidate, Search, check_room
+from armsdk.lower.compile.settings_search import Candidate, Search, require_fit
 from armsdk.lower.compile.strip_search import in_strips, strips_note, use_strips
 from armsdk.lower.compile.vela import CompiledGraph
 from armsdk.memory import plan_memory
@@ -53,7 +53,7 @@ def compile_program(
     """
     if not graphs:
         pte = package([])
-        check_room([plan_memory(read_program(pte), board)], options.sram_budget)
+        require_fit([plan_memory(read_program(pte), board)], options.sram_budget)
         return Compilation(pte, ())
     choice = choose_streams(
         graphs, lambda streams: read_program(package(streams)), board, options, samples, artifacts
@@ -144,5 +144,5 @@ def _search_and_repair(
             for compiler in compilers:
                 compiler.repair(candidates[0].settings)
         if variants == [compiler.variant for compiler in compilers]:
-            check_room([candidate.memory for candidate in candidates], options.sram_budget)
+            require_fit([candidate.memory for candidate in candidates], options.sram_budget)
             return latest, candidates

@@ -34,7 +34,7 @@ Change = Callable[[Variant], Variant | None]  # Gives None where it does not app
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RepairResult:
     variant: Variant
     fault: Fault | None = None  # What is still wrong.
     site: Site | None = None
@@ -48,7 +48,7 @@ def prevent(graph: Graph, npu: Npu) -> Variant:
     return Variant(rewritten, repairs=(f"{npu} rounds every right shift: {FLOOR_SHIFTS.action}",))
 
 
-def repair(variant: Variant, settings: VelaSettings, cases: Sequence[Case]) -> Outcome:
+def repair(variant: Variant, settings: VelaSettings, cases: Sequence[Case]) -> RepairResult:
     """Change the variant until its stream gives what the cases expect, or nothing helps."""
     while fault := examine(variant, settings, cases):
         # To bisect a hang would take many times the time limit.
@@ -57,9 +57,9 @@ def repair(variant: Variant, settings: VelaSettings, cases: Sequence[Case]) -> O
         if site and len(variant.repairs) < _MOST_REPAIRS:
             mended = _cure(variant, site, fault, settings)
         if mended is None:
-            return Outcome(variant, fault, site)
+            return RepairResult(variant, fault, site)
         variant = mended
-    return Outcome(variant)
+    return RepairResult(variant)
 
 
 def _cure(whole: Variant, site: Site, fault: Fault, settings: VelaSettings) -> Variant | None:

@@ -225,7 +225,7 @@ def with_streams(program: Program, compiled: Sequence[CompiledGraph]) -> Program
     return replace(program, steps=steps, memory_mode=compiled[0].memory_mode)
 
 
-def check_room(plans: Sequence[MemoryPlan], budget: int | None) -> None:
+def require_fit(plans: Sequence[MemoryPlan], budget: int | None) -> None:
     """Raise unless one of the plans fits both the board and the budget."""
     least = min(plans, key=lambda plan: (not plan.fits, plan.sram_bytes))
     least.check_fit()

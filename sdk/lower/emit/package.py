@@ -27,7 +27,7 @@ from armsdk.program.stream import Stream
 from armsdk.spec.npu import Npu
 
 
-class CompiledGraph(Protocol):
+class PackagedStream(Protocol):
     """What a .pte records of the compiler's work on one graph."""
 
     @property
@@ -78,7 +78,7 @@ class Package:
             self._guards.append(guard)
             call.delegate_index = index
 
-    def serialize(self, compiled: Sequence[CompiledGraph]) -> bytes:
+    def serialize(self, compiled: Sequence[PackagedStream]) -> bytes:
         """The .pte with one compiled stream in place of each of `graphs`."""
         blobs = [pack_stream(graph.stream) for graph in compiled]
         distinct = list(dict.fromkeys(blobs))
@@ -97,7 +97,7 @@ class Package:
         file = internals.PTEFile(program, self._initial_state)
         return bytes(internals.serialize_pte_binary(file))
 
-    def _compile_specs(self, graph: CompiledGraph, guard: Guard | None) -> list[CompileSpec]:
+    def _compile_specs(self, graph: PackagedStream, guard: Guard | None) -> list[CompileSpec]:
         spec = EthosUCompileSpec(str(self._npu))
         spec.compiler_flags = list(graph.flags)
         resident = spans_to_text(graph.stream.resident)

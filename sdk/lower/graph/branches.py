@@ -7,7 +7,7 @@ from torch.fx import Graph, Node
 
 _SELECTION = "armsdk_selection"  # A key of meta["custom"], which survives tracing.
 
-Guard = tuple[Node, bool]  # A condition, and the value that it must have.
+Condition = tuple[Node, bool]  # A condition, and the value that it must have.
 
 
 def mark_selection(where: Node) -> Node:
@@ -20,12 +20,12 @@ def selections(graph: Graph) -> list[Node]:
     return [node for node in candidates if node.meta.get("custom", {}).get(_SELECTION)]
 
 
-def guards(graph: Graph) -> dict[Node, Set[Guard]]:
+def guards(graph: Graph) -> dict[Node, Set[Condition]]:
     """For each node, the conditions without which nothing uses its value."""
     selecting = set(selections(graph))
-    found: dict[Node, Set[Guard]] = {}
+    found: dict[Node, Set[Condition]] = {}
 
-    def through(user: Node, node: Node) -> set[Guard]:
+    def through(user: Node, node: Node) -> set[Condition]:
         needed = set(found[user])
         if user in selecting and user.args.count(node) == 1 and user.args[0] is not node:
             needed.add((user.all_input_nodes[0], user.args[1] is node))

@@ -133,7 +133,7 @@ class PermuteUpPass(arm_passes.PropagateViewCopyPermuteUpPass):  # type: ignore[
         return bool(allowed and self.may_cross(crossed))
 
 
-class Partitioner(TOSAPartitioner):  # type: ignore[misc]
+class ArmPartitioner(TOSAPartitioner):  # type: ignore[misc]
     def __init__(self, spec: TosaCompileSpec) -> None:
         super().__init__(spec)
         self._requires_resolved_tensor_shapes = True

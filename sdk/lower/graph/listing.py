@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
+from armsdk.lower.graph.kinds import named_arguments
 from armsdk.lower.graph.origin import describe, module_path, source_line
 
 Tensors = tuple[Tensor, ...]
@@ -75,9 +76,7 @@ class Call:
 
     @property
     def named_arguments(self) -> dict[str, Any]:
-        schema = self.function._schema.arguments
-        given = dict(zip((argument.name for argument in schema), self.args, strict=False))
-        return {argument.name: argument.default_value for argument in schema} | given | self.kwargs
+        return named_arguments(self)
 
     @property
     def shares_memory(self) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node, map_arg
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE, calls, constant_value, is_call
 from armsdk.lower.graph.varying import varying_nodes
 from armsdk.lower.partition.moves_of_codes import CodeMover, shape_of
@@ -20,11 +21,7 @@ aten = torch.ops.aten
 BYTE_TABLE = "armsdk_byte_table"  # In a quantize's meta["custom"]: an input's position, and codes.
 
 _CASTS = (aten.to, aten._to_copy)
-_MOVES = (
-    *(aten.permute, aten.permute_copy, aten.transpose, aten.reshape, aten.view, aten.flatten),
-    *(aten.unsqueeze, aten.squeeze, aten.slice, aten.select, aten.expand, aten.index),
-    *(aten.contiguous, aten.clone, aten.flip),
-)
+_MOVES = kinds.families(kinds.MOVES | {"flip", "index", "permute_copy"})
 _ALL_BYTES = torch.arange(256, dtype=torch.uint8)
 
 

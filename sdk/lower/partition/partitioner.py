@@ -46,7 +46,7 @@ def _leak(node: Node) -> str:
     return f"The CPU needs it as {value.dtype}." if is_wide else ""
 
 
-class Partitioner(internals.Partitioner):
+class Partitioner(internals.ArmPartitioner):
     """Partitions as EthosUPartitioner does, but its delegates hold TOSA graphs."""
 
     def __init__(

@@ -17,12 +17,12 @@ from torchao.quantization.pt2e.quantizer import (
     SharedQuantizationSpec,
 )
 
+from armsdk.lower.graph.kinds import is_float
 from armsdk.lower.graph.module_precision import named_precision, precision_of
 from armsdk.lower.graph.pins import float_reason, is_conversion, is_pinned_to_16_bits, is_rescaled
 from armsdk.lower.quantize.operator_kinds import (
     LAYERS,
     computing_chain,
-    is_float,
     is_other_float,
     keeps_scale,
 )

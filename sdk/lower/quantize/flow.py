@@ -72,12 +72,12 @@ def quantize(
     spec: ArmCompileSpec,
     options: LowerOptions,
     *,
-    on_noise: bool = False,
+    is_trial: bool = False,
     progress: Callable[[str], None] = lambda stage: None,
 ) -> Quantized:
     """Quantize a flat, functional graph. One that is quantized already keeps its parameters.
 
-    `on_noise` says that the calibration samples are placeholder data.
+    `is_trial` says that the calibration samples are placeholder data, or the weights untrained.
     """
     if is_quantized(graph):
         given = Snapshot(Listing.of(graph), "exact")
@@ -86,7 +86,7 @@ def quantize(
     canonicalize_abs(graph)
     canonicalize_sigmoid(graph)
 
-    recipe = _Recipe(graph, calibration, spec, options, on_noise)
+    recipe = _Recipe(graph, calibration, spec, options, is_trial)
     quantized = _calibrated(recipe)
     if not options.goal and not (options.tune and len(calibration) > 1):
         return quantized
@@ -101,7 +101,7 @@ def quantize(
             calibration,
             options,
             u55,
-            on_noise=on_noise,
+            is_trial=is_trial,
             progress=progress,
         )
     except SimulationError as error:
@@ -131,7 +131,7 @@ class _Recipe:
     calibration: Samples
     spec: ArmCompileSpec
     options: LowerOptions
-    on_noise: bool
+    is_trial: bool
     decomposed_norms: Collection[str] = ()
     decomposed_sigmoids: Collection[str] = ()
 
@@ -147,7 +147,7 @@ class _Recipe:
         return Quantized(quantized, (unrounded,), is_calibrated=is_quantized(quantized))
 
     def measure(self) -> Callable[[GraphModule], list[Signal]]:
-        return signals_against(self.graph, self.calibration, on_noise=self.on_noise)
+        return signals_against(self.graph, self.calibration, is_trial=self.is_trial)
 
     def _decomposes(self, sigmoid: Node) -> bool:
         return self.options.sigmoid == "decompose" or sigmoid.name in self.decomposed_sigmoids

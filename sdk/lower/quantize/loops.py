@@ -7,8 +7,8 @@ from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
 from torch.fx import GraphModule
 
 from armsdk.lower.graph.editing import calls
+from armsdk.lower.graph.kinds import is_float
 from armsdk.lower.prepare.control_flow import loop_refusal
-from armsdk.lower.quantize.operator_kinds import is_float
 
 
 def check_loops(module: GraphModule, spec: ArmCompileSpec) -> None:

@@ -14,7 +14,7 @@ _MOST_SAMPLES = 32
 
 
 def signals_against(
-    exact: GraphModule, calibration: Samples, *, on_noise: bool
+    exact: GraphModule, calibration: Samples, *, is_trial: bool
 ) -> Callable[[GraphModule], list[Signal]]:
     """Gives a function that measures a quantized graph's float outputs on calibration samples."""
     samples = calibration[:: -(-len(calibration) // _MOST_SAMPLES)]
@@ -25,7 +25,7 @@ def signals_against(
         return list(zip(*results, strict=True))
 
     wanted = outputs(exact)
-    baselines = [Baseline.of(values, on_noise=on_noise) for values in wanted]
+    baselines = [Baseline.of(values, is_trial=is_trial) for values in wanted]
 
     def measure(graph: GraphModule) -> list[Signal]:
         return [

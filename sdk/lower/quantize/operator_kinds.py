@@ -9,9 +9,9 @@ from executorch.backends.arm.quantizer.arm_quantizer_utils import (
     SharedQspecQuantizer,
 )
 from executorch.backends.arm.quantizer.quantizer_support import TOSA_QUANTIZER_SUPPORT_DICT
-from torch import Tensor
 from torch.fx import Node
 
+from armsdk.lower.graph.kinds import is_float
 from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.norm.operator import NORMALIZE
 
@@ -25,11 +25,6 @@ _LONGEST_CHAIN = max(map(len, _CHAINS))
 _SCALE_KEEPING = frozenset(SharedQspecQuantizer.SHARED_QSPEC_OPS_DEFAULT)
 _FILLS = (aten.full.default, aten.full, aten.fill_.Scalar)
 _LARGEST_FILL = 3.4028235e15  # A histogram of anything larger overflows.
-
-
-def is_float(node: Node) -> bool:
-    value = node.meta.get("val")
-    return isinstance(value, Tensor) and value.is_floating_point()
 
 
 def is_other_float(node: Node) -> bool:

@@ -15,6 +15,7 @@ from armsdk.lower.graph.editing import (
     constant_value,
 )
 from armsdk.lower.graph.internals import QuantArgs
+from armsdk.lower.graph.kinds import is_float
 from armsdk.lower.norm.replace import (
     FoundNorm,
     constant_terms,
@@ -22,7 +23,7 @@ from armsdk.lower.norm.replace import (
     use_norm_operator,
 )
 from armsdk.lower.quantize.calibration import RECTIFIERS
-from armsdk.lower.quantize.operator_kinds import LAYERS, is_float
+from armsdk.lower.quantize.operator_kinds import LAYERS
 from armsdk.lower.quantize.quantizer import mark_quantized
 
 _QUANTIZERS = (QUANTIZE, torch.ops.quantized_decomposed.quantize_per_channel.default)

@@ -13,8 +13,10 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch.nn.utils import fuse_conv_bn_weights, fuse_linear_bn_weights
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import add_weight, calls, constant_value
-from armsdk.lower.rewrite.engine import named_arguments, rewrite_call
+from armsdk.lower.graph.kinds import named_arguments
+from armsdk.lower.rewrite.engine import rewrite_call
 
 aten = torch.ops.aten
 
@@ -22,16 +24,6 @@ NORMS = (aten.batch_norm.default, aten._native_batch_norm_legit_no_training.defa
 # How a model with state spells one without statistics, and also an instance norm.
 _OF_THE_BATCH = aten._native_batch_norm_legit.no_stats
 
-_TRANSPOSED = (
-    aten.conv_transpose1d.default,
-    aten.conv_transpose2d.input,
-    aten.conv_transpose3d.input,
-)
-_CONVOLUTIONS = (
-    *(aten.conv1d.default, aten.conv2d.default, aten.conv3d.default),
-    *(aten.conv1d.padding, aten.conv2d.padding, aten.conv3d.padding),
-    *_TRANSPOSED,
-)
 _TERMS = ("running_mean", "running_var", "weight", "bias")
 
 
@@ -61,7 +53,7 @@ def _layer_before(norm: Node) -> Node | None:
     layer = norm.all_input_nodes[0]
     # A linear layer works on the last axis, and the norm on the second.
     is_linear = layer.target is aten.linear.default and layer.meta["val"].dim() == 2
-    return layer if is_linear or layer.target in _CONVOLUTIONS else None
+    return layer if is_linear or kinds.kind(layer) in kinds.LAYERS - {"linear"} else None
 
 
 def _fold(
@@ -97,7 +89,7 @@ def _folded_weights(layer: Node, eps: float, *values: Any) -> tuple[Tensor, Tens
     terms = (bias, mean, variance, eps, gain, shift)
     if layer.target is aten.linear.default:
         return fuse_linear_bn_weights(weight, *terms)
-    if layer.target not in _TRANSPOSED:
+    if kinds.kind(layer) not in kinds.TRANSPOSED_CONVOLUTIONS:
         return fuse_conv_bn_weights(weight, *terms)
     groups = named_arguments(layer)["groups"]
     weight, bias = fuse_conv_bn_weights(_swap_channels(weight, groups), *terms)

@@ -45,14 +45,6 @@ def is_any(node: Node, operators: tuple[Any, ...]) -> bool:
     return node.target in operators or getattr(node.target, "overloadpacket", None) in operators
 
 
-def named_arguments(node: Node) -> dict[str, Any]:
-    """All arguments of an ATen call by the names of its schema, with the defaults."""
-    target: Any = node.target
-    schema = target._schema.arguments
-    given = dict(zip((argument.name for argument in schema), node.args, strict=False))
-    return {argument.name: argument.default_value for argument in schema} | given | node.kwargs
-
-
 def rewrite_call(module: GraphModule, node: Node, rule: Callable[..., Any]) -> bool:
     """Gives whether the rule took the call."""
     is_tuple = not isinstance(node.meta["val"], Tensor)

@@ -9,13 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.rewrite.constants import fold_constants
 from armsdk.lower.rewrite.engine import is_any, rewrite_call
 
 aten = torch.ops.aten
 
-_PRODUCTS = (aten.matmul, aten.mm, aten.bmm, aten.addmm, aten.mv, aten.dot)
+_PRODUCTS = kinds.families(kinds.PRODUCTS | {"addmm", "dot", "mv"})
 
 
 def use_linear_layers(module: GraphModule) -> None:

@@ -25,7 +25,11 @@ _MOST_EXAMINED = 4
 
 
 def check_import(
-    file: TfliteFile, lowered: Lowered, samples: Sequence[Sample], wanted: Sequence[Sample]
+    file: TfliteFile,
+    lowered: Lowered,
+    family: Family,
+    samples: Sequence[Sample],
+    wanted: Sequence[Sample],
 ) -> Check:
     """`wanted` are LiteRT's outputs. Whatever this finds, they also judge the device."""
     program = read_program(lowered.pte)
@@ -43,10 +47,12 @@ def check_import(
         return Check("tosa", "holds", f"{holds}.")
 
     inexact = [f"{op.name} in layer {op.module!r} (on the CPU)" for op in lowered.cpu_operators]
-    for sample in differing[:_MOST_EXAMINED] if program.npu else ():
-        for operator, steps in _differences(file, lowered, program.npu.family, sample):
+    for sample in differing[:_MOST_EXAMINED]:
+        for operator, steps in _differences(file, lowered, family, sample):
             if operator.kind != _ROUNDED_OTHERWISE or steps > 1:
-                detail = f"{_CLAIM}: {operator.label} is {steps} steps from LiteRT."
+                detail = (
+                    f"{_CLAIM}: {operator.label} is {steps} step{'s' * (steps > 1)} from LiteRT."
+                )
                 return Check("tosa", "broken", detail, operator.layer, f"operator {operator.index}")
             inexact.append(operator.label)
     if not inexact:

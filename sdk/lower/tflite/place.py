@@ -20,7 +20,7 @@ from armsdk.tflite.graph import VIEWS, Operator, Subgraph, Tensor
 from armsdk.tflite.steps import Steps
 from armsdk.tosa import write_graph
 
-Part = Subgraph | Operator  # An operator by itself runs on the CPU.
+Placement = Subgraph | Operator  # An operator by itself runs on the CPU.
 
 
 def place(whole: Subgraph, family: Family, io: Io, objection: Objection) -> Placed:
@@ -69,7 +69,7 @@ def _why_not_imported(graph: Subgraph, family: Family) -> str | None:
     return None
 
 
-def _parts(graph: Subgraph, on_cpu: Mapping[Operator, str], cuts: set[Operator]) -> list[Part]:
+def _parts(graph: Subgraph, on_cpu: Mapping[Operator, str], cuts: set[Operator]) -> list[Placement]:
     """Each operator goes into the first round that it can: even rounds are the NPU's."""
     rounds: dict[int, list[Operator]] = defaultdict(list)
     ready: dict[Tensor, int] = {}
@@ -81,7 +81,7 @@ def _parts(graph: Subgraph, on_cpu: Mapping[Operator, str], cuts: set[Operator])
         rounds[earliest].append(operator)
         ready.update(dict.fromkeys(operator.outputs, earliest))
 
-    parts: list[Part] = []
+    parts: list[Placement] = []
     for number, operators in sorted(rounds.items()):
         starts = [i for i, operator in enumerate(operators) if not i or operator in cuts]
         for start, end in zip(starts, [*starts[1:], None], strict=True):
@@ -92,7 +92,7 @@ def _parts(graph: Subgraph, on_cpu: Mapping[Operator, str], cuts: set[Operator])
 
 
 def _package(
-    whole: Subgraph, graph: Subgraph, parts: Sequence[Part], compiled: Sequence[CompiledGraph]
+    whole: Subgraph, graph: Subgraph, parts: Sequence[Placement], compiled: Sequence[CompiledGraph]
 ) -> bytes:
     """`graph` is what the firmware computes of the `whole` model. The host converts the rest."""
     steps, streams = Steps(graph), iter(compiled)

@@ -10,7 +10,7 @@ from armsdk.tflite.cpu import no_kernel_error
 from armsdk.tflite.flatbuffer import TfliteFile
 from armsdk.tflite.graph import Subgraph, Tensor
 
-Values: TypeAlias = dict[int, Array]  # What each tensor holds for one sample, by its index.
+Trace: TypeAlias = dict[int, Array]  # What each tensor holds for one sample, by its index.
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 _CONTROL_FLOW = ("CALL_ONCE", "IF", "WHILE")
@@ -32,13 +32,13 @@ def refuse_unsupported(graph: Subgraph) -> None:
         )
 
 
-def trace(file: TfliteFile, sample: Sample) -> Values:
+def trace(file: TfliteFile, sample: Sample) -> Trace:
     """Run the user's own bytes, so that no fault in reading them can reach the reference."""
     indices = [tensor.index for tensor in file.graph.tensors if tensor.data is None]
     return dict(zip(indices, run_litert(file.data, sample, indices), strict=True))
 
 
-def settled(graph: Subgraph, values: Values) -> Subgraph:
+def settled(graph: Subgraph, values: Trace) -> Subgraph:
     """Give each tensor the shape that it had in a run, and fold what no input's values reach.
 
     With an open batch size, a file computes shapes as it runs, and stores only guesses of them.

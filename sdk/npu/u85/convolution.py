@@ -5,7 +5,7 @@ import numpy as np
 from armsdk.npu import mac
 from armsdk.npu.bits import decode, field
 from armsdk.npu.errors import not_modelled
-from armsdk.npu.feature_map import FeatureMap, Storage
+from armsdk.npu.feature_map import FeatureMap, MapStorage
 from armsdk.npu.machine import Machine
 from armsdk.npu.u85.accumulators import accumulate
 from armsdk.npu.u85.output import Output
@@ -52,7 +52,7 @@ def _weights(machine: Machine, window: Window, traversal: Traversal, inputs: int
 def _weights_from_second_input(machine: Machine, window: Window) -> mac.Weights:
     """A matrix product: the second input is [1, output channel, input channel]."""
     matrix = FeatureMap(machine, "ifm2")
-    if window.kernel.taps > 1 or matrix.storage is not Storage.TILES or matrix.bits > 16:
+    if window.kernel.taps > 1 or matrix.storage is not MapStorage.TILES or matrix.bits > 16:
         raise not_modelled("weights from the second input, except as an 8- or 16-bit matrix")
     values = matrix.read((1, machine.output_shape[2], machine.input_depth))
     return mac.Weights.of(values.transpose(0, 2, 1)[np.newaxis])

@@ -8,7 +8,7 @@ import numpy as np
 from armsdk.npu import integers
 from armsdk.npu.bits import Values, decode
 from armsdk.npu.errors import not_modelled
-from armsdk.npu.feature_map import FeatureMap, Role
+from armsdk.npu.feature_map import FeatureMap, MapRole
 from armsdk.npu.machine import Machine
 from armsdk.npu.scaling import magnitude
 from armsdk.npu.u85.output import Output, scale_register
@@ -47,7 +47,7 @@ def _result(machine: Machine, output: Output, mode: int) -> Values:
     return scale.apply(decode(_BINARY, mode, "elementwise mode")(a, b))
 
 
-def _read(machine: Machine, role: Role) -> Values:
+def _read(machine: Machine, role: MapRole) -> Values:
     source = FeatureMap(machine, role)
     if source.bits > 32:
         raise not_modelled("an elementwise operation on a 64-bit input")

@@ -11,10 +11,10 @@ from armsdk.program.conversions import DEQUANTIZE, QUANTIZE
 from armsdk.program.plan import Argument, Quantization
 from armsdk.program.tensor_types import SCALAR_TYPE_CODES
 from armsdk.tflite.graph import Operator, Tensor
-from armsdk.tflite.rules import Rules, codes_between, fused_range
+from armsdk.tflite.rules import RuleTable, codes_between, fused_range
 from armsdk.tflite.steps import Steps
 
-KERNELS: Rules[Callable[..., plan.Tensor | list[plan.Tensor]]] = Rules()
+KERNELS: RuleTable[Callable[..., plan.Tensor | list[plan.Tensor]]] = RuleTable()
 
 _MULTIPLIER_BITS = 31
 _MAX_SHIFT = 62

@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchmarks.planted_faults.models import subject
-from benchmarks.planted_faults.trials import run_trial
+from testkit.planted_faults.models import subject
+from testkit.planted_faults.trials import run_trial
 
 
 @pytest.mark.parametrize(

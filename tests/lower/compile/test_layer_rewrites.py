@@ -20,7 +20,7 @@ from armsdk.lower.compile.speed_rewrites.steps import join_steps
 from armsdk.lower.compile.variant import Variant
 from armsdk.spec.npu import Family
 from armsdk.tosa import DType, constant
-from benchmarks.random_graphs import random_graph
+from testkit.random_graphs import random_graph
 from tests.lower.compile.helpers import (
     I8,
     I16,

@@ -5,8 +5,8 @@ import pytest
 from armsdk.lower.compile.cases import Case
 from armsdk.lower.compile.repair import prevent, repair
 from armsdk.lower.compile.vela import VelaError
-from benchmarks.npu_trials import random_settings, run_trial
-from benchmarks.random_graphs import FAMILIES, random_graph
+from testkit.npu_trials import random_settings, run_trial
+from testkit.random_graphs import FAMILIES, random_graph
 from tests.lower.compile.helpers import is_exact
 
 SEEDS = range(77)

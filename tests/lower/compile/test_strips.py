@@ -6,7 +6,7 @@ from armsdk.errors import InputError
 from armsdk.lower.compile.strips import StripPlanner, cut_into_strips
 from armsdk.spec.npu import Family
 from armsdk.tosa import DType, constant
-from benchmarks.random_graphs import random_graph
+from testkit.random_graphs import random_graph
 from tests.lower.compile.helpers import (
     I8,
     I16,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.models import Elementwise
+from testkit.models import Elementwise
 from tests.lower.helpers import U55, U85, lower_and_run, normal_samples
 
 

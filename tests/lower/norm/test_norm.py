@@ -9,8 +9,8 @@ from torch import nn
 import armsdk
 from armsdk.lower.norm.moments import MAX_GROUP_SIZE
 from armsdk.reference.tosa import run_tosa
-from benchmarks.models import CASES, Elementwise, build_case, normal
-from benchmarks.stock import ceiling_db
+from testkit.models import CASES, Elementwise, build_case, normal
+from testkit.stock import ceiling_db
 from tests.lower.quantize.helpers import (
     SideBySide,
     deploy,

@@ -11,7 +11,7 @@ from armsdk.lower.prepare import prepare_model
 from armsdk.lower.quantize.precision import CONFIGS
 from armsdk.lower.quantize.quantizer import Quantizer
 from armsdk.spec.options import LowerOptions
-from benchmarks.random_models import random_model
+from testkit.random_models import random_model
 from tests.lower.helpers import exported, seeded
 
 SPEC = EthosUCompileSpec("ethos-u85-256")

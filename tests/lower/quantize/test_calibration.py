@@ -5,7 +5,7 @@ from torch import nn
 import armsdk
 from armsdk.lower.quantize.observers import Int8Observer
 from armsdk.lower.quantize.precision import CONFIGS
-from benchmarks.models import CASES, Elementwise, build_case, normal, uniform
+from testkit.models import CASES, Elementwise, build_case, normal, uniform
 from tests.lower.quantize.helpers import deploy, every_board, every_precision
 
 

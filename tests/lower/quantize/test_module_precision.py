@@ -4,7 +4,7 @@ from torch import nn
 
 import armsdk
 from armsdk.tosa import DType, read_graph
-from benchmarks.models import build_case, group_spread, normal
+from testkit.models import build_case, group_spread, normal
 from tests.lower.quantize.helpers import deploy, every_board
 
 

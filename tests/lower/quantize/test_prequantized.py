@@ -16,7 +16,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, 
 from torchao.quantization.pt2e.quantizer import QuantizationAnnotation, Quantizer
 
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE
-from benchmarks.models import build_case, conv_bn, normal
+from testkit.models import build_case, conv_bn, normal
 from tests.lower.quantize.helpers import deploy
 
 

@@ -12,12 +12,12 @@ from armsdk.lower.quantize import flow
 from armsdk.lower.quantize.tune import SimulationError, tuner
 from armsdk.lower.quantize.tune.precision import Mix, fewest_names
 from armsdk.lower.quantize.tune.ranges import Ranges
-from armsdk.lower.quantize.tune.stage import Stage
+from armsdk.lower.quantize.tune.state import TuningState
 from armsdk.lower.quantize.tune.units import Units
 from armsdk.lower.quantize.tune.widening import widened
 from armsdk.spec.options import AUTO_GOAL, DEFAULT_GOAL, Goal
-from benchmarks.random_models import random_model
-from benchmarks.useless.models import one_sensitive_layer
+from testkit.random_models import random_model
+from testkit.useless.models import one_sensitive_layer
 from tests.lower.helpers import U55, U85, lower_and_run, normal_samples, quantize, seeded
 from tests.lower.rewrite.helpers import sqnr_of
 
@@ -71,7 +71,7 @@ def test_any_mix_of_precisions_passes_the_checks(seed, tmp_path, monkeypatch):
         units, pick = Units(stage.network, options), random.Random(seed)
         wide = units.given | {name for name in sorted(units.free) if pick.random() < 0.6}
         grids = Ranges(stage.network, stage.plan, samples.fitted).grids(bits=16)
-        return Mix(Stage(*widened(units, stage.plan, grids, wide)), ("some",))
+        return Mix(TuningState(*widened(units, stage.plan, grids, wide)), ("some",))
 
     monkeypatch.setattr(tuner, "find_mix", any_mix)
     script = {}

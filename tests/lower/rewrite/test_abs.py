@@ -1,6 +1,6 @@
 import torch
 
-from benchmarks.models import Elementwise
+from testkit.models import Elementwise
 from tests.lower.quantize.helpers import (
     SideBySide,
     deploy,

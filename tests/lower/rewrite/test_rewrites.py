@@ -12,8 +12,8 @@ from torch import nn
 import armsdk
 from armsdk.lower.prepare import prepare_model
 from armsdk.lower.rewrite import rewrite_for_npu
-from benchmarks.faulty import FAULTS
-from benchmarks.models import Elementwise, build_case, normal
+from testkit.faulty import FAULTS
+from testkit.models import Elementwise, build_case, normal
 from tests.lower.helpers import IMAGE, U55, U85, as_arrays, exported, lower_and_run
 
 SIGNAL = (1, 4, 12)

@@ -3,7 +3,7 @@ from torch import nn
 
 import armsdk
 from armsdk.tosa import read_graph
-from benchmarks.models import CASES, Elementwise, build_case, normal, uniform
+from testkit.models import CASES, Elementwise, build_case, normal, uniform
 from tests.lower.quantize.helpers import (
     deploy,
     every_board_and_precision,

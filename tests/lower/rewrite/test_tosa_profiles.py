@@ -9,7 +9,7 @@ import armsdk
 from armsdk.program.interface import to_device
 from armsdk.reference.tosa import run_tosa
 from armsdk.tosa import read_graph
-from benchmarks.models import Elementwise
+from testkit.models import Elementwise
 from tests.lower.quantize.helpers import SideBySide, deploy, every_precision
 
 every_form = pytest.mark.parametrize("sigmoid", ["table", "decompose"])

@@ -9,10 +9,10 @@ import torch
 
 import armsdk
 from armsdk.errors import InputError
-from armsdk.model.load import load_model
 from armsdk.model.onnx.operators import CONVERTERS
 from armsdk.model.onnx.operators.registry import Converter
-from armsdk.workflow.checking import check_export
+from armsdk.workflow.sources import load_model
+from armsdk.workflow.sources.pytorch.checking import check_export
 from tests.helpers import BOARDS
 from tests.model.onnx.networks import (
     Assorted,

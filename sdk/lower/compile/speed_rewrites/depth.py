@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armsdk.lower.compile.speed_rewrites.layers import Layer
+from armsdk.lower.compile.speed_rewrites.layers import ConvLayer
 from armsdk.tosa import Builder, DType, Graph, Operator, Value, constant, rewrite
 
 # Up to 32 input channels, Vela reads even a 1x1 kernel kernel-first, which pads one tap to five.
@@ -21,7 +21,7 @@ def pad_shallow_inputs(graph: Graph) -> Graph:
 
 def _spread(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
     """A single pixel can be read as a row of thinner ones, which needs no copy."""
-    layer = Layer.ending_at(graph, operator)
+    layer = ConvLayer.ending_at(graph, operator)
     if not layer or not layer.is_pointwise or layer.input.count != layer.input.shape[3]:
         return None
     taps, rest = divmod(layer.input.count, _TAP_DEPTH)
@@ -59,7 +59,7 @@ def densify_depthwise(graph: Graph) -> Graph:
 
 
 def _densify(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
-    layer = Layer.ending_at(graph, operator)
+    layer = ConvLayer.ending_at(graph, operator)
     if not layer or layer.convolution.kind == "CONV2D" or layer.input.shape[3] == 1:
         return None
     return layer.build(builder, layer.input, layer.weights)

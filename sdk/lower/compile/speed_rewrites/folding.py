@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from armsdk.lower.compile.speed_rewrites.layers import Layer
+from armsdk.lower.compile.speed_rewrites.layers import ConvLayer
 from armsdk.lower.compile.speed_rewrites.mac_array import convolution_cycles, is_worth_trying
 from armsdk.spec.npu import Npu
 from armsdk.tosa import Builder, Graph, Operator, Value, rewrite
@@ -31,7 +31,7 @@ def fold_width(npu: Npu, graph: Graph) -> Graph:
 
 
 def _fold(npu: Npu, graph: Graph, operator: Operator, builder: Builder) -> Value | None:
-    layer = Layer.ending_at(graph, operator)
+    layer = ConvLayer.ending_at(graph, operator)
     if not layer or layer.input.shape[0] > 1:
         return None
     plain = _Fold(1, 1, layer.input.shape[1])
@@ -40,7 +40,7 @@ def _fold(npu: Npu, graph: Graph, operator: Operator, builder: Builder) -> Value
     return _build(layer, best, builder) if is_worth_trying(cycles(plain), cycles(best)) else None
 
 
-def _folds(layer: Layer) -> Iterator[_Fold]:
+def _folds(layer: ConvLayer) -> Iterator[_Fold]:
     _, height, width, _ = layer.input.shape
     for inputs in _FACTORS:
         for outputs in _FACTORS:
@@ -52,26 +52,26 @@ def _folds(layer: Layer) -> Iterator[_Fold]:
             yield _Fold(inputs, inputs, 1)  # In one row, only the last block is partly empty.
 
 
-def _columns(layer: Layer, fold: _Fold) -> range:
+def _columns(layer: ConvLayer, fold: _Fold) -> range:
     """The folded columns that the first folded output reads. Negative ones are padding."""
     left = layer.pad[2]
     last = layer.stride[1] * (fold.outputs - 1) + layer.weights.shape[2] - 1 - left
     return range(-left // fold.inputs, last // fold.inputs + 1)
 
 
-def _output_shape(layer: Layer, fold: _Fold) -> tuple[int, ...]:
+def _output_shape(layer: ConvLayer, fold: _Fold) -> tuple[int, ...]:
     height = fold.height if layer.is_pointwise else layer.output.shape[1]
     depth = layer.output.shape[3] * fold.outputs
     return 1, height, layer.output.count // (height * depth), depth
 
 
-def _cycles(npu: Npu, layer: Layer, fold: _Fold) -> float:
+def _cycles(npu: Npu, layer: ConvLayer, fold: _Fold) -> float:
     kernel = layer.weights.shape[1], len(_columns(layer, fold))
     depth = layer.input.shape[3] * fold.inputs
     return convolution_cycles(npu, _output_shape(layer, fold), kernel, depth)
 
 
-def _build(layer: Layer, fold: _Fold, builder: Builder) -> Value:
+def _build(layer: ConvLayer, fold: _Fold, builder: Builder) -> Value:
     channels, rows, taps, depth = layer.weights.shape
     columns = _columns(layer, fold)
     weights = layer.blank_weights(fold.outputs, channels, rows, len(columns) * fold.inputs, depth)

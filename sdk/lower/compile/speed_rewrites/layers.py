@@ -14,7 +14,7 @@ _THIN_DEPTHWISE = 8  # Up to so many channels, a depthwise layer is seen as a fu
 
 
 @dataclass(frozen=True)
-class Layer:
+class ConvLayer:
     convolution: Operator
     rescale: Operator
 

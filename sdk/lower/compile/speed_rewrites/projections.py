@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from armsdk.lower.compile.speed_rewrites.layers import Layer
+from armsdk.lower.compile.speed_rewrites.layers import ConvLayer
 from armsdk.tosa import Builder, Graph, Operator, Value, rewrite
 
 
@@ -14,9 +14,9 @@ def split_projections(graph: Graph) -> Graph:
     The MACs and the weights are the same. Each part is then written where it is needed, and not
     copied out of the joint result row by row.
     """
-    parts: dict[Operator, tuple[Layer, range]] = {}
+    parts: dict[Operator, tuple[ConvLayer, range]] = {}
     for operator in graph.operators:
-        if layer := Layer.ending_at(graph, operator):
+        if layer := ConvLayer.ending_at(graph, operator):
             parts.update((cut, (layer, span)) for cut, span in _parts(graph, layer).items())
 
     def rule(block: Graph, operator: Operator, builder: Builder) -> Value | None:
@@ -30,7 +30,7 @@ def split_projections(graph: Graph) -> Graph:
     return rewrite(graph, rule)
 
 
-def _parts(graph: Graph, layer: Layer) -> dict[Operator, range]:
+def _parts(graph: Graph, layer: ConvLayer) -> dict[Operator, range]:
     """The channels that each slice takes, if the result is only reshaped and cut into channels."""
     readers = list(_readers(graph, layer.output))
     if all(reader and reader.inputs[0] is layer.output for reader in readers):

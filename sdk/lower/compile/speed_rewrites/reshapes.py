@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from armsdk.lower.compile.speed_rewrites.layers import Layer
+from armsdk.lower.compile.speed_rewrites.layers import ConvLayer
 from armsdk.lower.compile.speed_rewrites.pointwise import (
     narrows_sums,
     pointwise_operands,
@@ -23,7 +23,7 @@ def tidy_reshapes(graph: Graph) -> Graph:
 
 def _batch_as_map(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
     """Vela does this too, but only to the layer, which then has another shape than what follows."""
-    layer = Layer.ending_at(graph, operator)
+    layer = ConvLayer.ending_at(graph, operator)
     if not layer or not layer.is_pointwise or layer.input.shape[0] == 1:
         return None
     depth = layer.input.shape[3]

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from armsdk.lower.compile.speed_rewrites.layers import Layer, select
+from armsdk.lower.compile.speed_rewrites.layers import ConvLayer, select
 from armsdk.lower.compile.speed_rewrites.mac_array import convolution_cycles, is_worth_trying
 from armsdk.spec.npu import Npu
 from armsdk.tosa import Builder, DType, Graph, Operator, Value, rewrite
@@ -51,7 +51,7 @@ def gather_windows(npu: Npu, graph: Graph) -> Graph:
 
 
 def _gather(npu: Npu, graph: Graph, operator: Operator, builder: Builder) -> Value | None:
-    layer = Layer.ending_at(graph, operator)
+    layer = ConvLayer.ending_at(graph, operator)
     if not layer or layer.input.shape[3] > _MOST_CHANNELS:
         return None
     channels, height, width, depth = layer.weights.shape

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from armsdk.lower.compile.speed_rewrites.layers import Layer
+from armsdk.lower.compile.speed_rewrites.layers import ConvLayer
 from armsdk.program.plan import Array
 from armsdk.tosa import Builder, DType, Graph, Operator, Rounding, Value, constant, rewrite
 
@@ -43,11 +43,11 @@ def join_steps(graph: Graph) -> Graph:
     return rewrite(graph, rule)
 
 
-def _groups(graph: Graph) -> Iterator[Sequence[Layer]]:
+def _groups(graph: Graph) -> Iterator[Sequence[ConvLayer]]:
     """Layers that have the same parameters and read nearby rows of one tensor."""
     groups = defaultdict(list)
     for operator in graph.operators:
-        layer = Layer.ending_at(graph, operator)
+        layer = ConvLayer.ending_at(graph, operator)
         if layer and _is_step(graph, layer):
             _, weights, bias, *zero_points = layer.convolution.inputs
             sequence = graph.producers[layer.input].inputs[0]
@@ -56,7 +56,7 @@ def _groups(graph: Graph) -> Iterator[Sequence[Layer]]:
     return (group for group in groups.values() if len(group) >= _FEWEST_STEPS)
 
 
-def _is_step(graph: Graph, layer: Layer) -> bool:
+def _is_step(graph: Graph, layer: ConvLayer) -> bool:
     cut, depth = graph.producers.get(layer.input), layer.input.shape[3]
     if not cut or cut.kind != "SLICE" or not layer.is_pointwise:
         return False
@@ -72,18 +72,18 @@ def _is_step(graph: Graph, layer: Layer) -> bool:
     return bool((largest * _powers(layer).astype(float) < DType.INT32.maximum).all())
 
 
-def _row(graph: Graph, layer: Layer) -> int:
+def _row(graph: Graph, layer: ConvLayer) -> int:
     sequence, start, _ = graph.producers[layer.input].inputs
     return int(np.ravel_multi_index(start.integers[:3], sequence.shape[:3]))
 
 
-def _powers(layer: Layer) -> Array:
+def _powers(layer: ConvLayer) -> Array:
     """What brings each channel to the largest shift of any."""
     shifts = np.array(layer.rescale.inputs[2].integers)
     return np.asarray(1 << shifts.max() - shifts)
 
 
-def _narrow(builder: Builder, layer: Layer, sums: Value) -> Value:
+def _narrow(builder: Builder, layer: ConvLayer, sums: Value) -> Value:
     """Away from a convolution, the NPU has only one shift for all channels."""
     _, multipliers, shifts, *zero_points = layer.rescale.inputs
     aligned = builder.multiply(sums, constant(_powers(layer).reshape(1, 1, 1, -1), DType.INT32))

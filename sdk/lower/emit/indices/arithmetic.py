@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from armsdk.lower.emit.indices.terms import Expression, combine, constant, elementwise, filled, view
-from armsdk.program.guards import Kind
+from armsdk.program.guards import TermKind
 from armsdk.tosa import DType, Operator, Rounding, Value
 
 Shape = Sequence[int]
 
-_BINARY: dict[str, Kind] = {
+_BINARY: dict[str, TermKind] = {
     "ADD": "add",
     "SUB": "subtract",
     "INTDIV": "divide",
@@ -27,7 +27,7 @@ _BINARY: dict[str, Kind] = {
     "LOGICAL_XOR": "xor",
     "SELECT": "select",
 }
-_REDUCTIONS: dict[str, Kind] = {
+_REDUCTIONS: dict[str, TermKind] = {
     "REDUCE_SUM": "sum",
     "REDUCE_MIN": "least",
     "REDUCE_ALL": "least",

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from armsdk.program.guards import INT32_RANGE, REDUCTIONS, Kind, Term
+from armsdk.program.guards import INT32_RANGE, REDUCTIONS, Term, TermKind
 from armsdk.program.plan import Array
 from armsdk.reference.guards import evaluate
 
@@ -20,7 +20,7 @@ _MOST_CONSTANTS = 1 << 16
 class Expression:
     """A flat tensor. `low` and `high` tighten once a limit on it is sure to be checked."""
 
-    kind: Kind | None  # None if the CPU cannot work it out before the job.
+    kind: TermKind | None  # None if the CPU cannot work it out before the job.
     count: int
     low: int
     high: int
@@ -47,7 +47,7 @@ def filled(number: int, count: int) -> Expression:
     return Expression("constant", count, number, number, numbers=(number,))
 
 
-def elementwise(kind: Kind, first: Expression, *others: Expression | int) -> Expression:
+def elementwise(kind: TermKind, first: Expression, *others: Expression | int) -> Expression:
     rest = [filled(x, first.count) if isinstance(x, int) else x for x in others]
     neutral = {"add": 0, "subtract": 0, "shift": 0, "multiply": 1, "divide": 1}.get(kind)
     if rest[0].kind == "constant" and rest[0].numbers == (neutral,):
@@ -70,7 +70,7 @@ def view(source: Expression, offset: int, axes: Sequence[tuple[int, int]]) -> Ex
 
 
 def combine(
-    kind: Kind, count: int, operands: Sequence[Expression], numbers: tuple[int, ...] = ()
+    kind: TermKind, count: int, operands: Sequence[Expression], numbers: tuple[int, ...] = ()
 ) -> Expression:
     if all(x.kind == "constant" for x in operands):
         values = [evaluate(Term("constant", x.count, (), x.numbers), ()) for x in operands]
@@ -83,7 +83,7 @@ def combine(
     return Expression(kind, count, low, high, tuple(operands), numbers, steps)
 
 
-def _range(kind: Kind, operands: Sequence[Expression], run: int) -> tuple[int, int]:
+def _range(kind: TermKind, operands: Sequence[Expression], run: int) -> tuple[int, int]:
     a, b = operands[0], operands[-1]
     ends = list(product((a.low, a.high), (b.low, b.high)))
     match kind:

@@ -8,21 +8,23 @@ from networkx.utils import UnionFind
 from torch import Tensor
 from torch.fx import Node
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE, results_of
+from armsdk.lower.graph.kinds import kind, named_arguments
 from armsdk.lower.quantize.tune import operators
-from armsdk.lower.quantize.tune.network import Layer, Network, pads_with_zeros
-from armsdk.lower.quantize.tune.operators import arguments, kind, shape_of
+from armsdk.lower.quantize.tune.network import Network, TunedLayer, pads_with_zeros
+from armsdk.lower.quantize.tune.operators import shape_of
 
-_SPATIAL = ("avg_pool2d", "max_pool2d", "upsample_bilinear2d", "upsample_nearest2d")
+_SPATIAL = {name for name in kinds.POOLS if name.endswith("2d")}
 
 
 @dataclass(frozen=True)
-class Bundle:
+class ChannelBundle:
     """Tensors whose channels must all have the same gains."""
 
     axes: dict[Node, int]  # The channel axis of each, counted from the end.
-    writers: list[Layer]
-    readers: list[Layer]
+    writers: list[TunedLayer]
+    readers: list[TunedLayer]
 
     @property
     def is_exact(self) -> bool:
@@ -30,7 +32,7 @@ class Bundle:
         return all(kind(node) != "hardtanh" for node in self.axes)
 
 
-def find_bundles(network: Network) -> list[Bundle]:
+def find_bundles(network: Network) -> list[ChannelBundle]:
     axes: dict[Node, int] = {}
     joined, blocked = UnionFind(), set(results_of(network.module.graph))
     for node in network.calls:
@@ -53,7 +55,7 @@ def find_bundles(network: Network) -> list[Bundle]:
         members.setdefault(joined[node], {})[node] = axis
     layers = network.layers.values()
     return [
-        Bundle(
+        ChannelBundle(
             nodes,
             [layer for layer in layers if layer.node in nodes],
             [layer for layer in layers if layer.node.all_input_nodes[0] in nodes],
@@ -80,12 +82,12 @@ def _axis_after(node: Node, source: Node, axis: int) -> int | None:
         return axis
     if not isinstance(node.meta.get("val"), Tensor) or name == "getitem":
         return None
-    before, after, given = shape_of(source), shape_of(node), arguments(node)
-    if name in operators.RESHAPES:
+    before, after, given = shape_of(source), shape_of(node), named_arguments(node)
+    if name in kinds.RESHAPES:
         leading = math.prod(before[:axis])
         same = (i for i in range(-len(after), 0) if math.prod(after[:i]) == leading)
         return next((i for i in same if after[i] == before[axis]), None)
-    if name in operators.PERMUTES:
+    if name in kinds.PERMUTES:
         return _permutation(given, len(before)).index(axis % len(before)) - len(before)
     keeps_channels = len(after) >= -axis and after[axis] == before[axis]
     passes = (

@@ -8,15 +8,16 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.editing import DEQUANTIZE, DEQUANTIZE_CHANNELS, QUANTIZE, Inserter
+from armsdk.lower.graph.kinds import kind
 from armsdk.lower.graph.listing import Listing
 from armsdk.lower.quantize.tune.network import EXACT, ROUNDED, Network, copy_of
-from armsdk.lower.quantize.tune.operators import kind, writer_of
+from armsdk.lower.quantize.tune.operators import writer_of
 from armsdk.lower.quantize.tune.plan import (
     LARGEST_WEIGHT_CODE,
     Grid,
     Plan,
+    RealWeights,
     RoundedWeights,
-    Weights,
 )
 
 
@@ -34,7 +35,7 @@ def quantized_graph(network: Network, plan: Plan) -> GraphModule:
     return GraphModule(module, module.graph)
 
 
-def float_listing(network: Network, weights: Mapping[str, Weights]) -> Listing:
+def float_listing(network: Network, weights: Mapping[str, RealWeights]) -> Listing:
     """The network's calls with these weights, and without any rounding."""
     module = copy_of(network.module)
     for node in list(module.graph.nodes):

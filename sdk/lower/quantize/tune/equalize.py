@@ -12,11 +12,12 @@ from torch import Tensor
 from torch.fx import Node
 
 from armsdk.lower.graph.editing import QUANTIZE
-from armsdk.lower.quantize.tune.bundles import Bundle, find_bundles
+from armsdk.lower.graph.kinds import named_arguments
+from armsdk.lower.quantize.tune.bundles import ChannelBundle, find_bundles
 from armsdk.lower.quantize.tune.extents import measure_extents
-from armsdk.lower.quantize.tune.network import Layer, Network
-from armsdk.lower.quantize.tune.operators import arguments, shape_of
-from armsdk.lower.quantize.tune.plan import Plan, Weights
+from armsdk.lower.quantize.tune.network import Network, TunedLayer
+from armsdk.lower.quantize.tune.operators import shape_of
+from armsdk.lower.quantize.tune.plan import Plan, RealWeights
 from armsdk.lower.quantize.tune.ranges import Ranges
 from armsdk.lower.quantize.tune.samples import Split
 from armsdk.lower.quantize.tune.sensitivity import site_gradients
@@ -54,14 +55,14 @@ def equalize_for_weights(network: Network, plan: Plan, samples: Split) -> Plan |
 
 
 def _gains(
-    bundles: list[Bundle], network: Network, plan: Plan, samples: Split
-) -> list[tuple[Bundle, Tensor]]:
+    bundles: list[ChannelBundle], network: Network, plan: Plan, samples: Split
+) -> list[tuple[ChannelBundle, Tensor]]:
     axes = {node: axis for bundle in bundles for node, axis in bundle.axes.items()}
     reach = measure_extents(network, plan, samples.fitted, axes).reach
     return [(bundle, _gain(bundle, reach)) for bundle in bundles]
 
 
-def _scaled(plan: Plan, chosen: list[tuple[Bundle, Tensor]]) -> Plan:
+def _scaled(plan: Plan, chosen: list[tuple[ChannelBundle, Tensor]]) -> Plan:
     exact, floats, gains = dict(plan.exact), dict(plan.floats), dict(plan.gains)
     for bundle, gain in chosen:
         for weights in (exact, floats) if bundle.is_exact else (floats,):
@@ -88,7 +89,7 @@ def _savings(
     return savings
 
 
-def _free_bundles(network: Network) -> Iterator[Bundle]:
+def _free_bundles(network: Network) -> Iterator[ChannelBundle]:
     for bundle in find_bundles(network):
         groups = [network.group_of[node] for node in bundle.axes if node in network.sites]
         is_shared = any(layer.is_shared for layer in bundle.writers + bundle.readers)
@@ -96,11 +97,11 @@ def _free_bundles(network: Network) -> Iterator[Bundle]:
             yield bundle
 
 
-def _has_8_bits(bundle: Bundle, network: Network, plan: Plan) -> bool:
+def _has_8_bits(bundle: ChannelBundle, network: Network, plan: Plan) -> bool:
     return any(plan.grids[node.name].bits == 8 for node in bundle.axes if node in network.sites)
 
 
-def _gain(bundle: Bundle, reach: dict[Node, Tensor]) -> Tensor:
+def _gain(bundle: ChannelBundle, reach: dict[Node, Tensor]) -> Tensor:
     """No tensor's range grows. A dense reader's weights pay for the gain, so there it is less."""
     shares = []
     for site in filter(reach.__contains__, bundle.axes):
@@ -115,10 +116,10 @@ def _gain(bundle: Bundle, reach: dict[Node, Tensor]) -> Tensor:
     return gain.where(share > 0, 1)
 
 
-def _apply(gain: Tensor, bundle: Bundle, weights: dict[str, Weights]) -> None:
+def _apply(gain: Tensor, bundle: ChannelBundle, weights: dict[str, RealWeights]) -> None:
     for layer in bundle.writers:
         old = weights[layer.node.name]
-        weights[layer.node.name] = Weights(old.weight * layer.per_output(gain), old.bias * gain)
+        weights[layer.node.name] = RealWeights(old.weight * layer.per_output(gain), old.bias * gain)
     for layer in bundle.readers:
         old = weights[layer.node.name]
         shape = old.weight.shape
@@ -129,9 +130,9 @@ def _apply(gain: Tensor, bundle: Bundle, weights: dict[str, Weights]) -> None:
             scaled = (
                 old.weight.reshape(len(divisor), shape[0] // len(divisor), shape[1], -1) / divisor
             )
-        weights[layer.node.name] = Weights(scaled.reshape(shape), old.bias)
+        weights[layer.node.name] = RealWeights(scaled.reshape(shape), old.bias)
 
 
-def _inputs_per_output(layer: Layer) -> int:
-    groups: int = arguments(layer.node).get("groups", 1)
+def _inputs_per_output(layer: TunedLayer) -> int:
+    groups: int = named_arguments(layer.node).get("groups", 1)
     return shape_of(layer.source)[layer.channel_axis] // groups

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 
+from armsdk.lower.graph import kinds
+from armsdk.lower.graph.kinds import kind
 from armsdk.lower.quantize.tune.network import Network, readers_of
-from armsdk.lower.quantize.tune.operators import CLAMPS, TABLES, kind
 from armsdk.lower.quantize.tune.plan import Plan
 from armsdk.lower.quantize.tune.simulation import Batch, Simulation, function_of
 
@@ -44,14 +45,14 @@ def measure_extents(
 def function_after(site: Node) -> Node | None:
     """The elementwise function that alone reads a tensor, if there is one."""
     readers = readers_of(site)
-    is_function = len(readers) == 1 and kind(readers[0]) in TABLES | CLAMPS
+    is_function = len(readers) == 1 and kind(readers[0]) in kinds.TABLES | kinds.CLAMPS
     return readers[0] if is_function and len(readers[0].all_input_nodes) == 1 else None
 
 
 def surviving(site: Node, value: Tensor) -> Tensor:
     """What a clamp is sure to cut off needs no codes, be it a mask of minus infinity."""
     reader = function_after(site)
-    return function_of(reader)(value) if reader and kind(reader) in CLAMPS else value
+    return function_of(reader)(value) if reader and kind(reader) in kinds.CLAMPS else value
 
 
 def reach_of(value: Tensor, axis: int | None = None) -> Tensor:

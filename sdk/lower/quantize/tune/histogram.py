@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 
+from armsdk.lower.graph.kinds import is_table
 from armsdk.lower.quantize.range_choice import rounding_noise
-from armsdk.lower.quantize.tune import operators
 from armsdk.lower.quantize.tune.extents import finite
-from armsdk.lower.quantize.tune.operators import kind
 from armsdk.lower.quantize.tune.plan import Grid
 from armsdk.lower.quantize.tune.simulation import (
     function_of,
@@ -28,7 +27,7 @@ _TAIL_REACH = 0.7  # A full tail guards against samples that are too rare to mat
 
 
 @dataclass
-class Histogram:
+class NoiseHistogram:
     """The values of one tensor. Those below zero come first, by their distance from it."""
 
     peaks: Tensor  # [samples, 2]
@@ -96,7 +95,7 @@ class Histogram:
         return rounding_noise(centres[1].square(), weights, steps)
 
     def table_noise(self, grids: list[Grid]) -> Tensor:
-        if not self.reader or kind(self.reader) not in operators.TABLES:
+        if not self.reader or not is_table(self.reader):
             return torch.zeros(len(grids))
         function, is_seen = function_of(self.reader), self.squares > 0
         exact = finite(function(self.centres[is_seen]))

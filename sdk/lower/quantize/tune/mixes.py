@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 
-from armsdk.lower.quantize.tune import operators
+from armsdk.lower.graph import kinds
+from armsdk.lower.graph.kinds import kind
 from armsdk.lower.quantize.tune.network import EXACT, Network
-from armsdk.lower.quantize.tune.operators import kind, shape_of
+from armsdk.lower.quantize.tune.operators import shape_of
 from armsdk.lower.quantize.tune.plan import Plan
 from armsdk.lower.quantize.tune.sensitivity import gradients, watched
 from armsdk.lower.quantize.tune.simulation import Batch, Simulation, chunks
@@ -109,7 +110,7 @@ class _Reads(Simulation):
 
     def read(self, reader: Node, source: Node) -> Any:
         rounding = self.network.rounding_of(source)
-        if not rounding or kind(reader) in operators.COPIES:
+        if not rounding or kind(reader) in kinds.COPIES:
             return self.values[source]
         return self.seen.setdefault((reader, rounding), watched(self.values[source]))
 
@@ -136,7 +137,7 @@ def _noises(
 
 
 def _cost(node: Node, network: Network, u55: bool) -> float:
-    if kind(node) in operators.RESHAPES or not isinstance(node.meta.get("val"), Tensor):
+    if kind(node) in kinds.RESHAPES or not isinstance(node.meta.get("val"), Tensor):
         return 0
     size = math.prod(shape_of(node))
     if layer := network.layers.get(node.name):
@@ -144,11 +145,11 @@ def _cost(node: Node, network: Network, u55: bool) -> float:
         return size * (
             1 + math.prod(shape[1:]) * (_PRODUCT if shape[1] > 1 else _DEPTHWISE_PRODUCT)
         )
-    if kind(node) in operators.PRODUCTS:  # Ethos-U55 has none of 16 bits.
+    if kind(node) in kinds.PRODUCTS:  # Ethos-U55 has none of 16 bits.
         return size * (
             1 + shape_of(node.all_input_nodes[0])[-1] * (_ON_THE_CPU if u55 else _PRODUCT)
         )
     read = [math.prod(shape_of(x)) for x in node.all_input_nodes if network.rounding_of(x)]
-    if kind(node) in operators.CLAMPS and not read:
+    if kind(node) in kinds.CLAMPS and not read:
         return 0
     return max([size, *read]) * (_NORM if kind(node) == "normalize" else 1)

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import (
     DEQUANTIZE,
     DEQUANTIZE_CHANNELS,
@@ -20,17 +21,19 @@ from armsdk.lower.graph.editing import (
     constant_value,
     results_of,
 )
+from armsdk.lower.graph.kinds import kind, named_arguments
 from armsdk.lower.graph.listing import Listing, Ref
+from armsdk.lower.graph.varying import varying_nodes
 from armsdk.lower.quantize.tune import operators
-from armsdk.lower.quantize.tune.operators import kind, writer_of
-from armsdk.lower.quantize.tune.plan import Grid, Plan, RoundedWeights, Weights
+from armsdk.lower.quantize.tune.operators import writer_of
+from armsdk.lower.quantize.tune.plan import Grid, Plan, RealWeights, RoundedWeights
 
 # Fields of a constant's meta: its value in the float graph, and in the quantized one.
 EXACT, ROUNDED = "armsdk_exact", "armsdk_rounded"
 
 
 @dataclass(frozen=True)
-class Layer:
+class TunedLayer:
     node: Node
     source: Node  # The quantize node of its input.
     is_shared: bool  # Other layers have the same weights, which the firmware should hold once.
@@ -41,7 +44,7 @@ class Layer:
 
     @property
     def bias(self) -> Node | None:
-        bias: Node | None = operators.arguments(self.node)["bias"]
+        bias: Node | None = named_arguments(self.node)["bias"]
         return bias
 
     @property
@@ -97,9 +100,7 @@ class Network:
     def parts(self, result: Node) -> Iterator[Node]:
         if result not in self.varying:
             return
-        if result.target is DEQUANTIZE or (
-            _is_float(result) and kind(result) not in operators.COPIES
-        ):
+        if result.target is DEQUANTIZE or (_is_float(result) and kind(result) not in kinds.COPIES):
             yield result
         else:
             for source in result.all_input_nodes:
@@ -112,21 +113,21 @@ class Network:
             steps = layer.per_output(scales.float())
             biases = layer.bias.meta if layer.bias else {}
             zeros = torch.zeros(len(steps))
-            exact[name] = Weights(layer.weight.meta[EXACT], biases.get(EXACT, zeros))
+            exact[name] = RealWeights(layer.weight.meta[EXACT], biases.get(EXACT, zeros))
             weight = layer.weight.meta[ROUNDED]
             rounded[name] = RoundedWeights(weight, biases.get(ROUNDED, zeros), steps)
         grids = {node.name: Grid.of(node) for node in self.group_of}
         return Plan(grids, exact, exact, {}, rounded)
 
-    def _find_layers(self) -> Iterator[Layer]:
+    def _find_layers(self) -> Iterator[TunedLayer]:
         nodes = [node for node in self.calls if self._is_layer(node)]
         sums = [_fingerprint(node.all_input_nodes[1].meta[EXACT]) for node in nodes]
         for node, fingerprint in zip(nodes, sums, strict=True):
             source = node.all_input_nodes[0].all_input_nodes[0]
-            yield Layer(node, source, sums.count(fingerprint) > 1)
+            yield TunedLayer(node, source, sums.count(fingerprint) > 1)
 
     def _is_layer(self, node: Node) -> bool:
-        if kind(node) not in operators.LAYERS or len(node.all_input_nodes) < 2:
+        if kind(node) not in kinds.LAYERS or len(node.all_input_nodes) < 2:
             return False
         source, *terms = node.all_input_nodes
         is_transposed = "transpose" in kind(node)
@@ -134,7 +135,7 @@ class Network:
             self.rounding_of(source) is not None
             and all(x.target is DEQUANTIZE_CHANNELS and x not in self.varying for x in terms)
             and terms[0].args[3:4] == (int(is_transposed),)
-            and not (is_transposed and operators.arguments(node)["groups"] > 1)
+            and not (is_transposed and named_arguments(node)["groups"] > 1)
         )
 
     def rounding_of(self, node: Node) -> Node | None:
@@ -159,9 +160,9 @@ class Network:
                 join_equal([node.all_input_nodes[0], *written])
             elif kind(node) in operators.RESCALING:
                 join_equal(written)
-                if kind(node) in operators.LAYERS and node.name not in self.layers:
+                if kind(node) in kinds.LAYERS and node.name not in self.layers:
                     fixed.update(read)  # Its bias depends on the scale.
-            elif written or kind(node) not in operators.JOINS:  # Else the CPU joins floats.
+            elif written or kind(node) not in kinds.JOINS:  # Else the CPU joins floats.
                 join_equal(read + written)
                 grids = [Grid.of(x) for x in constants if x.target is DEQUANTIZE]
                 fixed.update(x for x in read + written if Grid.of(x) in grids)
@@ -184,7 +185,7 @@ class Network:
         writer = rounding.all_input_nodes[0]
         if kind(writer) == "getitem" and not self.rounding_of(writer.all_input_nodes[0]):
             writer = writer.all_input_nodes[0]
-        is_copy = kind(writer) in operators.COPIES or pads_with_zeros(writer)
+        is_copy = kind(writer) in kinds.COPIES or pads_with_zeros(writer)
         return is_copy and all(self.rounding_of(x) in members for x in writer.all_input_nodes)
 
 
@@ -226,16 +227,6 @@ def copy_of(module: GraphModule) -> GraphModule:
     return GraphModule(module, copy.deepcopy(module.graph))
 
 
-def varying_nodes(module: GraphModule) -> set[Node]:
-    """Those that depend on an input."""
-    varying: set[Node] = set()
-    for node in module.graph.nodes:
-        is_call = node.op == "call_function"
-        if node.op == "placeholder" or (is_call and not varying.isdisjoint(node.all_input_nodes)):
-            varying.add(node)
-    return varying
-
-
 def roundings_after(node: Node) -> list[Node]:
     """The quantize nodes that read a node, or the items of its tuple."""
     items = [user for user in node.users if kind(user) == "getitem"]
@@ -247,7 +238,7 @@ def readers_of(rounding: Node) -> list[Node]:
 
 
 def pads_with_zeros(node: Node) -> bool:
-    return kind(node) in ("pad", "constant_pad_nd") and not operators.arguments(node)["value"]
+    return kind(node) in ("pad", "constant_pad_nd") and not named_arguments(node)["value"]
 
 
 def _reads_codes(dequantize: Node) -> bool:

@@ -60,7 +60,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Weights:
+class RealWeights:
     """Those of one layer, as real numbers."""
 
     weight: Tensor
@@ -68,11 +68,11 @@ class Weights:
 
 
 @dataclass(frozen=True)
-class RoundedWeights(Weights):
+class RoundedWeights(RealWeights):
     steps: Tensor  # One for each output channel, in a shape that broadcasts against the weight.
 
     @classmethod
-    def nearest(cls, weights: Weights, steps: Tensor, input_scale: float) -> Self:
+    def nearest(cls, weights: RealWeights, steps: Tensor, input_scale: float) -> Self:
         """The steps are raised where the bias would not fit in 32 bits."""
         steps = steps.maximum(least_steps(weights.bias, input_scale).view(steps.shape))
         codes = (weights.weight / steps).round().clamp(-LARGEST_WEIGHT_CODE, LARGEST_WEIGHT_CODE)
@@ -88,7 +88,7 @@ def least_steps(bias: Tensor, input_scale: float) -> Tensor:
 @dataclass(frozen=True)
 class Plan:
     grids: dict[str, Grid]  # For each quantize node.
-    exact: dict[str, Weights]  # With these the float graph is the user's model on any input.
-    floats: dict[str, Weights]  # The same, but for clamps that calibration data never reaches.
+    exact: dict[str, RealWeights]  # With these the float graph is the user's model on any input.
+    floats: dict[str, RealWeights]  # The same, but for clamps that calibration data never reaches.
     gains: dict[str, Tensor]  # By how much `floats` scale each channel at a quantize node.
     rounded: dict[str, RoundedWeights]

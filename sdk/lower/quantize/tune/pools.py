@@ -11,9 +11,10 @@ import torch
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE, Inserter
+from armsdk.lower.graph.kinds import kind, named_arguments
 from armsdk.lower.quantize.tune.editing import set_weights
 from armsdk.lower.quantize.tune.network import EXACT, Network, copy_of, roundings_after
-from armsdk.lower.quantize.tune.operators import arguments, kind, shape_of
+from armsdk.lower.quantize.tune.operators import shape_of
 from armsdk.lower.quantize.tune.plan import LARGEST_WEIGHT_CODE, Grid, RoundedWeights
 from armsdk.lower.rewrite.convolution import pair
 
@@ -61,7 +62,7 @@ def _replace(module: GraphModule, pool: Node) -> None:
 def _is_global_pool(node: Node, network: Network) -> bool:
     if kind(node) != "avg_pool2d" or len(shape_of(node)) != 4 or not roundings_after(node):
         return False
-    source, given = network.rounding_of(node.all_input_nodes[0]), arguments(node)
+    source, given = network.rounding_of(node.all_input_nodes[0]), named_arguments(node)
     kernel = pair(given["kernel_size"])
     return (
         source is not None

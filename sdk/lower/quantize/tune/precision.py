@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from armsdk.lower.graph.origin import module_path
-from armsdk.lower.quantize.tune.judge import Judge, Score
 from armsdk.lower.quantize.tune.mixes import Mixes
 from armsdk.lower.quantize.tune.ranges import Ranges
 from armsdk.lower.quantize.tune.samples import Split
-from armsdk.lower.quantize.tune.stage import Stage
+from armsdk.lower.quantize.tune.scorer import Score, Scorer
+from armsdk.lower.quantize.tune.state import TuningState
 from armsdk.lower.quantize.tune.units import Names, Units
 from armsdk.lower.quantize.tune.weights import fit_weights
 from armsdk.lower.quantize.tune.widening import widened
@@ -24,19 +24,19 @@ _MOST_NAMES = 16
 
 @dataclass(frozen=True)
 class Mix:
-    stage: Stage
+    state: TuningState
     modules: tuple[str, ...]  # Those that got 16 bits, in the fewest names.
 
 
-def falls_short(score: Score, judge: Judge, goal: Goal) -> bool:
-    return score.worst < goal.least_db or any(_lost(score, judge, _NEARLY_RUINED_DB))
+def falls_short(score: Score, scorer: Scorer, goal: Goal) -> bool:
+    return score.worst < goal.least_db or any(_lost(score, scorer, _NEARLY_RUINED_DB))
 
 
 def find_mix(
-    stage: Stage,
+    state: TuningState,
     score: Score,
     samples: Split,
-    judge: Judge,
+    scorer: Scorer,
     options: LowerOptions,
     *,
     u55: bool,
@@ -44,27 +44,27 @@ def find_mix(
     progress: Callable[[str], None],
 ) -> Mix | Score:
     """Where 16 bits do not help, it gives the score that they would reach throughout."""
-    goal, units = options.goal, Units(stage.network, options)
+    goal, units = options.goal, Units(state.network, options)
     assert goal is not None
-    ranges = Ranges(stage.network, stage.plan, samples.fitted)
+    ranges = Ranges(state.network, state.plan, samples.fitted)
     wide_grids, everything = ranges.grids(bits=16), units.given | units.free
 
-    plan = stage.plan
+    plan = state.plan
     if tunes and score.worst < RUINED_DB:  # So much noise hid what better ranges are worth.
         plan = replace(plan, grids=ranges.grids())
-    widest = Stage(*widened(units, plan, wide_grids, everything))
+    widest = TuningState(*widened(units, plan, wide_grids, everything))
     if tunes:  # Weights that were fitted to noisy inputs would hide what 16 bits can do.
         widest = replace(widest, plan=fit_weights(widest.network, widest.plan, samples))
-    best = judge(widest.network, widest.plan)
+    best = scorer(widest.network, widest.plan)
     aims = [min(goal.aim_db, ratio - goal.slack_db) for ratio in best.ratios]
     # A part that 16 bits throughout cannot bring to a level is not held to it.
-    levels = {level: _lost(best, judge, level) for level in (_MENDED_DB, RUINED_DB)}
+    levels = {level: _lost(best, scorer, level) for level in (_MENDED_DB, RUINED_DB)}
 
     def suffices(found: Score) -> bool:
         return all(ratio >= aim for ratio, aim in zip(found.ratios, aims, strict=True)) and all(
             ours <= hopeless
             for level, lost in levels.items()
-            for ours, hopeless in zip(_lost(found, judge, level), lost, strict=True)
+            for ours, hopeless in zip(_lost(found, scorer, level), lost, strict=True)
         )
 
     if suffices(score):
@@ -75,17 +75,17 @@ def find_mix(
     @cache
     def tried(wide: Names) -> bool:
         progress(f"Trying 16 bits for {len(wide - units.given)} of {len(units.free)} parts")
-        return suffices(judge(*widened(units, plan, wide_grids, wide)))
+        return suffices(scorer(*widened(units, plan, wide_grids, wide)))
 
     wide = mixes.widening[bisect.bisect_left(mixes.widening[:-1], True, key=tried)]
     if mixes.cost(wide) >= mixes.cost(everything):  # Each change of precision takes a pass.
         return Mix(widest, _modules(units, everything))
-    mix = Stage(*widened(units, plan, wide_grids, wide))
+    mix = TuningState(*widened(units, plan, wide_grids, wide))
     return Mix(mix, _modules(units, wide))
 
 
-def _lost(score: Score, judge: Judge, below_db: float) -> list[bool]:
-    return [signal.lost_part(below_db) is not None for signal in judge.signals(score.values)]
+def _lost(score: Score, scorer: Scorer, below_db: float) -> list[bool]:
+    return [signal.lost_part(below_db) is not None for signal in scorer.signals(score.values)]
 
 
 def _modules(units: Units, wide: Names) -> tuple[str, ...]:

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from armsdk.lower.graph.kinds import is_table, kind, named_arguments
 from armsdk.lower.quantize.range_choice import ENDS, least_noisy_range
-from armsdk.lower.quantize.tune import operators
 from armsdk.lower.quantize.tune.extents import function_after, measure_extents
-from armsdk.lower.quantize.tune.histogram import Histogram
+from armsdk.lower.quantize.tune.histogram import NoiseHistogram
 from armsdk.lower.quantize.tune.network import Group, Network, readers_of, roundings_after
-from armsdk.lower.quantize.tune.operators import kind, shape_of, writer_of
+from armsdk.lower.quantize.tune.operators import shape_of, writer_of
 from armsdk.lower.quantize.tune.plan import Grid, Plan
 from armsdk.lower.quantize.tune.sensitivity import site_gradients
 from armsdk.lower.quantize.tune.simulation import Batch
@@ -29,7 +29,7 @@ class Ranges:
         extents = measure_extents(network, plan, batch)
         self.powers = extents.powers
         self._histograms = {
-            site: Histogram(reach[..., 0].double(), function_after(site))
+            site: NoiseHistogram(reach[..., 0].double(), function_after(site))
             for site, reach in extents.reach.items()
         }
         self._own_grids = {
@@ -83,14 +83,14 @@ class Ranges:
                 noise += histogram.seen_clipping(side, ends[side] * factor)
         return new.scale > old.scale and bool(noise[1] < noise[0])
 
-    def _wide_grid(self, group: Group, histograms: list[Histogram]) -> Grid:
+    def _wide_grid(self, group: Group, histograms: list[NoiseHistogram]) -> Grid:
         """Clips only next to a table. Elsewhere that would risk a rescale that overflows."""
         readers = [x for member in group.members for x in readers_of(member)]
-        tables = [x for x in readers if kind(x) in operators.TABLES]
+        tables = [x for x in readers if is_table(x)]
         given, peak = self._given[group.name], self._peaks(group).max()
         if given.bits == 16 and not set(tables) <= {x.reader for x in histograms}:
             return given
-        may_clip = tables or all(kind(writer_of(x)) in operators.TABLES for x in group.sites)
+        may_clip = tables or all(is_table(writer_of(x)) for x in group.sites)
         least = peak / 8 if may_clip else max(peak, given.high if given.bits == 16 else 0)
         ends = (peak * ENDS).clamp(min=float(least))
         if _ceiling(group) < torch.inf:
@@ -129,9 +129,7 @@ def _own_grid(values: Tensor) -> Grid | None:
 def _ceiling(group: Group) -> float:
     """A ReLU6 that is fused into its layer is left to saturation, so no code may lie above it."""
     writers = (site.all_input_nodes[0] for site in group.sites)
-    limits: list[Any] = [
-        operators.arguments(x)["max_val"] for x in writers if kind(x) == "hardtanh"
-    ]
+    limits: list[Any] = [named_arguments(x)["max_val"] for x in writers if kind(x) == "hardtanh"]
     return float(min(limits, default=torch.inf))
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from armsdk.lower.quantize.tune.network import EXACT, Layer
-from armsdk.lower.quantize.tune.operators import arguments
+from armsdk.lower.graph.kinds import named_arguments
+from armsdk.lower.quantize.tune.network import EXACT, TunedLayer
 
 _ROWS_FOR_AN_INPUT = 32
 _FEWEST_ROWS, _MOST_ROWS = 1 << 11, 1 << 14
@@ -20,10 +20,10 @@ class Rows:
     results: Tensor  # [groups, rows, outputs of a group]
 
 
-def sample_rows(layer: Layer, source: Tensor, result: Tensor) -> Rows:
+def sample_rows(layer: TunedLayer, source: Tensor, result: Tensor) -> Rows:
     """A fixed choice among the positions of all samples."""
     _, inputs, *kernel = layer.weight.meta[EXACT].shape
-    groups, width = arguments(layer.node).get("groups", 1), inputs * math.prod(kernel)
+    groups, width = named_arguments(layer.node).get("groups", 1), inputs * math.prod(kernel)
     source, result = (x.reshape(-1, *x.shape[layer.channel_axis :]) for x in (source, result))
     count = min(max(_ROWS_FOR_AN_INPUT * width, _FEWEST_ROWS), _MOST_ROWS)
     count = min(count, _MOST_VALUES // (groups * width) + 1)
@@ -45,9 +45,9 @@ def _by_position(values: Tensor, positions: Tensor) -> Tensor:
     return rows.view(*positions.shape, -1)
 
 
-def _windows(layer: Layer, source: Tensor, kernel: list[int]) -> Tensor:
+def _windows(layer: TunedLayer, source: Tensor, kernel: list[int]) -> Tensor:
     """A view of the shape [samples, channels, *positions, *kernel]."""
-    given, rank = arguments(layer.node), len(kernel)
+    given, rank = named_arguments(layer.node), len(kernel)
     strides, dilations = (_each(given[name], rank) for name in ("stride", "dilation"))
     spans = [(size - 1) * dilation for size, dilation in zip(kernel, dilations, strict=True)]
     if given["padding"] == "same":

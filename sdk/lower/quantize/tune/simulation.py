@@ -10,21 +10,22 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE
+from armsdk.lower.graph.kinds import is_table, kind
 from armsdk.lower.graph.origin import describe
 from armsdk.lower.norm.operator import NORMALIZE
 from armsdk.lower.quantize.tune import operators
-from armsdk.lower.quantize.tune.network import EXACT, ROUNDED, Layer, Network, roundings_after
-from armsdk.lower.quantize.tune.operators import kind
-from armsdk.lower.quantize.tune.plan import Plan, Weights
+from armsdk.lower.quantize.tune.network import EXACT, ROUNDED, Network, TunedLayer, roundings_after
+from armsdk.lower.quantize.tune.plan import Plan, RealWeights
 from armsdk.support.host_memory import is_out_of_memory
 
 Batch = tuple[Tensor, ...]  # For each input, the samples along a new first axis.
-Rounding = Literal["nothing", "activations", "everything"]
+WhatIsRounded = Literal["nothing", "activations", "everything"]
 
 _VALUES_IN_A_CHUNK = 1 << 24
 # vmap has a rule for each of these. For others it would print a warning.
-_BATCHED = operators.RESCALING | operators.COPIES | {"avg_pool2d", "constant_pad_nd", "pad"}
+_BATCHED = operators.RESCALING | kinds.COPIES | {"avg_pool2d", "constant_pad_nd", "pad"}
 
 
 class SimulationError(Exception):
@@ -34,7 +35,7 @@ class SimulationError(Exception):
 class Simulation:
     """Subclasses watch or change what passes through `round` and `read`."""
 
-    def __init__(self, network: Network, plan: Plan, rounding: Rounding) -> None:
+    def __init__(self, network: Network, plan: Plan, rounding: WhatIsRounded) -> None:
         self.network = network
         self.plan = plan
         self.values: dict[Node, Any] = {}
@@ -83,7 +84,7 @@ class Simulation:
 
     def interpolates(self, node: Node) -> bool:
         """Whether the node is a 16-bit table."""
-        if self._rounding == "nothing" or kind(node) not in operators.TABLES:
+        if self._rounding == "nothing" or not is_table(node):
             return False
         around = [self.network.rounding_of(node.all_input_nodes[0]), *roundings_after(node)[:1]]
         return [x and self.plan.grids[x.name].bits for x in around] == [16, 16]
@@ -108,7 +109,7 @@ class Simulation:
         if layer := self.network.layers.get(node.name):
             chosen = self.plan.rounded if self._rounding == "everything" else self.plan.floats
             return apply_layer(layer, chosen[node.name], operands[0])
-        if kind(node) in operators.TABLES | operators.CLAMPS and len(node.all_input_nodes) == 1:
+        if kind(node) in kinds.TABLES | kinds.CLAMPS and len(node.all_input_nodes) == 1:
             return call(*operands)
         if kind(node) in _BATCHED and "_copy" not in str(_STAND_INS.get(node.target, node.target)):
             return torch.vmap(call)(*operands)
@@ -117,7 +118,7 @@ class Simulation:
         return pytree.tree_map(lambda *values: torch.stack(values), *results)
 
 
-def apply_layer(layer: Layer, weights: Weights, source: Tensor) -> Tensor:
+def apply_layer(layer: TunedLayer, weights: RealWeights, source: Tensor) -> Tensor:
     target: Any = layer.node.target
     kwargs = {key: value for key, value in layer.node.kwargs.items() if key != "bias"}
     axis = layer.channel_axis

@@ -8,11 +8,11 @@ from torch.fx import GraphModule
 from armsdk.lower.graph.listing import Listing
 from armsdk.lower.quantize.calibration import Samples
 from armsdk.lower.quantize.tune.fitting import Progress, candidates
-from armsdk.lower.quantize.tune.judge import Judge, Score
 from armsdk.lower.quantize.tune.network import Network, labelled_copy
 from armsdk.lower.quantize.tune.precision import Mix, falls_short, find_mix
 from armsdk.lower.quantize.tune.samples import split_samples
-from armsdk.lower.quantize.tune.stage import Stage, Written
+from armsdk.lower.quantize.tune.scorer import Score, Scorer
+from armsdk.lower.quantize.tune.state import TuningState, Written
 from armsdk.program.lowered import Widening
 from armsdk.reference.signal import RUINED_DB
 from armsdk.spec.options import LowerOptions
@@ -35,7 +35,7 @@ def tune(
     options: LowerOptions,
     u55: bool = False,
     *,
-    on_noise: bool = False,
+    is_trial: bool = False,
     progress: Progress = lambda stage: None,
 ) -> Tuned:
     """`unrounded` is `quantized` before rounding. Neither is changed."""
@@ -50,31 +50,31 @@ def tune(
     if not tunes and not options.goal:
         return Tuned(written, tuple(notes))
     count = samples.held_out_count if tunes else max(samples.held_out_count, ENOUGH_SAMPLES)
-    judge = Judge(network, samples, count, on_noise=on_noise)
-    stage = Stage(network, network.untuned_plan())
-    before = score = judge(network, stage.plan)
+    scorer = Scorer(network, samples, count, is_trial=is_trial)
+    state = TuningState(network, network.untuned_plan())
+    before = score = scorer(network, state.plan)
 
     if tunes:
-        for candidate in candidates(stage, samples, judge, progress):
-            result, found = candidate.write(judge)
-            doubt_db = judge.doubt_db + candidate.headroom_db
+        for candidate in candidates(state, samples, scorer, progress):
+            result, found = candidate.write(scorer)
+            doubt_db = scorer.doubt_db + candidate.headroom_db
             if found.beats(before, doubt_db) and found.spares(before, doubt_db):
-                written, stage, score = result, candidate, found
+                written, state, score = result, candidate, found
                 break
             if max(found.ratios) < RUINED_DB:  # A more modest one cannot mend that.
                 break
-        notes.append(_summary(stage, judge, before, score))
-    if not options.goal or not falls_short(score, judge, options.goal):
+        notes.append(_summary(state, scorer, before, score))
+    if not options.goal or not falls_short(score, scorer, options.goal):
         return Tuned(written, tuple(notes))
     progress("Finding the layers that need 16 bits")
-    mix = find_mix(stage, score, samples, judge, options, u55=u55, tunes=tunes, progress=progress)
+    mix = find_mix(state, score, samples, scorer, options, u55=u55, tunes=tunes, progress=progress)
     if not isinstance(mix, Mix):
         notes.append(
             f"No layer was widened: int8 gives {score.worst:.1f} dB on calibration samples, and "
             f"16 bits throughout would give {mix.worst:.1f} dB."
         )
         return Tuned(written, tuple(notes))
-    mixed, found = mix.stage.write(judge)
+    mixed, found = mix.state.write(scorer)
     widening = Widening(modules=mix.modules, int8_db=score.worst, mixed_db=found.worst)
     return Tuned(written, tuple(notes), (mixed, widening))
 
@@ -86,11 +86,11 @@ def _too_few_samples(count: int) -> str:
     )
 
 
-def _summary(stage: Stage, judge: Judge, before: Score, after: Score) -> str:
-    place = f"simulated on {judge.count} held-out calibration sample{'s' * (judge.count != 1)}"
-    if not stage.steps:
+def _summary(state: TuningState, scorer: Scorer, before: Score, after: Score) -> str:
+    place = f"simulated on {scorer.count} held-out calibration sample{'s' * (scorer.count != 1)}"
+    if not state.steps:
         return f"Tuning found no gain on {before.worst:.1f} dB, {place}, and changed nothing."
-    kept = f"Kept: {', '.join(stage.steps)}."
+    kept = f"Kept: {', '.join(state.steps)}."
     if after.worst < before.worst:
         plain = f"Untuned it gives {before.worst:.1f} dB on those, but has no room for unseen ones."
         return f"Tuned to {after.worst:.1f} dB, {place}. {plain} {kept}"

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 import torch
 from torch.fx import Node
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE
+from armsdk.lower.graph.kinds import kind
 from armsdk.lower.graph.module_precision import named_precision
 from armsdk.lower.quantize.quantizer import is_marked_quantized
 from armsdk.lower.quantize.tune import operators
 from armsdk.lower.quantize.tune.network import Group, Network, roundings_after
-from armsdk.lower.quantize.tune.operators import kind
 from armsdk.lower.quantize.tune.plan import Grid
 from armsdk.spec.options import LowerOptions
 
@@ -36,7 +37,7 @@ class Units:
         for node, unit in self.of_operator.items():
             types.setdefault(unit, set()).update(Grid.of(x).dtype for x in self._around(node))
             # A bias that tuning cannot reach is tied to the scale of its layer's input.
-            is_bound = kind(node) in operators.LAYERS and node.name not in network.layers
+            is_bound = kind(node) in kinds.LAYERS and node.name not in network.layers
             if is_bound or named_precision(node, options) == "int8":
                 fixed.add(unit)
         self.given = frozenset(name for name, found in types.items() if found == {torch.int16})
@@ -62,7 +63,7 @@ class Units:
 
     def _unit_of(self, node: Node) -> str | None:
         source = node.all_input_nodes[0]
-        if kind(node) in operators.CLAMPS | {"getitem"} and source in self.of_operator:
+        if kind(node) in kinds.CLAMPS | {"getitem"} and source in self.of_operator:
             return self.of_operator[source]
         if not is_marked_quantized(node):
             return None
@@ -72,7 +73,7 @@ class Units:
             for rounding in read:
                 if group_of[rounding] in written:
                     return group_of[rounding].name
-        return node.name if read or written or kind(node) in operators.LAYERS else None
+        return node.name if read or written or kind(node) in kinds.LAYERS else None
 
     def _read_by(self, node: Node) -> list[Node]:
         sources = node.all_input_nodes

@@ -10,13 +10,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from armsdk.lower.quantize.tune.network import Layer, Network
-from armsdk.lower.quantize.tune.operators import kind
+from armsdk.lower.graph.kinds import kind
+from armsdk.lower.quantize.tune.network import Network, TunedLayer
 from armsdk.lower.quantize.tune.plan import (
     LARGEST_WEIGHT_CODE,
     Plan,
+    RealWeights,
     RoundedWeights,
-    Weights,
     least_steps,
 )
 from armsdk.lower.quantize.tune.rows import Rows, sample_rows
@@ -52,24 +52,24 @@ def fit_weights(network: Network, plan: Plan, samples: Split) -> Plan:
     return plan
 
 
-def _nearest(layer: Layer, plan: Plan) -> RoundedWeights:
+def _nearest(layer: TunedLayer, plan: Plan) -> RoundedWeights:
     weights = plan.floats[layer.node.name]
     steps = plan.rounded[layer.node.name].steps if layer.is_shared else _steps(layer, weights, plan)
     return RoundedWeights.nearest(weights, steps, _input_scale(layer, plan))
 
 
-def _input_scale(layer: Layer, plan: Plan) -> float:
+def _input_scale(layer: TunedLayer, plan: Plan) -> float:
     return plan.grids[layer.source.name].scale
 
 
-def _steps(layer: Layer, weights: Weights, plan: Plan) -> Tensor:
+def _steps(layer: TunedLayer, weights: RealWeights, plan: Plan) -> Tensor:
     peaks = weights.weight.transpose(0, int(layer.is_transposed)).flatten(1).abs().amax(1)
     steps = peaks.clamp(min=float(peaks.max()) * _LEAST_STEP or 1.0) / LARGEST_WEIGHT_CODE
     return layer.per_output(steps.maximum(least_steps(weights.bias, _input_scale(layer, plan))))
 
 
 def _fit_bias(
-    layer: Layer, plan: Plan, source: Tensor, wanted: Tensor, count: int
+    layer: TunedLayer, plan: Plan, source: Tensor, wanted: Tensor, count: int
 ) -> RoundedWeights:
     """Removes the mean error of each channel over all positions."""
     given = plan.rounded[layer.node.name]
@@ -77,18 +77,18 @@ def _fit_bias(
     fitted, held_out = (x.flatten(0, -2).mean(0) for x in (errors[:count], errors[count:]))
     if not (held_out - fitted).norm() < held_out.norm():
         return given
-    corrected = Weights(given.weight, given.bias + fitted)
+    corrected = RealWeights(given.weight, given.bias + fitted)
     return RoundedWeights.nearest(corrected, given.steps, _input_scale(layer, plan))
 
 
 def _fit_layer(
-    layer: Layer, plan: Plan, source: Tensor, wanted: Tensor, count: int
+    layer: TunedLayer, plan: Plan, source: Tensor, wanted: Tensor, count: int
 ) -> RoundedWeights:
     fitted = sample_rows(layer, source[:count], wanted[:count])
     held_out = sample_rows(layer, source[count:], wanted[count:])
     is_rectified = all(kind(user) in ("relu", "hardtanh") for user in layer.node.users)
 
-    def error(weights: Weights) -> float:
+    def error(weights: RealWeights) -> float:
         actual, exact = _results(held_out, weights), held_out.results
         return float((actual.relu() - exact.relu() if is_rectified else actual - exact).norm())
 
@@ -96,14 +96,14 @@ def _fit_layer(
     return min((nearest, *_candidates(layer, plan, fitted)), key=error)
 
 
-def _candidates(layer: Layer, plan: Plan, rows: Rows) -> Iterator[RoundedWeights]:
+def _candidates(layer: TunedLayer, plan: Plan, rows: Rows) -> Iterator[RoundedWeights]:
     means = Rows(rows.inputs.mean(1, keepdim=True), rows.results.mean(1, keepdim=True))
 
-    def without_mean_error(weights: Weights) -> Weights:
+    def without_mean_error(weights: RealWeights) -> RealWeights:
         mean_error = (means.results - _results(means, weights)).flatten()
-        return Weights(weights.weight, weights.bias + mean_error)
+        return RealWeights(weights.weight, weights.bias + mean_error)
 
-    def corrected(weights: Weights, steps: Tensor) -> RoundedWeights:
+    def corrected(weights: RealWeights, steps: Tensor) -> RoundedWeights:
         return RoundedWeights.nearest(without_mean_error(weights), steps, _input_scale(layer, plan))
 
     given, nearest = plan.floats[layer.node.name], plan.rounded[layer.node.name]
@@ -128,17 +128,19 @@ def _candidates(layer: Layer, plan: Plan, rows: Rows) -> Iterator[RoundedWeights
         if failed.any():
             continue
         refitted = matrix + torch.cholesky_solve(pull, factor).mT
-        options = [Weights(x.reshape(given.weight.shape), given.bias) for x in (matrix, refitted)]
+        options = [
+            RealWeights(x.reshape(given.weight.shape), given.bias) for x in (matrix, refitted)
+        ]
         steps = [_steps(layer, option, plan) for option in options]
         both = torch.cat([x.view(groups, -1, 1) for x in steps], 1)
         codes = _compensated_codes(torch.cat([matrix, refitted], 1) / both, factor)
         for values, step in zip(
             (codes * both)[..., order.argsort()].chunk(2, 1), steps, strict=True
         ):
-            yield corrected(Weights(values.reshape(given.weight.shape), given.bias), step)
+            yield corrected(RealWeights(values.reshape(given.weight.shape), given.bias), step)
 
 
-def _results(rows: Rows, weights: Weights) -> Tensor:
+def _results(rows: Rows, weights: RealWeights) -> Tensor:
     groups, _, width = rows.inputs.shape
     matrix = weights.weight.reshape(groups, -1, width)
     return torch.baddbmm(weights.bias.view(groups, 1, -1), rows.inputs, matrix.mT)

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.editing import Replacement, add_weight, calls
-from armsdk.lower.rewrite.engine import copy_origin, named_arguments, rewrite_call
-from armsdk.lower.rewrite.masks.sources import Source, reach
+from armsdk.lower.graph.kinds import named_arguments
+from armsdk.lower.rewrite.engine import copy_origin, rewrite_call
+from armsdk.lower.rewrite.masks.sources import MaskSource, reach
 from armsdk.lower.rewrite.masks.values import Samples, values_of
 
 aten = torch.ops.aten
@@ -17,7 +18,9 @@ aten = torch.ops.aten
 ATTENTION = aten.scaled_dot_product_attention.default
 
 
-def open_masked_attention(module: GraphModule, samples: Samples, sources: Sequence[Source]) -> bool:
+def open_masked_attention(
+    module: GraphModule, samples: Samples, sources: Sequence[MaskSource]
+) -> bool:
     """Gives whether there was any."""
     deep = {node for source in sources if not source.follows for node in reach(source.node)}
     given = {node: named_arguments(node) for node in calls(module, ATTENTION)}

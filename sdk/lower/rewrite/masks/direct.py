@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Interpreter, Node
 
 from armsdk.lower.graph.editing import add_weight, calls, constant_value, replacing
-from armsdk.lower.rewrite.engine import named_arguments
+from armsdk.lower.graph.kinds import named_arguments
 from armsdk.lower.rewrite.masks.attention import ATTENTION
 from armsdk.lower.rewrite.masks.depth import HIDDEN, softmax_margin
 

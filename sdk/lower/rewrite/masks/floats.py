@@ -10,7 +10,7 @@ from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.pins import pin_to_float
 from armsdk.lower.rewrite.engine import is_any, rewrite_call
-from armsdk.lower.rewrite.masks.sources import LAYERS, Source
+from armsdk.lower.rewrite.masks.sources import LAYERS, MaskSource
 from armsdk.lower.rewrite.masks.values import Values
 
 aten = torch.ops.aten
@@ -27,7 +27,7 @@ def is_unquantizable(nodes: Collection[Node], values: Values) -> bool:
 
 
 def keep_in_float(
-    module: GraphModule, nodes: Collection[Node], sources: Collection[Source]
+    module: GraphModule, nodes: Collection[Node], sources: Collection[MaskSource]
 ) -> None:
     for node in nodes:
         if node.op == "call_function":

@@ -23,7 +23,7 @@ from armsdk.lower.rewrite.masks.sources import (
     MAXIMA,
     MINIMA,
     SOFTMAXES,
-    Source,
+    MaskSource,
     is_sink,
     reach,
 )
@@ -99,7 +99,7 @@ class _Sink:
 @dataclass(eq=False)
 class _Region:
     nodes: set[Node]
-    sources: dict[Node, Source]
+    sources: dict[Node, MaskSource]
     sinks: dict[Node, _Sink] = field(default_factory=dict)
 
     def observe(self, exact: Values) -> bool:
@@ -129,7 +129,7 @@ class _Region:
 def soften_regions(
     module: GraphModule,
     samples: Samples,
-    sources: Sequence[Source],
+    sources: Sequence[MaskSource],
     precision_of: Callable[[Node], str],
 ) -> None:
     regions, floats = _regions(sources), []
@@ -149,7 +149,7 @@ def soften_regions(
             sink.clamp(module, precision_of(node))
 
 
-def _regions(sources: Sequence[Source]) -> list[_Region]:
+def _regions(sources: Sequence[MaskSource]) -> list[_Region]:
     """Masks that meet share a region, and so a depth."""
     regions: list[_Region] = []
     for source in sources:

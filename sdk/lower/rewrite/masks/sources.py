@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import Replacement, add_weight, constant_value
 from armsdk.lower.rewrite.engine import is_any
 from armsdk.lower.rewrite.masks.depth import HIDDEN
@@ -16,15 +17,15 @@ from armsdk.lower.rewrite.masks.values import Samples, values_of
 
 aten = torch.ops.aten
 
-COMPARISONS = (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
+COMPARISONS = kinds.families(kinds.COMPARISONS)
 MAXIMA = (
     *(aten.amax, aten.max, aten.argmax, aten.max_pool1d, aten.max_pool2d, aten.max_pool3d),
     *(aten.max_pool2d_with_indices, aten.adaptive_max_pool1d, aten.adaptive_max_pool2d),
 )
 MINIMA = (aten.amin, aten.min, aten.argmin)
-SOFTMAXES = (aten.softmax, aten._softmax, aten._safe_softmax, aten.logsumexp)
+SOFTMAXES = kinds.families(kinds.SOFTMAXES | {"logsumexp"})
 EXPONENTIALS = (aten.exp, aten.sigmoid)
-LAYERS = (aten.conv1d, aten.conv2d, aten.linear, aten.matmul, aten.scaled_dot_product_attention)
+LAYERS = kinds.families(kinds.LAYERS | kinds.PRODUCTS | {"scaled_dot_product_attention"})
 
 _FILLS = (
     *(aten.where, aten.masked_fill, aten.full, aten.full_like, aten.new_full, aten.fill),
@@ -40,7 +41,7 @@ _MOST_DEPTHS = 4  # Sums of masks have a few huge values. Huge data has many.
 
 
 @dataclass(frozen=True)
-class Source:
+class MaskSource:
     """A number among the arguments of `node`, or else the huge elements of its value."""
 
     node: Node
@@ -74,7 +75,7 @@ class Source:
             reader.replace_input_with(node, shallow)
 
 
-def find_sources(module: GraphModule, samples: Samples) -> list[Source]:
+def find_sources(module: GraphModule, samples: Samples) -> list[MaskSource]:
     sources = [
         source for node in module.graph.nodes for source in _candidates(module, node, samples)
     ]
@@ -113,22 +114,22 @@ def is_sink(node: Node) -> bool:
     return not is_float or (is_any(node, ends) and not is_any(node, _FOLLOWERS))
 
 
-def _candidates(module: GraphModule, node: Node, samples: Samples) -> Iterator[Source]:
+def _candidates(module: GraphModule, node: Node, samples: Samples) -> Iterator[MaskSource]:
     if not node.users or not (_is_float(node.meta.get("val")) or is_any(node, COMPARISONS)):
         return
     if node.op == "placeholder":
         if any(is_any(x, (aten.conv1d, aten.conv2d, aten.linear)) for x in reach(node)):
             return  # It is data, and a data set may take long to read.
         index = module.graph.find_nodes(op="placeholder").index(node)
-        yield from [Source(node)] if _is_mask(sample[index] for sample in samples) else []
+        yield from [MaskSource(node)] if _is_mask(sample[index] for sample in samples) else []
     elif node.op == "get_attr":
-        yield from [Source(node)] if _is_mask([constant_value(module, node)]) else []
+        yield from [MaskSource(node)] if _is_mask([constant_value(module, node)]) else []
     elif node.target is aten.log.default:
         if any(is_any(user, SOFTMAXES) for user in reach(node)):
-            yield Source(node)
+            yield MaskSource(node)
     elif is_any(node, (aten.mul, *_FILLS, *_FOLLOWERS)):
         huge = [i for i, x in enumerate(node.args) if isinstance(x, int | float) and _is_huge(x)]
-        yield from (Source(node, position) for position in huge[:1])
+        yield from (MaskSource(node, position) for position in huge[:1])
 
 
 def _is_mask(tensors: Iterable[Any]) -> bool:

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
+from armsdk.lower.graph.kinds import named_arguments
 from armsdk.lower.graph.pins import float_reason
-from armsdk.lower.rewrite.engine import is_any, named_arguments
+from armsdk.lower.rewrite.engine import is_any
 from armsdk.lower.rewrite.scales.moves import is_float32, shape_of, stored_value
 
 aten = torch.ops.aten

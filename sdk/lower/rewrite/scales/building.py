@@ -13,7 +13,7 @@ from armsdk.lower.rewrite.scales.moves import shape_of
 aten = torch.ops.aten
 
 
-class Builder(Replacement):
+class ScaleEdits(Replacement):
     """Adds nodes in front of `before`, which reports attribute to the layer of `origin`."""
 
     def __init__(self, module: GraphModule, before: Node, origin: Node) -> None:

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.rewrite.engine import is_any
-from armsdk.lower.rewrite.scales.building import Builder, as_columns, note_recoding
+from armsdk.lower.rewrite.scales.building import ScaleEdits, as_columns, note_recoding
 from armsdk.lower.rewrite.scales.joins import Joins
-from armsdk.lower.rewrite.scales.layers import Layer, layer_of
+from armsdk.lower.rewrite.scales.layers import WeightedLayer, layer_of
 from armsdk.lower.rewrite.scales.moves import (
     is_float32,
     is_join,
@@ -57,7 +57,7 @@ def _widen(module: GraphModule, join: Node, spreads: Spreads) -> bool:
 
     def widened(part: Node, piece: Node) -> Node:
         gain = torch.tensor(2.0 ** powers[part]).double()
-        if (product := Builder(module, join, join).times(piece, gain)) is not piece:
+        if (product := ScaleEdits(module, join, join).times(piece, gain)) is not piece:
             products[product] = gain
         return product
 
@@ -78,7 +78,9 @@ def _widen(module: GraphModule, join: Node, spreads: Spreads) -> bool:
     return True
 
 
-def _layers_after(module: GraphModule, join: Node, gains: Gains) -> dict[Layer, Tensor] | None:
+def _layers_after(
+    module: GraphModule, join: Node, gains: Gains
+) -> dict[WeightedLayer, Tensor] | None:
     """With the factor of each column. None if anything reads the join that cannot undo them."""
     layers = {}
     waiting = set(readers(join))
@@ -102,7 +104,7 @@ def _layers_after(module: GraphModule, join: Node, gains: Gains) -> dict[Layer, 
     return layers
 
 
-def _by_column(powers: Tensor, layer: Layer) -> Tensor | None:
+def _by_column(powers: Tensor, layer: WeightedLayer) -> Tensor | None:
     axes = [axis - len(layer.columns) for axis, size in enumerate(layer.columns) if size == 1]
     known = powers.nan_to_num(0).amax(axes, keepdim=True) if axes else powers.nan_to_num(0)
     return as_columns(powers.where(~powers.isnan(), known), layer.columns)

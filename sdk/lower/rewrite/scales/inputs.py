@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.rewrite.scales.affine import affine_of
-from armsdk.lower.rewrite.scales.building import Builder, as_columns, note_recoding
-from armsdk.lower.rewrite.scales.layers import Layer, layer_of
+from armsdk.lower.rewrite.scales.building import ScaleEdits, as_columns, note_recoding
+from armsdk.lower.rewrite.scales.layers import WeightedLayer, layer_of
 from armsdk.lower.rewrite.scales.moves import is_move, moved, operands, reached, readers, shape_of
 from armsdk.lower.rewrite.scales.ports import Ports, pin_between
 from armsdk.lower.rewrite.scales.routes import FOREIGN, Route, looked_up, routes_from
@@ -40,7 +40,7 @@ def mend_inputs(ports: Ports, head: set[Node], nodes: set[Node], spreads: Spread
     module = ports.module
     in_float: set[Node] = set()
     after_float: set[Node] = set()
-    wanted: dict[Layer, tuple[Tensor, Tensor]] = {}
+    wanted: dict[WeightedLayer, tuple[Tensor, Tensor]] = {}
     # For each element, the widest grid that it has been on, in its present unit.
     grids: dict[Node, Tensor] = {}
 
@@ -97,7 +97,7 @@ def _is_computed_on(node: Node, head: set[Node]) -> bool:
 
 
 def _evening(
-    layer: Layer, spreads: Spreads, grids: Tensor, least: float
+    layer: WeightedLayer, spreads: Spreads, grids: Tensor, least: float
 ) -> tuple[Tensor, Tensor] | None:
     """A centre and a width for each column, if the layer then errs `least` times less."""
     spread = spreads[layer.source]
@@ -112,9 +112,9 @@ def _evening(
     return (centre, width) if is_lossy else None
 
 
-def _even(wanted: dict[Layer, tuple[Tensor, Tensor]], spreads: Spreads) -> None:
+def _even(wanted: dict[WeightedLayer, tuple[Tensor, Tensor]], spreads: Spreads) -> None:
     """Layers that read the same columns of a tensor share one conversion."""
-    groups: dict[object, list[Layer]] = {}
+    groups: dict[object, list[WeightedLayer]] = {}
     for layer in sorted(wanted, key=lambda layer: layer.node):
         groups.setdefault((layer.source, layer.columns, layer.is_padded), []).append(layer)
     for layers in groups.values():
@@ -163,14 +163,14 @@ def _even_route(route: Route, spreads: Spreads, head: set[Node], least: float) -
 
 
 def _evened(module: GraphModule, node: Node, reader: Node, centre: Tensor, gain: Tensor) -> Node:
-    before, add = reader.prev, Builder(module, reader, node)
+    before, add = reader.prev, ScaleEdits(module, reader, node)
     evened = add.times(add.plus(node, -centre), gain)
     pin_between(before, reader, _REASON)
     note_recoding(evened, gain, -centre * gain)
     return evened
 
 
-def _take_over_terms(layer: Layer, spreads: Spreads) -> None:
+def _take_over_terms(layer: WeightedLayer, spreads: Spreads) -> None:
     """The offset may cancel only in a bias that is added separately."""
     while not layer.is_recurrent and len(layer.node.users) == 1:
         (user,) = layer.node.users

@@ -3,9 +3,10 @@
 import torch
 from torch.fx import GraphModule, Node
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.pins import float_reason, is_rescaled, pin_rescale
 from armsdk.lower.rewrite.engine import is_any
-from armsdk.lower.rewrite.scales.building import Builder
+from armsdk.lower.rewrite.scales.building import ScaleEdits
 from armsdk.lower.rewrite.scales.moves import is_join, is_move, operands, reached, readers
 from armsdk.lower.rewrite.scales.pieces import Origins
 from armsdk.lower.rewrite.scales.spreads import UNEVEN, Spreads
@@ -13,10 +14,7 @@ from armsdk.lower.rewrite.scales.spreads import UNEVEN, Spreads
 aten = torch.ops.aten
 
 # Beside the moves, these give their result on the grid of their operand.
-_SELECTIONS = (
-    *(aten.relu, aten.hardtanh, aten.clamp, aten.max_pool2d, aten.amax, aten.amin),
-    *(aten.upsample_nearest2d, aten.flip, aten.repeat, aten.gather),
-)
+_SELECTIONS = kinds.families(kinds.SELECTIONS | kinds.CLAMPS | {"gather"})
 
 
 def candidates(module: GraphModule) -> set[Node]:
@@ -82,7 +80,7 @@ def rescale_shared_parts(module: GraphModule, spreads: Spreads) -> list[Node]:
         for part in operands(join):
             if (part, join) in narrow and _has_other_readers(part, narrow):
                 # The first copy gets a dequantize of its own, which no output can hold on the CPU.
-                add = Builder(module, join, join)
+                add = ScaleEdits(module, join, join)
                 copy = add(aten.clone.default, add(aten.clone.default, part))
                 pin_rescale(copy)
                 join.replace_input_with(part, copy)

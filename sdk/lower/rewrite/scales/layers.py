@@ -8,20 +8,22 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import add_weight
+from armsdk.lower.graph.kinds import named_arguments
 from armsdk.lower.graph.pins import float_reason
-from armsdk.lower.rewrite.engine import is_any, named_arguments
+from armsdk.lower.rewrite.engine import is_any
 from armsdk.lower.rewrite.scales.building import note_recoding
 from armsdk.lower.rewrite.scales.moves import is_float32, shape_of, stored_value
 
 aten = torch.ops.aten
 
-_CONVOLUTIONS = (aten.conv1d, aten.conv2d, aten.conv3d, aten.conv_transpose2d)
-_RECURRENT = (aten.gru.input, aten.lstm.input, aten.rnn_tanh.input, aten.rnn_relu.input)
+_CONVOLUTIONS = kinds.families(kinds.CONVOLUTIONS | {"conv_transpose2d"})
+_RECURRENT = tuple(family.input for family in kinds.families(kinds.RECURRENT))
 
 
 @dataclass(frozen=True)
-class Layer:
+class WeightedLayer:
     """A column is the part of the input that one weight of each output channel meets."""
 
     module: GraphModule
@@ -144,11 +146,11 @@ class Layer:
         node.args, node.kwargs = tuple(named.values()), {}
 
 
-def layer_of(module: GraphModule, node: Node) -> Layer | None:
-    kinds = (aten.linear, aten.lstm_cell, *_CONVOLUTIONS, *_RECURRENT)
-    if not is_any(node, kinds) or float_reason(node):
+def layer_of(module: GraphModule, node: Node) -> WeightedLayer | None:
+    known = (aten.linear, aten.lstm_cell, *_CONVOLUTIONS, *_RECURRENT)
+    if not is_any(node, known) or float_reason(node):
         return None
-    layer, terms = Layer(module, node), _terms(node)
+    layer, terms = WeightedLayer(module, node), _terms(node)
     constants = [x for pair in terms for x in pair if x]
     if not all(x.op == "get_attr" and is_float32(x) for x in constants):
         return None

@@ -8,26 +8,25 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node, map_arg
 
+from armsdk.lower.graph import kinds
+from armsdk.lower.graph.kinds import named_arguments
 from armsdk.lower.graph.pins import float_reason
-from armsdk.lower.rewrite.engine import is_any, named_arguments
+from armsdk.lower.rewrite.engine import is_any
 
 aten = torch.ops.aten
 
-CONCATENATIONS = (aten.cat, aten.concat, aten.concatenate, aten.stack)
+CONCATENATIONS = kinds.families(kinds.CONCATENATIONS)
 PADS = (aten.pad, aten.constant_pad_nd)
 # These put one tensor into another.
 WRITES = (
     *(aten.slice_scatter, aten.select_scatter, aten.index_put, aten.index_copy),
     *(aten.where.self, aten.where.ScalarSelf, aten.where.ScalarOther, aten.masked_fill),
 )
-_SPLITS = (aten.split, aten.split_with_sizes, aten.chunk, aten.unbind)
+_SPLITS = kinds.families(kinds.SPLITS)
 _RESHAPES = (aten.view.default, aten._unsafe_view, aten.reshape)
 _REARRANGEMENTS = (
-    *(*_RESHAPES, aten.flatten, aten.unflatten, aten.squeeze, aten.unsqueeze),
-    *(aten.clone, aten.contiguous, aten.alias, aten.detach, aten.dropout),
-    *(aten.permute, aten.transpose, aten.t, aten.movedim, aten.moveaxis),
-    *(aten.pixel_shuffle, aten.pixel_unshuffle),
-    *(aten.slice, aten.select, aten.index.Tensor, aten.index_select, aten.expand),
+    *kinds.families((kinds.MOVES | kinds.SPLITS | kinds.SHUFFLES) - {"view"}),
+    *(*_RESHAPES, aten.t, aten.movedim, aten.moveaxis, aten.index.Tensor, aten.index_select),
 )
 
 
@@ -63,7 +62,7 @@ def is_join(node: Node) -> bool:
 def is_move(node: Node) -> bool:
     """Whether each element of its result always comes from the same place."""
     call = _call_of(node)
-    if not is_any(call, (*_REARRANGEMENTS, *_SPLITS, *CONCATENATIONS, *PADS, *WRITES)):
+    if not is_any(call, (*_REARRANGEMENTS, *CONCATENATIONS, *PADS, *WRITES)):
         return False
     arguments = named_arguments(call)
     if arguments.get("accumulate") or arguments.get("train") or not _is_quantized(node):

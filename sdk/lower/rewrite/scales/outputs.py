@@ -11,12 +11,13 @@ from torch import Tensor
 from torch.fx import Node
 
 from armsdk.lower.graph.editing import results_of, set_results
+from armsdk.lower.graph.kinds import named_arguments
 from armsdk.lower.graph.pins import float_reason
-from armsdk.lower.rewrite.engine import is_any, named_arguments
+from armsdk.lower.rewrite.engine import is_any
 from armsdk.lower.rewrite.scales.affine import affine_of
-from armsdk.lower.rewrite.scales.building import Builder, note_recoding
+from armsdk.lower.rewrite.scales.building import ScaleEdits, note_recoding
 from armsdk.lower.rewrite.scales.joins import Joins
-from armsdk.lower.rewrite.scales.layers import Layer, layer_of
+from armsdk.lower.rewrite.scales.layers import WeightedLayer, layer_of
 from armsdk.lower.rewrite.scales.moves import (
     is_float32,
     is_join,
@@ -101,7 +102,7 @@ def mend_outputs(ports: Ports, spreads: Spreads) -> list[int]:
     return mended
 
 
-def _last_layers(ports: Ports, tail: set[Node]) -> dict[Layer, tuple[Node, Tensor]]:
+def _last_layers(ports: Ports, tail: set[Node]) -> dict[WeightedLayer, tuple[Node, Tensor]]:
     """Each with its last node on the NPU, which may be a pool, and the channels of that."""
     found = {}
     sources = {x for node in tail for x in operands(node)}.union(ports.outputs)
@@ -145,7 +146,7 @@ def _join_apart(ports: Ports, spreads: Spreads) -> None:
             module.graph.eliminate_dead_code()
 
 
-def _judged_widths(layer: Layer, spreads: Spreads) -> Tensor:
+def _judged_widths(layer: WeightedLayer, spreads: Spreads) -> Tensor:
     """Of its columns, without what few samples or an untrained network would explain."""
     spread = spreads[layer.node]
     _, width = spread.by_column(layer.channels).centre_and_width()
@@ -154,12 +155,12 @@ def _judged_widths(layer: Layer, spreads: Spreads) -> Tensor:
         arrays = {
             name: getattr(spread, name).numpy() for name in ("mean", "variance", "low", "high")
         }
-        floor = Baseline(count=spreads.count, on_noise=True, **arrays).floor
+        floor = Baseline(count=spreads.count, is_trial=True, **arrays).floor
         width = width.clamp(min=2 * DEVIATIONS * floor**0.5)
     return (width * doubt(spreads.count)).clamp(max=spread.span).where(is_live, 0)
 
 
-def _is_untrained(layer: Layer, spreads: Spreads) -> bool:
+def _is_untrained(layer: WeightedLayer, spreads: Spreads) -> bool:
     """As far as can be told: it runs on noise, and no large offset is written into its bias."""
     is_written = layer.largest_bias > max(_LARGEST_INITIAL_BIAS, spreads[layer.node].span / 4)
     return not is_written and spreads.on_noise
@@ -172,13 +173,13 @@ def _is_lossy(span: float, widths: Tensor) -> bool:
     return bool(most >= 1 / 2 or some >= _FEW)
 
 
-def _even(layer: Layer, last: Node, channels: Tensor, spreads: Spreads) -> None:
+def _even(layer: WeightedLayer, last: Node, channels: Tensor, spreads: Spreads) -> None:
     centre, width = spreads[layer.node].by_column(layer.channels).centre_and_width()
     unit = (width.where(width > 0, width.max()) / 2).float().double()
     layer.give(1 / unit, -centre / unit)
     unit, centre = unit.flatten()[channels], centre.flatten()[channels]
     users, following = list(last.users), last.next
-    add = Builder(layer.module, following, last)
+    add = ScaleEdits(layer.module, following, last)
     restored = add.plus(add.times(last, unit), centre)
     pin_between(last, following, _RESTORES)
     for user in users:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
-from armsdk.lower.rewrite.scales.building import Builder
+from armsdk.lower.rewrite.scales.building import ScaleEdits
 from armsdk.lower.rewrite.scales.moves import moved, operands, reached, shape_of, stored_value
 
 aten = torch.ops.aten
@@ -28,7 +28,7 @@ Finish = Callable[[Node, Node], Node]  # Given a source and a piece of it, what 
 @dataclass(frozen=True)
 class _Plan:
     pieces: int
-    build: Callable[[Builder], Node]
+    build: Callable[[ScaleEdits], Node]
 
 
 class Origins:
@@ -61,7 +61,7 @@ class Origins:
     def rebuilt(self, finish: Finish = lambda source, piece: piece) -> Node | None:
         """A node with the same value. None if that takes too many pieces."""
         plan = self._plan(self._numbers, finish) if self._numbers.min() >= 0 else None
-        return plan.build(Builder(self._module, self._node, self._node)) if plan else None
+        return plan.build(ScaleEdits(self._module, self._node, self._node)) if plan else None
 
     def _owners(self, numbers: Tensor) -> Tensor:
         return torch.bucketize(numbers.contiguous(), torch.tensor(self._starts), right=True) - 1
@@ -139,7 +139,7 @@ def _block(source: Node, places: Tensor) -> _Plan | None:
     if not torch.equal(block.permute(axes).flatten(), places.flatten()):
         return None
 
-    def build(add: Builder) -> Node:
+    def build(add: ScaleEdits) -> Node:
         node = source
         for arguments in slices:
             node = add(aten.slice.Tensor, node, *arguments)

@@ -6,17 +6,14 @@ import torch
 from torch import Tensor
 from torch.fx import Node, map_arg
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.rewrite.engine import is_any
 from armsdk.lower.rewrite.scales.moves import is_float32, shape_of
 
 aten = torch.ops.aten
 
-_POOLS = (
-    *(aten.mean, aten.amax, aten.max_pool1d, aten.max_pool2d, aten.avg_pool1d, aten.avg_pool2d),
-    *(aten.adaptive_avg_pool1d, aten.adaptive_avg_pool2d),
-    *(aten.upsample_nearest2d, aten.upsample_bilinear2d),
-)
+_POOLS = kinds.families(kinds.POOLS | {"amax", "mean"})
 
 
 def is_pool(node: Node) -> bool:

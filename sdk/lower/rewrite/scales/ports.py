@@ -9,7 +9,7 @@ from armsdk.lower.graph.editing import results_of
 from armsdk.lower.graph.pins import is_conversion, pin_to_conversion
 from armsdk.lower.rewrite.engine import is_any
 from armsdk.lower.rewrite.scales.affine import affine_of
-from armsdk.lower.rewrite.scales.building import Builder
+from armsdk.lower.rewrite.scales.building import ScaleEdits
 from armsdk.lower.rewrite.scales.moves import (
     CONCATENATIONS,
     is_float32,
@@ -84,7 +84,7 @@ class Ports:
         """Have the CPU compute a move or a constant term. Gives the node that stands for it."""
         before, result = node.prev, None
         if is_any(node, (aten.conv2d,)) and (affine := affine_of(self.module, node)):
-            add = Builder(self.module, node, node)
+            add = ScaleEdits(self.module, node, node)
             result = add.plus(add.times(affine.source, affine.gain), affine.shift)
         elif is_move(node) and not is_any(node, CONCATENATIONS):
             result = Origins(self.module, node).rebuilt()

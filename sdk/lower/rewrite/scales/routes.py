@@ -9,7 +9,7 @@ from torch.fx import GraphModule, Node
 
 from armsdk.lower.rewrite.engine import is_any
 from armsdk.lower.rewrite.scales.building import as_columns
-from armsdk.lower.rewrite.scales.layers import Layer, layer_of
+from armsdk.lower.rewrite.scales.layers import WeightedLayer, layer_of
 from armsdk.lower.rewrite.scales.moves import PADS, is_move, moved, operands, shape_of
 from armsdk.lower.rewrite.scales.pools import is_pool, pooled_labels
 
@@ -23,7 +23,7 @@ class Route:
     start: Node
     columns: tuple[int, ...]  # Their shape in `start`.
     labels: dict[Node, Tensor]  # For each node on the way, of each element.
-    layers: dict[Layer, Tensor]  # For each layer at the end, of each column.
+    layers: dict[WeightedLayer, Tensor]  # For each layer at the end, of each column.
 
     @property
     def others(self) -> set[Node]:
@@ -56,7 +56,7 @@ def _followed(
     start: Node,
     columns: tuple[int, ...],
     path: list[Node],
-    layers: list[Layer],
+    layers: list[WeightedLayer],
 ) -> Route | None:
     numbers = torch.arange(torch.Size(columns).numel()).view(columns).expand(shape_of(start))
     labels: dict[Node, Tensor] = {}

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import calls, constant_value
 from armsdk.lower.graph.module_precision import named_precision
 from armsdk.lower.graph.pins import float_reason, is_pinned_to_16_bits, pin_to_16_bits, pin_to_float
@@ -26,11 +27,10 @@ _LOGARITHMS = (aten.log, aten.log2, aten.log10, aten.log1p)
 _ROOTS = (aten.sqrt, aten.rsqrt, aten.linalg_vector_norm, aten.hypot, aten.atan2)
 _MAGNITUDES = (aten.abs, aten.hypot, aten.linalg_vector_norm, aten.norm, aten.pow, aten.square)
 _WEIGHTED = (aten.conv1d, aten.conv2d, aten.linear)
-_PRODUCTS = (aten.matmul, aten.mm, aten.bmm, aten.linear, aten.conv1d, aten.conv2d, aten.einsum)
+_PRODUCTS = (*_WEIGHTED, *kinds.families(kinds.PRODUCTS), aten.einsum)
 _LAYERS = (
-    *_PRODUCTS,
-    *(aten.addmm, aten.conv3d, aten.conv_transpose1d, aten.conv_transpose2d, aten.gru, aten.lstm),
-    *(aten.rnn_tanh, aten.rnn_relu, aten.gru_cell, aten.lstm_cell, aten.layer_norm, aten.softmax),
+    *kinds.families(kinds.LAYERS | kinds.PRODUCTS | kinds.RECURRENT | kinds.SOFTMAXES),
+    *(aten.addmm, aten.einsum, aten.gru_cell, aten.lstm_cell, aten.layer_norm),
     aten.scaled_dot_product_attention,
 )
 _REASON = (

@@ -13,10 +13,9 @@ from armsdk.lower.tflite.operators.importer import (
 )
 from armsdk.lower.tflite.operators.scaling import (
     UNIT,
-    Scale,
+    FixedPoint,
     centred,
     finished,
-    ratio32,
     scaled,
 )
 from armsdk.program.plan import Array
@@ -26,7 +25,7 @@ from armsdk.tosa import DType, Rounding, Value
 # By how many bits LiteRT lifts the operands before it scales them.
 _SUM_LIFTS = {DType.INT8: 20, DType.INT16: 15}
 _DIFFERENCE_LIFT, _COMPARISON_LIFT = 7, 8
-_NUDGES = sorted(range(-64, 65), key=abs)
+_NUDGES = [0, *(sign * round(1.3**power) for power in range(48) for sign in (1, -1))]
 
 # The TOSA operator, whether its operands are swapped, and whether its answer is negated.
 _COMPARISONS = {
@@ -48,34 +47,46 @@ def _all_codes(x: Tensor) -> Array:
     return np.arange(type_of(x).minimum, type_of(x).maximum + 1) - zero_of(x)
 
 
-def _at_once(scale: Scale, lift: int) -> Scale:
-    return Scale(scale.multiplier, scale.shift - lift, Rounding.SINGLE)
+def _at_once(scale: FixedPoint, lift: int) -> FixedPoint:
+    return FixedPoint(scale.multiplier, scale.shift - lift, Rounding.SINGLE)
 
 
-def _lifted(b: Importer, x: Tensor, value: Value, lift: int, scale: Scale) -> Value:
+def _lifted(b: Importer, x: Tensor, value: Value, lift: int, scale: FixedPoint) -> Value:
     """LiteRT shifts left and then rounds twice. One rescale does that only for some scales."""
     codes = _all_codes(x)
     if np.array_equal(_at_once(scale, lift).apply(codes), scale.apply(codes << lift)):
         return centred(b, x, value, _at_once(scale, lift))
-    return scaled(b, centred(b, x, value, Scale.of(2.0**lift)), DType.INT32, scale)
+    wide = centred(b, x, value)
+    return scaled(b, b.multiply(wide, b.scalar(1 << lift, like=wide)), DType.INT32, scale)
 
 
 def _single_pass(
-    operator: Operator, x: Tensor, y: Tensor, scales: list[Scale], result: Scale
-) -> list[Scale] | None:
-    """Scales with which one NPU operation gives LiteRT's sum for every pair of 8-bit codes."""
+    operator: Operator, x: Tensor, y: Tensor, scales: list[FixedPoint]
+) -> list[FixedPoint] | None:
+    """Scales with which one NPU operation gives LiteRT's sum for every pair of 8-bit codes.
+
+    Like `scales`, they are those of the two operands and of the result.
+    """
     lift, output = _SUM_LIFTS[DType.INT8], _all_codes(operator.output)
     combine = np.add if operator.kind == "ADD" else np.subtract
 
-    def sums(chosen: list[Scale], shift: int) -> Array:
-        left, right = (s.apply(_all_codes(t) << shift) for s, t in zip(chosen, (x, y), strict=True))
-        return result.apply(combine.outer(left, right)).clip(output[0], output[-1])
+    def sums(chosen: list[FixedPoint], shift: int) -> Array:
+        left, right = (
+            chosen[0].apply(_all_codes(x) << shift),
+            chosen[1].apply(_all_codes(y) << shift),
+        )
+        return chosen[2].apply(combine.outer(left, right)).clip(output[0], output[-1])
 
-    exact, finer = sums(scales, lift), int(y.scale < x.scale)
+    if x.scale == y.scale:  # An Ethos-U55 cannot lift both by so much.
+        start, nudged = [UNIT, UNIT, _at_once(scales[2], lift - 1)], 2
+    else:
+        start = [_at_once(scales[0], lift), _at_once(scales[1], lift), scales[2]]
+        nudged = int(y.scale < x.scale)
+    exact = sums(scales, lift)
     for nudge in _NUDGES:
-        chosen = [_at_once(scale, lift) for scale in scales]
-        chosen[finer] = chosen[finer]._replace(multiplier=scales[finer].multiplier + nudge)
-        if chosen[finer].multiplier < 2**31 and np.array_equal(sums(chosen, 0), exact):
+        chosen, multiplier = list(start), start[nudged].multiplier + nudge
+        chosen[nudged] = start[nudged]._replace(multiplier=multiplier)
+        if multiplier < 2**31 and np.array_equal(sums(chosen, 0), exact):
             return chosen
     return None
 
@@ -91,17 +102,23 @@ def add(b: Importer, operator: Operator, x: Tensor, y: Tensor) -> Value:
     if left.dtype is DType.INT16 and are_powers and operator.option("potScaleInt16"):
         left, right = (
             centred(
-                b, t, scaled(b, value, DType.INT16, Scale.rounding_once(t.scale / output.scale))
+                b,
+                t,
+                scaled(b, value, DType.INT16, FixedPoint.rounding_once(t.scale / output.scale)),
             )
             for t, value in ((x, left), (y, right))
         )
         return finished(b, operator, b.binary(operator.kind, left, right), UNIT)
 
     lift, common = _SUM_LIFTS[left.dtype], 2 * max(x.scale, y.scale)
-    scales = [Scale.of(t.scale / common) for t in (x, y)]
-    result = Scale.of(common / 2**lift / output.scale)
-    if left.dtype is DType.INT8 and (single := _single_pass(operator, x, y, scales, result)):
-        left, right = centred(b, x, left, single[0]), centred(b, y, right, single[1])
+    scales = [FixedPoint.of(t.scale / common) for t in (x, y)]
+    result = FixedPoint.of(common / 2**lift / output.scale)
+    if left.dtype is DType.INT8 and (single := _single_pass(operator, x, y, [*scales, result])):
+        left, right, result = (
+            centred(b, x, left, single[0]),
+            centred(b, y, right, single[1]),
+            single[2],
+        )
     else:
         left, right = _lifted(b, x, left, lift, scales[0]), _lifted(b, y, right, lift, scales[1])
     return finished(b, operator, b.binary(operator.kind, left, right), result)
@@ -120,7 +137,7 @@ def multiply(b: Importer, operator: Operator, x: Tensor, y: Tensor) -> Value:
         return _plain(b, operator, b.multiply(left, right))
     require_codes(x, y, operator.output)
     product = b.multiply(centred(b, x, left), centred(b, y, right))
-    return finished(b, operator, product, Scale.of(x.scale * y.scale / operator.output.scale))
+    return finished(b, operator, product, FixedPoint.of(x.scale * y.scale / operator.output.scale))
 
 
 @IMPORTS.of("DIV")
@@ -135,9 +152,11 @@ def squared_difference(b: Importer, operator: Operator, x: Tensor, y: Tensor) ->
     require_codes(x, y, operator.output)
     lift, common = _DIFFERENCE_LIFT * (x.dtype.itemsize == 1), 2 * max(x.scale, y.scale)
     pairs = zip((x, y), b.aligned(x, y), strict=True)
-    left, right = (_lifted(b, t, value, lift, Scale.of(t.scale / common)) for t, value in pairs)
+    left, right = (
+        _lifted(b, t, value, lift, FixedPoint.of(t.scale / common)) for t, value in pairs
+    )
     difference = b.binary("SUB", left, right)
-    scale = Scale.of(common**2 / 4**lift / operator.output.scale)
+    scale = FixedPoint.of(common**2 / 4**lift / operator.output.scale)
     return finished(b, operator, b.multiply(difference, difference), scale)
 
 
@@ -155,13 +174,15 @@ def two_slopes(b: Importer, operator: Operator, x: Tensor, slopes: Tensor | None
     """PRELU and LEAKY_RELU, as the sum of the parts on either side of zero."""
     output = operator.output
     require_codes(x, output, *filter(None, [slopes]))
+    if slopes and slopes.dtype.itemsize > 1:
+        raise ValueError("LiteRT takes only 8-bit slopes")
     value, *factors = b.aligned(x, *filter(None, [slopes]))
     zero, dtype = zero_of(x), value.dtype
     above = b.add("CLAMP", [value], min_val=zero, max_val=dtype.maximum)
     below = b.add("CLAMP", [value], min_val=dtype.minimum, max_val=zero)
-    above = scaled(b, above, DType.INT16, Scale.of(ratio32(x.scale, over=output.scale)), (zero, 0))
+    above = scaled(b, above, DType.INT16, FixedPoint.of(x.scale / output.scale), (zero, 0))
     slope = slopes.scale if slopes else operator.option("alpha")
-    scale = Scale.of(abs(ratio32(x.scale, slope, over=output.scale)))
+    scale = FixedPoint.of(abs(x.scale * slope / output.scale))
     if slopes:
         below, zero = b.multiply(centred(b, x, below), centred(b, slopes, factors[0])), 0
     below = scaled(b, below, DType.INT16, scale, (zero, 0))
@@ -175,8 +196,14 @@ def compare(b: Importer, operator: Operator, x: Tensor, y: Tensor) -> Value:
     operands = b.aligned(x, y)
     if not is_wide(x):
         require_codes(x, y)
-        pairs = zip((x, y), operands, strict=True)
-        operands = [_lifted(b, t, v, _COMPARISON_LIFT, Scale.of(t.scale)) for t, v in pairs]
+        # LiteRT orders 16-bit codes as they are, whatever their scales.
+        is_scaled = x.dtype.itemsize == 1 or kind == "EQUAL"
+        operands = [
+            _lifted(b, t, v, _COMPARISON_LIFT, FixedPoint.of(t.scale))
+            if is_scaled
+            else centred(b, t, v)
+            for t, v in zip((x, y), operands, strict=True)
+        ]
     shape = np.broadcast_shapes(*(value.shape for value in operands))
     truth = b.add(kind, operands[::-1] if swaps else operands, DType.BOOL, shape)
     return b.add("LOGICAL_NOT", [truth]) if negates else truth

@@ -8,10 +8,10 @@ import numpy as np
 
 from armsdk.spec.npu import Family
 from armsdk.tflite.graph import Subgraph, Tensor
-from armsdk.tflite.rules import Rules
+from armsdk.tflite.rules import RuleTable
 from armsdk.tosa import Builder, DType, Graph, Value, constant
 
-IMPORTS: Rules[Callable[..., Value | list[Value]]] = Rules()
+IMPORTS: RuleTable[Callable[..., Value | list[Value]]] = RuleTable()
 
 # TOSA has neither uint8 nor int64. Inside a graph, the one is moved down by 128 and the other
 # is its low half, which is all of an index.

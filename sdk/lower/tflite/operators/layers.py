@@ -9,18 +9,22 @@ import numpy as np
 from armsdk.lower.tflite.operators.importer import (
     IMPORTS,
     Importer,
+    offset_of,
     require_codes,
     type_of,
     zero_of,
     zero_operand,
 )
-from armsdk.lower.tflite.operators.scaling import UNIT, Scale, activated, finished, scaled
+from armsdk.lower.tflite.operators.scaling import UNIT, FixedPoint, activated, finished, scaled
 from armsdk.program.plan import Array
+from armsdk.spec.npu import Family
 from armsdk.tflite.graph import Operator, Tensor
 from armsdk.tflite.rules import dilation, fixed, overhang, pool_size, strides
 from armsdk.tosa import DType, Value, constant
 
-POINTWISE = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
+_BRICK, _TALLEST_POOL = 16, 256
+_SHALLOW = 32  # Up to so many channels, an Ethos-U85 takes four taps as fast as one.
+POINTWISE: dict[str, Any] = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
 
 
 def convolve(
@@ -39,18 +43,27 @@ def convolve(
     return b.add(kind, [*operands, offsets, *points], wide, shape, acc_type=wide, **window)
 
 
+def as_image(rows: int, depth: int) -> tuple[int, ...]:
+    """The NPU works on blocks of several rows and columns."""
+    height = max(size for size in range(1, math.isqrt(rows) + 1) if not rows % size)
+    return 1, height, rows // height, depth
+
+
 def in_32_bits(b: Importer, sums: Value, dropped_bits: int = 0) -> Value:
     """So that their scale can have 31 bits."""
     if sums.dtype is DType.INT32:
         return sums
-    return scaled(b, sums, DType.INT32, UNIT._replace(shift=UNIT.shift + dropped_bits))
+    narrow = scaled(b, sums, DType.INT32, UNIT._replace(shift=UNIT.shift + dropped_bits))
+    if b.family is Family.U85 and not dropped_bits:  # Vela would merge the next scale in, wrongly.
+        return b.binary("MAXIMUM", narrow, DType.INT32.minimum)
+    return narrow
 
 
 def _factors(operator: Operator, x: Tensor, weights: Tensor) -> Array:
     require_codes(x, operator.output)
     if type_of(weights) is not DType.INT8 or len(set(weights.zero_points)) != 1:
         raise ValueError("its weights are not quantized to 8 bits round one zero point")
-    return np.multiply(x.scale, weights.scales) / operator.output.scale
+    return np.array([x.scale * scale / operator.output.scale for scale in weights.scales])
 
 
 def _bias(bias: Tensor | None) -> Array | None:
@@ -62,7 +75,7 @@ def _finish_convolution(
 ) -> Value:
     """With a 32-bit bias, LiteRT sums in 32 bits."""
     is_narrow = bias is not None and bias.dtype == np.int32
-    return finished(b, operator, in_32_bits(b, sums) if is_narrow else sums, Scale.of(factors))
+    return finished(b, operator, in_32_bits(b, sums) if is_narrow else sums, FixedPoint.of(factors))
 
 
 def _read_part(
@@ -85,11 +98,27 @@ def convolution(
     b: Importer, operator: Operator, x: Tensor, weights: Tensor, bias: Tensor | None = None
 ) -> Value:
     factors, offsets, shape = _factors(operator, x, weights), _bias(bias), operator.output.shape
-    image, window = _read_part(b, operator, x, weights.shape[1:3])
-    window["dilation"] = dilation(operator)
     zeros, filters, depth = (zero_of(x), zero_of(weights)), b[weights], x.shape[3]
+    skips = (
+        weights.shape[1:3] == (1, 1)
+        and strides(operator) == (2, 2)
+        and dilation(operator) == (1, 1)
+    )
+    is_even = not x.shape[1] % 2 and not x.shape[2] % 2
+    if (
+        skips
+        and is_even
+        and b.family is Family.U85
+        and depth <= _SHALLOW
+        and filters.data is not None
+    ):
+        # Taps of zero read the last row and column. To cut those off would slow all their readers.
+        taps = np.pad(filters.data, [(0, 0), (0, 1), (0, 1), (0, 0)], constant_values=zeros[1])
+        filters = constant(taps, filters.dtype)
+    image, window = _read_part(b, operator, x, filters.shape[1:3])
+    window["dilation"] = dilation(operator)
     if operator.kind == "DEPTHWISE_CONV_2D":
-        filters = b.reshape(filters, (*weights.shape[1:3], depth, shape[3] // depth))
+        filters = b.reshape(filters, (*filters.shape[1:3], depth, shape[3] // depth))
         sums = convolve(b, "DEPTHWISE_CONV2D", (image, filters), zeros, shape, offsets, **window)
         return _finish_convolution(b, operator, sums, factors, bias)
 
@@ -102,7 +131,7 @@ def convolution(
             start, size = (0, 0, 0, group * weights.shape[3]), (*image.shape[:3], weights.shape[3])
             operands = (
                 b.slice(image, start, size),
-                b.slice(filters, (own.start, 0, 0, 0), (width, *weights.shape[1:])),
+                b.slice(filters, (own.start, 0, 0, 0), (width, *filters.shape[1:])),
             )
         part = None if offsets is None else offsets[own]
         sums = convolve(b, "CONV2D", operands, zeros, (*shape[:3], width), part, **window)
@@ -120,12 +149,33 @@ def transposed_convolution(
     x: Tensor,
     bias: Tensor | None = None,
 ) -> Value:
-    factors, shape = _factors(operator, x, weights), operator.output.shape
-    pairs = np.array(overhang(operator, shape, x.shape, weights.shape[1:3]))
-    window = {"out_pad": tuple((-pairs[1:3]).ravel().tolist()), "stride": strides(operator)}
-    operands, zeros = (b[x], b[weights]), (zero_of(x), zero_of(weights))
-    sums = convolve(b, "TRANSPOSE_CONV2D", operands, zeros, shape, _bias(bias), **window)
-    return _finish_convolution(b, operator, sums, factors, bias)
+    """Each of the rows and columns that a stride spans is a plain convolution of its own."""
+    factors, (batch, *size, depth) = _factors(operator, x, weights), operator.output.shape
+    (down, across), zeros = strides(operator), (zero_of(x), zero_of(weights))
+    cropped = overhang(operator, operator.output.shape, x.shape, weights.shape[1:3])[1:3]
+    starts = np.array([before for before, _ in cropped])
+    taps = -(-np.array(weights.shape[1:3]) // (down, across))
+    spare = taps * (down, across) - weights.shape[1:3]
+    kernel = np.array(fixed(weights)) - offset_of(weights)
+    kernel = np.pad(
+        kernel, [(0, 0), (0, spare[0]), (0, spare[1]), (0, 0)], constant_values=zeros[1]
+    )
+    phases = kernel.reshape(depth, taps[0], down, taps[1], across, -1)[:, ::-1, :, ::-1]
+    counts = np.maximum(-(-(starts + size) // (down, across)), x.shape[1:3]).tolist()
+    pad = np.transpose([taps - 1, np.subtract(counts, x.shape[1:3])]).ravel().tolist()
+    offsets = None if bias is None else np.tile(fixed(bias), across)
+    factors = np.tile(factors, across) if len(factors) > 1 else factors
+    rows = []
+    for row in range(down):
+        filters = phases[:, :, row].transpose(3, 0, 1, 2, 4).reshape(across * depth, *taps, -1)
+        operands, shape = (b[x], constant(filters, DType.INT8)), (batch, *counts, across * depth)
+        window = POINTWISE | {"pad": tuple(pad)}
+        sums = convolve(b, "CONV2D", operands, zeros, shape, offsets, **window)
+        rows.append(_finish_convolution(b, operator, sums, factors, bias))
+    joined = b.concat(rows, 2) if down > 1 else rows[0]
+    whole = b.reshape(joined, (batch, counts[0] * down, counts[1] * across, depth))
+    wanted = operator.output.shape
+    return whole if whole.shape == wanted else b.slice(whole, (0, *starts.tolist(), 0), wanted)
 
 
 def _dense(
@@ -133,10 +183,7 @@ def _dense(
 ) -> Value:
     """`weights` are a constant of units by depth."""
     units, depth = weights.shape
-    count = rows.count // depth
-    # The NPU works on blocks of several rows and columns.
-    height = max(size for size in range(1, math.isqrt(count) + 1) if not count % size)
-    image = b.reshape(rows, (1, height, count // height, depth))
+    image = b.reshape(rows, as_image(rows.count // depth, depth))
     operands = image, b.reshape(weights, (units, 1, 1, depth))
     shape = (*image.shape[:3], units)
     return convolve(b, "CONV2D", operands, (zero_of(x), zero), shape, bias, **POINTWISE)
@@ -165,14 +212,14 @@ def fully_connected(
         )
         if offsets is not None:
             sums = b.binary("ADD", sums, constant(offsets.reshape(1, 1, -1), DType.INT32))
-        return finished(b, operator, sums, Scale.rounding_once(factors))
+        return finished(b, operator, sums, FixedPoint.rounding_once(factors))
     sums = _dense(b, x, b[x], matrix, zero_of(weights), offsets)
     reach = (np.abs(matrix.data.astype(np.int64)).sum(1) << 15) + np.abs(
         0 if offsets is None else offsets
     )
     spare = max(0, int(reach.max()).bit_length() - 31) if sums.dtype is DType.INT48 else 0
     return finished(
-        b, operator, in_32_bits(b, sums, spare), Scale.rounding_once(factors * 2**spare)
+        b, operator, in_32_bits(b, sums, spare), FixedPoint.rounding_once(factors * 2**spare)
     )
 
 
@@ -180,7 +227,7 @@ def fully_connected(
 def matrix_product(b: Importer, operator: Operator, x: Tensor, y: Tensor) -> Value:
     require_codes(x, y, operator.output)
     batches = operator.output.shape[:-2]
-    scale = Scale.of(float(np.float32(x.scale) * np.float32(y.scale)) / operator.output.scale)
+    scale = FixedPoint.of(float(np.float32(x.scale) * np.float32(y.scale)) / operator.output.scale)
     left, right = b.aligned(x, y)
     swapped = (*range(len(batches)), len(batches) + 1, len(batches))
     left = b.transpose(left, swapped) if operator.option("adjX") else left
@@ -203,10 +250,13 @@ def pool(b: Importer, operator: Operator, x: Tensor) -> Value:
     window |= {"shape": operator.output.shape, "kernel": pool_size(operator)}
     if operator.kind == "MAX_POOL_2D":
         return activated(b, operator, b.add("MAX_POOL2D", [image], **window))
-    return activated(b, operator, average(b, x, image, **window))
-
-
-def average(b: Importer, x: Tensor, image: Value, **window: Any) -> Value:
-    """LiteRT averages the codes as they are stored, and takes ties away from their zero."""
-    zero = constant([zero_of(x) - x.zero_point], image.dtype)
-    return b.add("AVG_POOL2D", [image, zero, zero], acc_type=DType.INT32, **window)
+    depth, taps = x.shape[3], math.prod(pool_size(operator))
+    is_global = image.count == taps * depth and not any(window["pad"])
+    if is_global and depth > _BRICK and not depth % _BRICK and taps <= _TALLEST_POOL:
+        # One pixel would leave most of the NPU idle, so groups of channels count as pixels.
+        image = b.reshape(image, (1, taps, depth // _BRICK, _BRICK))
+        window |= {"shape": (1, 1, *image.shape[2:]), "kernel": (taps, 1)}
+    # LiteRT averages the codes as they are stored, and takes ties away from their zero.
+    zero = constant([-offset_of(x)], image.dtype)
+    mean = b.add("AVG_POOL2D", [image, zero, zero], acc_type=DType.INT32, **window)
+    return activated(b, operator, mean)

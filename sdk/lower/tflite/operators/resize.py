@@ -10,11 +10,11 @@ from tosa.ResizeMode import ResizeMode
 from armsdk.lower.tflite.operators.importer import IMPORTS, Importer, offset_of, require_codes
 from armsdk.lower.tflite.operators.layers import POINTWISE, convolve, in_32_bits
 from armsdk.lower.tflite.operators.movement import NpuMoves
-from armsdk.lower.tflite.operators.scaling import Scale, scaled
+from armsdk.lower.tflite.operators.scaling import FixedPoint, clamped, scaled
 from armsdk.spec.npu import Family
 from armsdk.tflite.graph import Operator, Tensor
 from armsdk.tflite.movement import nearest_positions, take_each
-from armsdk.tosa import DType, Value, constant
+from armsdk.tosa import DType, Rounding, Value, constant
 
 _U55_FACTORS = (2, 4, 8)
 _FINEST_STEP = 1024  # LiteRT keeps 10 bits of a position.
@@ -78,7 +78,8 @@ def nearest(b: Importer, operator: Operator, x: Tensor, _size: Tensor) -> Value:
         [p * f + (f - ps.count(0) if p == 0 else 0) + i - ps.index(p) for i, p in enumerate(ps)]
         for ps, f in zip(wanted, factors, strict=True)
     ]
-    return take_each(NpuMoves(b), _enlarged(b, b[x], factors), [range(x.shape[0]), *kept])
+    result: Value = take_each(NpuMoves(b), _enlarged(b, b[x], factors), [range(x.shape[0]), *kept])
+    return result
 
 
 @IMPORTS.of("RESIZE_BILINEAR")
@@ -91,16 +92,24 @@ def bilinear(b: Importer, operator: Operator, x: Tensor, _size: Tensor) -> Value
     if any(_FINEST_STEP % axis.unit for axis in axes):
         raise ValueError("it does not enlarge by a power of two")
     zero, area = -offset_of(x), axes[0].unit * axes[1].unit
-    if all(axis.step == 2 and axis.unit // 2 <= max(_U55_FACTORS) for axis in axes):
-        sums = _smoothed(b, value, zero, shape, axes)
-        return scaled(b, in_32_bits(b, sums), value.dtype, Scale.rounding_once(1 / area), (0, zero))
     if b.family is not Family.U85:
-        raise ValueError("it does not enlarge by 2, 4 or 8")
-    wide = DType.INT32 if value.dtype is DType.INT8 else DType.INT48
-    sums = in_32_bits(b, _resized(b, value, shape[1:3], axes, wide))
-    if zero:
-        sums = b.binary("SUB", sums, zero * area)
-    return scaled(b, sums, value.dtype, Scale.rounding_once(1 / area), (0, zero))
+        if any(axis.step != 2 or axis.unit > 2 * max(_U55_FACTORS) for axis in axes):
+            raise ValueError("it does not enlarge by 2, 4 or 8")
+        sums = in_32_bits(b, _smoothed(b, value, zero, shape, axes))
+        return scaled(b, sums, value.dtype, FixedPoint.rounding_once(1 / area), (0, zero))
+
+    def with_ties_up(codes: Value) -> Value:
+        wide = DType.INT32 if codes.dtype is DType.INT8 else DType.INT48
+        scale = FixedPoint.of(1 / area)._replace(rounding=Rounding.SINGLE)
+        return scaled(b, _resized(b, codes, shape[1:3], axes, wide), codes.dtype, scale)
+
+    if zero:  # No code of uint8 is negative.
+        return with_ties_up(value)
+    # The NPU's resize takes ties up, so the negative part comes from the codes' complements.
+    top = value.dtype.maximum
+    above = clamped(b, with_ties_up(value), 0, top)
+    below = b.add("BITWISE_NOT", [clamped(b, with_ties_up(b.add("BITWISE_NOT", [value])), -1, top)])
+    return b.binary("BITWISE_OR", above, below)
 
 
 def _smoothed(

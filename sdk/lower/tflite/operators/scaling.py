@@ -16,7 +16,7 @@ _LEAST_SHIFT, _MOST_SHIFT = 2, 62
 _SIMPLE_DENOMINATOR = 1 << 15
 
 
-class Scale(NamedTuple):
+class FixedPoint(NamedTuple):
     """multiplier / 2**shift, for all channels or for each."""
 
     multiplier: Array
@@ -48,16 +48,15 @@ class Scale(NamedTuple):
         return np.asarray(values * self.multiplier + half >> self.shift)
 
 
-UNIT = Scale.of(1.0)._replace(rounding=Rounding.SINGLE)
-
-
-def ratio32(*scales: float, over: float) -> float:
-    """For the kernels that work out their scale in float32."""
-    return float(np.prod(np.float32(scales)) / np.float32(over))
+UNIT = FixedPoint.of(1.0)._replace(rounding=Rounding.SINGLE)
 
 
 def scaled(
-    b: Importer, value: Value, dtype: DType, scale: Scale = UNIT, zeros: tuple[int, int] = (0, 0)
+    b: Importer,
+    value: Value,
+    dtype: DType,
+    scale: FixedPoint = UNIT,
+    zeros: tuple[int, int] = (0, 0),
 ) -> Value:
     """`zeros` are those of the input and the result."""
     multiplier, shift, rounding = scale
@@ -69,12 +68,12 @@ def scaled(
     return b.rescale(value, dtype, multiplier, shift, *zeros, rounding)
 
 
-def centred(b: Importer, tensor: Tensor, value: Value, scale: Scale = UNIT) -> Value:
+def centred(b: Importer, tensor: Tensor, value: Value, scale: FixedPoint = UNIT) -> Value:
     """Codes less their zero point, in 32 bits."""
     return scaled(b, value, DType.INT32, scale, (zero_of(tensor), 0))
 
 
-def codes_of(b: Importer, tensor: Tensor, value: Value, scale: Scale, zero: int = 0) -> Value:
+def codes_of(b: Importer, tensor: Tensor, value: Value, scale: FixedPoint, zero: int = 0) -> Value:
     return scaled(b, value, type_of(tensor), scale, (zero, zero_of(tensor)))
 
 
@@ -95,5 +94,5 @@ def activated(
     return clamped(b, value, low - offset_of(output), high - offset_of(output))
 
 
-def finished(b: Importer, operator: Operator, sums: Value, scale: Scale) -> Value:
+def finished(b: Importer, operator: Operator, sums: Value, scale: FixedPoint) -> Value:
     return activated(b, operator, codes_of(b, operator.output, sums, scale))

@@ -6,38 +6,44 @@ import numpy as np
 from ethosu.vela.fp_math import exp_on_negative_values
 
 from armsdk.lower.tflite.operators.importer import IMPORTS, Importer, require_codes, type_of
-from armsdk.lower.tflite.operators.scaling import Scale, ratio32, scaled
+from armsdk.lower.tflite.operators.layers import as_image
+from armsdk.lower.tflite.operators.scaling import FixedPoint, scaled
 from armsdk.lower.tflite.operators.tables import interpolated
 from armsdk.program.plan import Array
 from armsdk.tflite.graph import Operator, Tensor
-from armsdk.tosa import DType, Value
+from armsdk.tosa import DType, Value, constant
 
 _DIFFERENCE_BITS = 26  # The fraction of the difference to a row's maximum, at 8 bits.
 _NEWTON_STEPS = 3
+_SPARE_BITS = 11  # An Ethos-U55 adds bytes in one pass if the larger scale is 2**19.
 _SPAN_16 = 10 / 65535  # At 16 bits, the codes of the exponential's table cover -10 to 0.
 
 
 @IMPORTS.of("SOFTMAX")
 def softmax(b: Importer, operator: Operator, x: Tensor) -> Value:
-    require_codes(x, operator.output)
+    require_codes(x)
     depth = x.shape[-1]
-    rows = b.reshape(b[x], (1, 1, b[x].count // depth, depth))
+    rows = b.reshape(b[x], as_image(b[x].count // depth, depth))
     peaks = b.add("REDUCE_MAX", [rows], shape=(*rows.shape[:3], 1), axis=3)
-    differences = b.binary("SUB", scaled(b, rows, DType.INT32), scaled(b, peaks, DType.INT32))
+
+    def differences() -> Value:
+        return b.binary("SUB", scaled(b, rows, DType.INT32), scaled(b, peaks, DType.INT32))
+
     beta = operator.option("beta", 1.0)
     if rows.dtype is DType.INT8:
         return _of_bytes(b, differences, beta * x.scale, type_of(operator.output))
-    return _of_words(b, differences, ratio32(x.scale, beta, over=1) / _SPAN_16)
+    return _of_words(b, differences(), x.scale * beta / _SPAN_16)
 
 
-def _of_bytes(b: Importer, differences: Value, step: float, dtype: DType) -> Value:
-    """The exponentials have 31 bits. Negated, they are the sum of two 16-bit tables."""
-    index = scaled(b, differences, DType.INT8, zeros=(0, DType.INT8.maximum))
-    negated = -_exponentials(step)
-    high = negated + (1 << 15) >> 16
-    parts = [_looked_up(b, index, part) for part in (high, negated - (high << 16))]
-    powers = b.binary("ADD", _times(b, parts[0], 1 << 16), parts[1])
-    total = _row_sums(b, _times(b, powers, -1 << 19, 31))
+def _of_bytes(b: Importer, differences: Callable[[], Value], step: float, dtype: DType) -> Value:
+    """The exponentials have 31 bits. Their complements are the sum of two signed halves."""
+    entries = ~_exponentials(step)
+    high = entries + (1 << 15) >> 16
+    parts = [_looked_up(b, differences, part) for part in (high, entries - (high << 16))]
+    complements = b.binary("ADD", b.binary("LOGICAL_LEFT_SHIFT", parts[0], 16), parts[1])
+    powers = b.binary("SUB", b.scalar(-1, like=complements), complements)
+    sums = _row_sums(b, b.binary("ARITHMETIC_RIGHT_SHIFT", powers, 12, round=True))
+    total = b.reshape(sums, (1, 1, 1, sums.count))  # The NPU works on several channels at once.
     headroom = b.add("CLZ", [total])
     half = b.binary("LOGICAL_LEFT_SHIFT", total, b.binary("SUB", headroom, 1))
 
@@ -48,8 +54,8 @@ def _of_bytes(b: Importer, differences: Value, step: float, dtype: DType) -> Val
         error = b.binary("SUB", b.scalar(1 << 29, like=half), b.multiply(half, estimate, 31))
         estimate = b.binary("ADD", estimate, _times(b, b.multiply(estimate, error, 31), 4))
 
-    shares = b.multiply(powers, _times(b, estimate, -1), 30)
-    shift = b.binary("SUB", b.scalar(43 - dtype.bits, like=half), headroom)
+    shares = b.multiply(powers, b.reshape(estimate, sums.shape), 30)
+    shift = b.reshape(b.binary("SUB", b.scalar(43 - dtype.bits, like=half), headroom), sums.shape)
     codes = b.binary("ARITHMETIC_RIGHT_SHIFT", shares, shift, round=True)
     if dtype is DType.INT8:
         return scaled(b, codes, dtype, zeros=(0, dtype.minimum))
@@ -58,7 +64,7 @@ def _of_bytes(b: Importer, differences: Value, step: float, dtype: DType) -> Val
 
 def _exponentials(step: float) -> Array:
     """For the differences from -255 to 0."""
-    multiplier, shift, _ = Scale.of(min(step * 2**_DIFFERENCE_BITS, 2**31 - 1) / 2**31)
+    multiplier, shift, _ = FixedPoint.of(min(step * 2**_DIFFERENCE_BITS, 2**31 - 1) / 2**31)
     left = 62 - int(shift[0])
     reach = 31 << _DIFFERENCE_BITS >> left
     return np.array(
@@ -72,15 +78,24 @@ def _exponentials(step: float) -> Array:
     )
 
 
-def _looked_up(b: Importer, index: Value, entries: Array) -> Value:
-    """Each entry is every second knot, so that no slope between them needs 17 bits."""
-    knots = np.interp(np.arange(513), 2 * np.arange(256), entries).astype(np.int64)
-    spread = scaled(b, index, DType.INT16, Scale.of(256))
-    return scaled(b, interpolated(b, spread, knots), DType.INT32)
+def _looked_up(b: Importer, differences: Callable[[], Value], entries: Array) -> Value:
+    """16 bits from two tables of bytes, which take a quarter of the time to load.
+
+    Each has a subtraction of its own, so that the two are one NPU operation.
+    """
+
+    def byte(table: Array, zero: int, weight: int) -> Value:
+        index = scaled(b, differences(), DType.INT8, zeros=(0, DType.INT8.maximum))
+        found = b.add("TABLE", [index, constant(table + zero, DType.INT8)])
+        return scaled(b, found, DType.INT32, FixedPoint.of(weight << _SPARE_BITS), (zero, 0))
+
+    total = b.binary("ADD", byte(entries >> 8, 0, 256), byte(entries & 255, -128, 1))
+    word = scaled(b, total, DType.INT16, FixedPoint.rounding_once(2.0**-_SPARE_BITS))
+    return b.add("CAST", [word], DType.INT32)
 
 
 def _of_words(b: Importer, differences: Value, factor: float) -> Value:
-    scale = Scale.of(factor)
+    scale = FixedPoint.of(factor)
     if factor >= 2**14:
         raise ValueError("its input's scale is too large")
     steps = b.binary("ADD", scaled(b, differences, DType.INT32, scale), DType.INT16.maximum)

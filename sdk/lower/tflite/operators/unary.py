@@ -16,15 +16,15 @@ from armsdk.lower.tflite.operators.importer import (
 )
 from armsdk.lower.tflite.operators.scaling import (
     UNIT,
-    Scale,
+    FixedPoint,
     activated,
     centred,
     clamped,
     codes_of,
-    ratio32,
     scaled,
 )
 from armsdk.lower.tflite.operators.tables import results_of, tabulated, with_fraction
+from armsdk.program.plan import Array
 from armsdk.tflite.graph import Operator, Tensor
 from armsdk.tosa import DType, Rounding, Value
 
@@ -50,14 +50,14 @@ def function(b: Importer, operator: Operator, x: Tensor) -> Value:
     if operator.kind == "NEG":
         value, scale = b.binary("SUB", b.scalar(0, like=value), value), UNIT
     else:
-        value, scale = b.add("ABS", [value]), Scale.of(ratio32(x.scale, over=output.scale))
+        value, scale = b.add("ABS", [value]), FixedPoint.of(x.scale / output.scale)
     return value if is_wide(x) else codes_of(b, output, value, scale)
 
 
 @IMPORTS.of(*_RECTIFIERS)
 def rectifier(b: Importer, operator: Operator, x: Tensor) -> Value:
     require_codes(x, operator.output)
-    value = _requantized(b, x, operator.output, ratio32(x.scale, over=operator.output.scale))
+    value = _requantized(b, x, operator.output, x.scale / operator.output.scale)
     return activated(b, operator, value, _RECTIFIERS[operator.kind])
 
 
@@ -72,7 +72,7 @@ def _requantized(b: Importer, x: Tensor, output: Tensor, factor: float) -> Value
         return b[x]
     if zero_of(output) and type_of(output) is not DType.INT8:
         raise ValueError("its wide result has a zero point")
-    return codes_of(b, output, b[x], Scale.of(factor), zero_of(x))
+    return codes_of(b, output, b[x], FixedPoint.of(factor), zero_of(x))
 
 
 @IMPORTS.of("CAST")
@@ -109,7 +109,7 @@ def curve(b: Importer, operator: Operator, x: Tensor) -> Value:
         return tabulated(b, operator, x)
     factor = x.scale * _CURVE_STEPS_PER_UNIT
     shift = max(0, 15 - math.frexp(factor)[1])
-    scale = Scale.of(int(factor * 2**shift) / 2**shift)._replace(rounding=Rounding.SINGLE)
+    scale = FixedPoint.of(int(factor * 2**shift) / 2**shift)._replace(rounding=Rounding.SINGLE)
     steps = scaled(b, b[x], DType.INT32, scale)
     sign, size = clamped(b, steps, -1, 1), b.add("ABS", [steps])
     knots = _tanh_knots(operator, x)
@@ -132,7 +132,7 @@ def curve(b: Importer, operator: Operator, x: Tensor) -> Value:
     return scaled(b, b.binary("ADD", b.multiply(magnitude, sign), 1 << 14), DType.INT16)
 
 
-def _tanh_knots(operator: Operator, x: Tensor) -> np.ndarray:
+def _tanh_knots(operator: Operator, x: Tensor) -> Array:
     """LiteRT's table, at twice its scale and with a knot halfway along each segment."""
     scale = float(np.float32(_CURVE_SEGMENT / _CURVE_STEPS_PER_UNIT * (1 + 2**-20)))
     at_knots = replace(x, scales=(scale,))

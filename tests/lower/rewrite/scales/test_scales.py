@@ -8,7 +8,7 @@ from torch import nn
 
 from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.rewrite import scales
-from benchmarks import models
+from testkit import models
 from tests.lower.helpers import Function, seeded
 from tests.lower.rewrite.helpers import operators, quantized
 from tests.lower.rewrite.scales import cases

@@ -1,0 +1,1 @@
+"""Firmware: building it, keeping it running, and what only a device can tell."""

@@ -1,0 +1,39 @@
+"""What the user says that the outputs should be: tensors, or classes."""
+
+from msgspec.structs import replace
+
+from armsdk.data.items import Data
+from armsdk.data.samples import Intake
+from armsdk.errors import InputError
+from armsdk.program.interface import model_spec
+from armsdk.program.plan import Program, Sample
+from armsdk.workflow.judge.evidence import Evidence
+from armsdk.workflow.judge.task_accuracy import labels_of_data, read_labels
+from armsdk.workflow.request import Request
+
+
+def with_classes(
+    evidence: Evidence, request: Request, program: Program
+) -> tuple[Evidence, tuple[str, ...]]:
+    """Turns the labels into class indices. Also gives notes."""
+    classes = None
+    notes: list[str] = []
+    if request.labels is not None:
+        classes = read_labels(request.labels, program, evidence.recordings)
+    elif evidence.labels:
+        classes, *notes = labels_of_data(evidence.labels, program, len(evidence.inputs))
+    if classes is None and request.limits.max_top1_drop is not None:
+        need = "--max-top1-drop needs labels: give --labels, or --inputs that have them."
+        raise InputError(" ".join([need, *notes]))
+    return replace(evidence, classes=classes), tuple(notes)
+
+
+def read_expected(data: Data, program: Program, count: int) -> list[Sample]:
+    specs = [model_spec(port) for port in program.outputs]
+    expected = list(Intake(specs, program.has_state).read(data, "expected").samples)
+    if len(expected) != count:
+        raise InputError(
+            f"There are {len(expected)} samples of expected outputs, but {count} of inputs. "
+            "Give --inputs and --expected with the same number."
+        )
+    return expected

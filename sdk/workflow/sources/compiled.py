@@ -1,0 +1,97 @@
+"""A model that holds command streams already: a .pte, a .bpte, or a .tflite from Vela."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+
+from armsdk.data.samples import Intake, read_samples
+from armsdk.data.tensors import Role
+from armsdk.errors import InputError
+from armsdk.program.bundled import Bundle, is_bundle, read_bundle
+from armsdk.program.indices import index_warnings
+from armsdk.program.interface import TensorSpec, from_device, model_spec
+from armsdk.program.plan import Port, Program, Sample
+from armsdk.program.reader import read_program
+from armsdk.program.writer import write_program
+from armsdk.reference.checks import Check, LinkName
+from armsdk.report.model import Analysis
+from armsdk.spec.npu import MemoryMode
+from armsdk.workflow.folder.workspace import Workspace
+from armsdk.workflow.judge.evidence import Evidence
+from armsdk.workflow.judge.prepared import Prepared
+from armsdk.workflow.request import Request
+from armsdk.workflow.sources.files import SEEDED_NOTE, reading, seeded_samples
+from armsdk.workflow.sources.opened import OpenModel
+
+_UNCHECKED = tuple(
+    Check(stage, "unchecked", "A compiled file holds neither the model nor its graphs.")
+    for stage in get_args(LinkName)
+    if stage != "device"
+)
+
+
+class CompiledModel(OpenModel):
+    def __init__(self, request: Request, workspace: Workspace, *, is_tflite: bool = False) -> None:
+        super().__init__(request, workspace)
+        self._pte, self._program, self._bundle = read_compiled(
+            request.model, is_tflite, request.board.memory_modes
+        )
+
+    def lower(self) -> Prepared:
+        evidence, warnings = Evidence(checks=_UNCHECKED), index_warnings(self._program)
+        return Prepared(self._pte, self._program, evidence=evidence, warnings=warnings)
+
+    def check_to_ship(self, prepared: Prepared) -> Prepared:
+        return prepared
+
+    def analyze(self, prepared: Prepared) -> Analysis:
+        raise lowered_already(self.request)
+
+    def _with_evidence(self, prepared: Prepared) -> Prepared:
+        request, program, bundle = self.request, self._program, self._bundle
+        specs = [model_spec(port) for port in program.inputs]
+        notes: tuple[str, ...] = ()
+        if request.inputs is not None:
+            data = Intake(specs, program.has_state, request.preparation).read(
+                request.inputs, "inputs"
+            )
+            evidence, notes = Evidence.on(data), data.notes
+        elif bundle and bundle.inputs:
+            inputs = _bundled(bundle.inputs, program.inputs, "inputs")
+            expected = bundle.expected and _bundled(bundle.expected, program.outputs, "expected")
+            evidence = Evidence(inputs=inputs, expected=expected or None)
+        elif request.expected is not None:
+            raise InputError("--expected needs the --inputs that it belongs to.")
+        else:
+            evidence, notes = Evidence(inputs=seeded_samples(specs)), (SEEDED_NOTE,)
+        evidence = msgspec.structs.replace(evidence, checks=_UNCHECKED)
+        return replace(prepared, evidence=evidence).noting(*notes)
+
+
+def lowered_already(request: Request) -> InputError:
+    return InputError(f"{request.model_name} is lowered already. Give the model that it came from.")
+
+
+def read_compiled(
+    path: Path, is_tflite: bool, modes: Sequence[MemoryMode] = ()
+) -> tuple[bytes, Program, Bundle | None]:
+    """Give the model as a .pte. One that leaves its memory mode open gets one of `modes`."""
+    sram_only = MemoryMode.SRAM_ONLY in modes and MemoryMode.SHARED_SRAM not in modes
+    open_mode = MemoryMode.SRAM_ONLY if sram_only else MemoryMode.SHARED_SRAM
+    with reading(path) as data:
+        if is_tflite:
+            from armsdk.tflite.compiled import compiled_program
+            from armsdk.tflite.flatbuffer import read_tflite
+
+            data = write_program(compiled_program(read_tflite(data), open_mode))
+        bundle = read_bundle(data) if is_bundle(data) else None
+        pte = bundle.pte if bundle else data
+        return pte, read_program(pte, open_mode), bundle
+
+
+def _bundled(samples: list[Sample], ports: tuple[Port, ...], role: Role) -> list[Sample]:
+    specs = [TensorSpec(port.tensor.shape, port.tensor.dtype) for port in ports]
+    return [tuple(map(from_device, ports, sample)) for sample in read_samples(samples, specs, role)]

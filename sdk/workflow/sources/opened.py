@@ -1,0 +1,65 @@
+"""What the steps can ask of a model, whatever its format."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Literal, TypeAlias
+
+from msgspec import structs
+
+from armsdk.errors import InputError
+from armsdk.report.model import Analysis
+from armsdk.workflow.folder.workspace import Workspace
+from armsdk.workflow.judge.expectations import read_expected, with_classes
+from armsdk.workflow.judge.prepared import Prepared
+from armsdk.workflow.request import Request
+
+TosaProfile: TypeAlias = Literal["int", "fp"]
+
+
+class OpenModel(ABC):
+    def __init__(self, request: Request, workspace: Workspace) -> None:
+        self.request, self.workspace = request, workspace
+
+    @abstractmethod
+    def lower(self) -> Prepared: ...
+
+    def check_to_ship(self, prepared: Prepared) -> Prepared:
+        """Check each link that needs no device."""
+        return self._with_classes(self._with_evidence(prepared))
+
+    def check(self, prepared: Prepared) -> Prepared:
+        """The same, with all else that a device is held to and that its report shows."""
+        prepared = self._with_classes(self._with_evidence(prepared))
+        evidence, request = prepared.evidence, self.request
+        if evidence.no_reference:
+            raise InputError(evidence.no_reference)
+        if request.expected is not None:
+            expected = read_expected(request.expected, prepared.program, len(evidence.inputs))
+            prepared = replace(prepared, evidence=structs.replace(evidence, expected=expected))
+        try:
+            return replace(prepared, analysis=self.analyze(prepared) if request.analyze else None)
+        except InputError as error:  # The verdict does not need it.
+            return prepared.noting(f"There is no layer analysis. {error}")
+
+    @abstractmethod
+    def analyze(self, prepared: Prepared) -> Analysis: ...
+
+    def as_tosa(self, profile: TosaProfile) -> bytes:
+        name = self.request.model_name
+        raise InputError(f"--tosa takes a PyTorch or ONNX model. Leave it out to lower {name}.")
+
+    @abstractmethod
+    def _with_evidence(self, prepared: Prepared) -> Prepared: ...
+
+    def _with_classes(self, prepared: Prepared) -> Prepared:
+        evidence, notes = with_classes(prepared.evidence, self.request, prepared.program)
+        return replace(prepared, evidence=evidence).noting(*notes)
+
+
+def refuse_limits(request: Request) -> None:
+    """For a model that comes without its float form."""
+    for flag in request.limits.flags:
+        raise InputError(
+            f"{flag} needs the float model, which {request.model_name} does not hold: it is "
+            "quantized already. Use --expected, or start from the float model."
+        )

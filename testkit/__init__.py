@@ -1,0 +1,1 @@
+"""Models, graphs and trials that tests and benchmarks share."""

@@ -1,0 +1,1 @@
+"""The Ethos-U operator cases of the ExecuTorch wheel, as files that armsdk deploys."""

@@ -83,7 +83,8 @@ def sentence_encoder(**config: Any) -> Case:
         list(SENTENCES), padding="max_length", max_length=TOKENS, return_tensors="pt"
     )
     samples = list(zip(tokens.input_ids.split(1), tokens.attention_mask.split(1), strict=True))
-    return Case(AutoModel.from_pretrained(name, **config).eval(), samples[:12], samples[12:])
+    model = AutoModel.from_pretrained(name, use_kernels=False, **config)
+    return Case(model.eval(), samples[:12], samples[12:])
 
 
 def speech_encoder(**config: Any) -> Case:
@@ -96,7 +97,7 @@ def speech_encoder(**config: Any) -> Case:
         [_hum(seed).numpy() for seed in range(3)], sampling_rate=SAMPLE_RATE, return_tensors="pt"
     )
     samples = [(spectrum,) for spectrum in features.input_features.split(1)]
-    encoder = WhisperModel.from_pretrained(name, **config).encoder.eval()
+    encoder = WhisperModel.from_pretrained(name, use_kernels=False, **config).encoder.eval()
     return Case(encoder, samples[:2], samples[2:])
 
 

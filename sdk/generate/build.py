@@ -14,6 +14,7 @@ from elftools.elf.sections import SymbolTableSection
 
 from armsdk.boards import Board, ZephyrBoard
 from armsdk.errors import ArmsdkError, InputError, MissingToolError, ToolError
+from armsdk.generate.common_objects import LAUNCHER, CommonObjects
 from armsdk.generate.marks import Marks
 from armsdk.generate.project import ARCHIVE_FILE, ELF_FILE, OBJECTS_FOLDER, write_project
 from armsdk.memory.plan import MemoryPlan
@@ -21,6 +22,7 @@ from armsdk.program.plan import Program
 from armsdk.support.digest import file_digest
 from armsdk.support.tools import find_tool
 
+_COMPILER = "arm-none-eabi-gcc"
 # Meant for the host's compiler or another project, and no part of the build's hash.
 _IGNORED_VARIABLES = re.compile(r"(C|CPP|ASM|LD)FLAGS|CPATH|C_INCLUDE_PATH|CMAKE_\w+|CC|ASM")
 _OVERFLOW = re.compile(r"region `(\w+)' overflowed by (\d+) byte")
@@ -124,8 +126,11 @@ def _build(board: Board, product: Path, log: Path, has_user_code: bool) -> None:
             _run([find_west(), "build", "-d", objects], log)
             shutil.copyfile(objects / "zephyr/zephyr.elf", product)
         else:
-            _configure(_cmake_command(product), objects, log)
+            common = CommonObjects(board, find_tool(_COMPILER), folder, objects)
+            if _configure(_cmake_command(product), objects, log, common.settings):
+                common.offer()
             _run([find_tool("cmake"), "--build", objects], log)
+            common.keep()
     except subprocess.CalledProcessError as error:
         product.unlink(missing_ok=True)  # It belongs to earlier sources.
         raise _explain(error.output, board, log, has_user_code) from None
@@ -144,19 +149,23 @@ def _cmake_command(product: Path) -> list[str | Path]:
     return [
         *(find_tool("cmake"), "-S", folder, "-B", folder / OBJECTS_FOLDER, "-G", "Ninja"),
         f"-DCMAKE_MAKE_PROGRAM={find_tool('ninja')}",
-        f"-DCMAKE_C_COMPILER={find_tool('arm-none-eabi-gcc')}",
+        f"-DCMAKE_C_COMPILER={find_tool(_COMPILER)}",
+        f"-DCMAKE_C_COMPILER_LAUNCHER={LAUNCHER}",
+        "-DCMAKE_C_COMPILER_FORCED=ON",  # CMake's trial builds take longer than the real one.
         f"-DCMAKE_{kind}_OUTPUT_DIRECTORY={folder}",
     ]
 
 
-def _configure(command: Sequence[str | Path], objects: Path, log: Path, *more: str) -> None:
-    """Start afresh if the folder or a tool has moved: CMake's cache holds absolute paths."""
+def _configure(command: Sequence[str | Path], objects: Path, log: Path, *more: str) -> bool:
+    """Whether it started afresh, as when the folder has moved: CMake keeps absolute paths."""
     stamp = objects / "configured-with"
     settings = b"\0".join(map(os.fsencode, [*command, *more]))
-    if not stamp.is_file() or stamp.read_bytes() != settings:
-        shutil.rmtree(objects, ignore_errors=True)
-        _run(command, log)
-        stamp.write_bytes(settings)
+    if stamp.is_file() and stamp.read_bytes() == settings:
+        return False
+    shutil.rmtree(objects, ignore_errors=True)
+    _run(command, log)
+    stamp.write_bytes(settings)
+    return True
 
 
 def _run(command: Sequence[str | Path], log: Path) -> None:

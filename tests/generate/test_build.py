@@ -1,5 +1,6 @@
 """Builds real images, and runs them on the simulator."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -113,6 +114,24 @@ def test_builds_are_incremental_repeatable_and_need_no_python(tmp_path, monkeypa
         with elf.open("rb") as file:
             images.append([segment.data() for segment in ELFFile(file).iter_segments("PT_LOAD")])
     assert images[0] == images[1]
+
+
+def test_common_objects_are_compiled_once_for_each_board(tmp_path, monkeypatch):
+    def build(board, name):
+        """The image, and which of armsdk's own files the compiler read."""
+        elf = build_firmware(one_delegate(), board, tmp_path / name, tmp_path / "log").elf
+        asked = [find_tool("ninja"), "-C", elf.parent / ".objects", "-t", "deps"]
+        read = re.findall(r"armsdk/\w+/\w+\.c$", subprocess.check_output(asked, text=True), re.M)
+        with elf.open("rb") as file:
+            return [segment.data() for segment in ELFFile(file).iter_segments("PT_LOAD")], read
+
+    monkeypatch.setenv("ARMSDK_CACHE_DIR", str(tmp_path / "cache"))
+    image, read = build(U55, "first")
+    assert "armsdk/drivers/ethos_u.c" in read
+    assert build(U55, "second") == (image, [])
+    slower = replace(U55, uart=replace(U55.uart, baud=9600))
+    other_image, read_again = build(slower, "second")
+    assert (other_image != image, sorted(read_again)) == (True, sorted(read))
 
 
 @pytest.mark.parametrize("cpu", ["cortex-m7", "cortex-m33"])

@@ -15,6 +15,7 @@ from torch import nn
 from armsdk.boards import load_board
 from armsdk.errors import InputError, MiscompileError
 from armsdk.lower import pipeline
+from armsdk.lower.compile import placed
 from armsdk.lower.compile.placed import NO_DELEGATE_NOTE
 from armsdk.lower.source import Source
 from armsdk.reference.tosa import run_tosa
@@ -213,8 +214,8 @@ def test_sigmoid_is_decomposed_when_its_stream_fails(decomposing_helps, tmp_path
             raise MiscompileError(f"wrong with {options.sigmoid}")
         return real(graphs, package, board, options, *rest)
 
-    real = pipeline.compile_program
-    monkeypatch.setattr(pipeline, "compile_program", compile_program)
+    real = placed.compile_program
+    monkeypatch.setattr(placed, "compile_program", compile_program)
     if decomposing_helps:
         outcome = lower_and_run(nn.Sigmoid(), SAMPLES, tmp_path)
         assert outcome.lowered.notes == (pipeline.SIGMOID_NOTE,)

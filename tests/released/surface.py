@@ -36,6 +36,8 @@ def _python():
 
 def _commands():
     for name, command in command_line.commands.items():
+        if command.hidden:  # Only armsdk's own CMake files call it.
+            continue
         yield name
         for parameter in command.params:
             names = *parameter.opts, *parameter.secondary_opts

@@ -32,7 +32,7 @@ def test_a_damaged_entry_is_computed_again():
 
 
 def test_the_entries_used_longest_ago_are_dropped(monkeypatch):
-    monkeypatch.setattr(cache, "MAX_CACHE_BYTES", 5000)
+    monkeypatch.setattr("armsdk.support.cache.MAX_CACHE_BYTES", 5000)
     stored("old", 1)
     os.utime(next(cache.cache_dir().glob("*.entry")), (0, 0))
     stored("newer", 1)

@@ -13,7 +13,7 @@ from armsdk.lower.tflite.operators.importer import (
 )
 from armsdk.lower.tflite.operators.scaling import (
     UNIT,
-    FixedPoint,
+    Factor,
     centred,
     finished,
     scaled,
@@ -47,11 +47,11 @@ def _all_codes(x: Tensor) -> Array:
     return np.arange(type_of(x).minimum, type_of(x).maximum + 1) - zero_of(x)
 
 
-def _at_once(scale: FixedPoint, lift: int) -> FixedPoint:
-    return FixedPoint(scale.multiplier, scale.shift - lift, Rounding.SINGLE)
+def _at_once(scale: Factor, lift: int) -> Factor:
+    return Factor(scale.multiplier, scale.shift - lift, Rounding.SINGLE)
 
 
-def _lifted(b: Importer, x: Tensor, value: Value, lift: int, scale: FixedPoint) -> Value:
+def _lifted(b: Importer, x: Tensor, value: Value, lift: int, scale: Factor) -> Value:
     """LiteRT shifts left and then rounds twice. One rescale does that only for some scales."""
     codes = _all_codes(x)
     if np.array_equal(_at_once(scale, lift).apply(codes), scale.apply(codes << lift)):
@@ -61,8 +61,8 @@ def _lifted(b: Importer, x: Tensor, value: Value, lift: int, scale: FixedPoint) 
 
 
 def _single_pass(
-    operator: Operator, x: Tensor, y: Tensor, scales: list[FixedPoint]
-) -> list[FixedPoint] | None:
+    operator: Operator, x: Tensor, y: Tensor, scales: list[Factor]
+) -> list[Factor] | None:
     """Scales with which one NPU operation gives LiteRT's sum for every pair of 8-bit codes.
 
     Like `scales`, they are those of the two operands and of the result.
@@ -70,7 +70,7 @@ def _single_pass(
     lift, output = _SUM_LIFTS[DType.INT8], _all_codes(operator.output)
     combine = np.add if operator.kind == "ADD" else np.subtract
 
-    def sums(chosen: list[FixedPoint], shift: int) -> Array:
+    def sums(chosen: list[Factor], shift: int) -> Array:
         left, right = (
             chosen[0].apply(_all_codes(x) << shift),
             chosen[1].apply(_all_codes(y) << shift),
@@ -104,15 +104,15 @@ def add(b: Importer, operator: Operator, x: Tensor, y: Tensor) -> Value:
             centred(
                 b,
                 t,
-                scaled(b, value, DType.INT16, FixedPoint.rounding_once(t.scale / output.scale)),
+                scaled(b, value, DType.INT16, Factor.rounding_once(t.scale / output.scale)),
             )
             for t, value in ((x, left), (y, right))
         )
         return finished(b, operator, b.binary(operator.kind, left, right), UNIT)
 
     lift, common = _SUM_LIFTS[left.dtype], 2 * max(x.scale, y.scale)
-    scales = [FixedPoint.of(t.scale / common) for t in (x, y)]
-    result = FixedPoint.of(common / 2**lift / output.scale)
+    scales = [Factor.of(t.scale / common) for t in (x, y)]
+    result = Factor.of(common / 2**lift / output.scale)
     if left.dtype is DType.INT8 and (single := _single_pass(operator, x, y, [*scales, result])):
         left, right, result = (
             centred(b, x, left, single[0]),
@@ -137,7 +137,7 @@ def multiply(b: Importer, operator: Operator, x: Tensor, y: Tensor) -> Value:
         return _plain(b, operator, b.multiply(left, right))
     require_codes(x, y, operator.output)
     product = b.multiply(centred(b, x, left), centred(b, y, right))
-    return finished(b, operator, product, FixedPoint.of(x.scale * y.scale / operator.output.scale))
+    return finished(b, operator, product, Factor.of(x.scale * y.scale / operator.output.scale))
 
 
 @IMPORTS.of("DIV")
@@ -152,11 +152,9 @@ def squared_difference(b: Importer, operator: Operator, x: Tensor, y: Tensor) ->
     require_codes(x, y, operator.output)
     lift, common = _DIFFERENCE_LIFT * (x.dtype.itemsize == 1), 2 * max(x.scale, y.scale)
     pairs = zip((x, y), b.aligned(x, y), strict=True)
-    left, right = (
-        _lifted(b, t, value, lift, FixedPoint.of(t.scale / common)) for t, value in pairs
-    )
+    left, right = (_lifted(b, t, value, lift, Factor.of(t.scale / common)) for t, value in pairs)
     difference = b.binary("SUB", left, right)
-    scale = FixedPoint.of(common**2 / 4**lift / operator.output.scale)
+    scale = Factor.of(common**2 / 4**lift / operator.output.scale)
     return finished(b, operator, b.multiply(difference, difference), scale)
 
 
@@ -180,9 +178,9 @@ def two_slopes(b: Importer, operator: Operator, x: Tensor, slopes: Tensor | None
     zero, dtype = zero_of(x), value.dtype
     above = b.add("CLAMP", [value], min_val=zero, max_val=dtype.maximum)
     below = b.add("CLAMP", [value], min_val=dtype.minimum, max_val=zero)
-    above = scaled(b, above, DType.INT16, FixedPoint.of(x.scale / output.scale), (zero, 0))
+    above = scaled(b, above, DType.INT16, Factor.of(x.scale / output.scale), (zero, 0))
     slope = slopes.scale if slopes else operator.option("alpha")
-    scale = FixedPoint.of(abs(x.scale * slope / output.scale))
+    scale = Factor.of(abs(x.scale * slope / output.scale))
     if slopes:
         below, zero = b.multiply(centred(b, x, below), centred(b, slopes, factors[0])), 0
     below = scaled(b, below, DType.INT16, scale, (zero, 0))
@@ -199,7 +197,7 @@ def compare(b: Importer, operator: Operator, x: Tensor, y: Tensor) -> Value:
         # LiteRT orders 16-bit codes as they are, whatever their scales.
         is_scaled = x.dtype.itemsize == 1 or kind == "EQUAL"
         operands = [
-            _lifted(b, t, v, _COMPARISON_LIFT, FixedPoint.of(t.scale))
+            _lifted(b, t, v, _COMPARISON_LIFT, Factor.of(t.scale))
             if is_scaled
             else centred(b, t, v)
             for t, v in zip((x, y), operands, strict=True)

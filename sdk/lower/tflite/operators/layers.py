@@ -15,7 +15,7 @@ from armsdk.lower.tflite.operators.importer import (
     zero_of,
     zero_operand,
 )
-from armsdk.lower.tflite.operators.scaling import UNIT, FixedPoint, activated, finished, scaled
+from armsdk.lower.tflite.operators.scaling import UNIT, Factor, activated, finished, scaled
 from armsdk.program.plan import Array
 from armsdk.spec.npu import Family
 from armsdk.tflite.graph import Operator, Tensor
@@ -75,7 +75,7 @@ def _finish_convolution(
 ) -> Value:
     """With a 32-bit bias, LiteRT sums in 32 bits."""
     is_narrow = bias is not None and bias.dtype == np.int32
-    return finished(b, operator, in_32_bits(b, sums) if is_narrow else sums, FixedPoint.of(factors))
+    return finished(b, operator, in_32_bits(b, sums) if is_narrow else sums, Factor.of(factors))
 
 
 def _read_part(
@@ -212,14 +212,14 @@ def fully_connected(
         )
         if offsets is not None:
             sums = b.binary("ADD", sums, constant(offsets.reshape(1, 1, -1), DType.INT32))
-        return finished(b, operator, sums, FixedPoint.rounding_once(factors))
+        return finished(b, operator, sums, Factor.rounding_once(factors))
     sums = _dense(b, x, b[x], matrix, zero_of(weights), offsets)
     reach = (np.abs(matrix.data.astype(np.int64)).sum(1) << 15) + np.abs(
         0 if offsets is None else offsets
     )
     spare = max(0, int(reach.max()).bit_length() - 31) if sums.dtype is DType.INT48 else 0
     return finished(
-        b, operator, in_32_bits(b, sums, spare), FixedPoint.rounding_once(factors * 2**spare)
+        b, operator, in_32_bits(b, sums, spare), Factor.rounding_once(factors * 2**spare)
     )
 
 
@@ -227,7 +227,7 @@ def fully_connected(
 def matrix_product(b: Importer, operator: Operator, x: Tensor, y: Tensor) -> Value:
     require_codes(x, y, operator.output)
     batches = operator.output.shape[:-2]
-    scale = FixedPoint.of(float(np.float32(x.scale) * np.float32(y.scale)) / operator.output.scale)
+    scale = Factor.of(float(np.float32(x.scale) * np.float32(y.scale)) / operator.output.scale)
     left, right = b.aligned(x, y)
     swapped = (*range(len(batches)), len(batches) + 1, len(batches))
     left = b.transpose(left, swapped) if operator.option("adjX") else left

@@ -8,7 +8,7 @@ import numpy as np
 from armsdk.lower.tflite.operators.elementwise import is_wide
 from armsdk.lower.tflite.operators.importer import IMPORTS, Importer, require_codes, zero_of
 from armsdk.lower.tflite.operators.layers import POINTWISE, convolve, in_32_bits
-from armsdk.lower.tflite.operators.scaling import FixedPoint, centred, codes_of
+from armsdk.lower.tflite.operators.scaling import Factor, centred, codes_of
 from armsdk.tflite.graph import Operator, Tensor
 from armsdk.tflite.rules import fixed_axes, fixed_axis
 from armsdk.tosa import DType, Value, constant
@@ -47,11 +47,11 @@ def total(b: Importer, operator: Operator, x: Tensor, along: Tensor) -> Value:
     if is_wide(x) and operator.kind == "SUM":
         return _reduced(b, "REDUCE_SUM", b[x], axes)
     require_codes(x, output)
-    scale = FixedPoint.of(x.scale / output.scale)
+    scale = Factor.of(x.scale / output.scale)
     if operator.kind == "MEAN":
         count = math.prod(x.shape[axis] for axis in axes)
         lift = min(count.bit_length() - 1, 62 - int(scale.shift[0]))
-        scale = FixedPoint((scale.multiplier << lift) // count, scale.shift + lift)
+        scale = Factor((scale.multiplier << lift) // count, scale.shift + lift)
     return codes_of(b, output, _sums(b, x, axes), scale)
 
 

@@ -10,7 +10,7 @@ from tosa.ResizeMode import ResizeMode
 from armsdk.lower.tflite.operators.importer import IMPORTS, Importer, offset_of, require_codes
 from armsdk.lower.tflite.operators.layers import POINTWISE, convolve, in_32_bits
 from armsdk.lower.tflite.operators.movement import NpuMoves
-from armsdk.lower.tflite.operators.scaling import FixedPoint, clamped, scaled
+from armsdk.lower.tflite.operators.scaling import Factor, clamped, scaled
 from armsdk.spec.npu import Family
 from armsdk.tflite.graph import Operator, Tensor
 from armsdk.tflite.movement import nearest_positions, take_each
@@ -96,11 +96,11 @@ def bilinear(b: Importer, operator: Operator, x: Tensor, _size: Tensor) -> Value
         if any(axis.step != 2 or axis.unit > 2 * max(_U55_FACTORS) for axis in axes):
             raise ValueError("it does not enlarge by 2, 4 or 8")
         sums = in_32_bits(b, _smoothed(b, value, zero, shape, axes))
-        return scaled(b, sums, value.dtype, FixedPoint.rounding_once(1 / area), (0, zero))
+        return scaled(b, sums, value.dtype, Factor.rounding_once(1 / area), (0, zero))
 
     def with_ties_up(codes: Value) -> Value:
         wide = DType.INT32 if codes.dtype is DType.INT8 else DType.INT48
-        scale = FixedPoint.of(1 / area)._replace(rounding=Rounding.SINGLE)
+        scale = Factor.of(1 / area)._replace(rounding=Rounding.SINGLE)
         return scaled(b, _resized(b, codes, shape[1:3], axes, wide), codes.dtype, scale)
 
     if zero:  # No code of uint8 is negative.

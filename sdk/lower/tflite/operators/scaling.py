@@ -16,7 +16,7 @@ _LEAST_SHIFT, _MOST_SHIFT = 2, 62
 _SIMPLE_DENOMINATOR = 1 << 15
 
 
-class FixedPoint(NamedTuple):
+class Factor(NamedTuple):
     """multiplier / 2**shift, for all channels or for each."""
 
     multiplier: Array
@@ -48,14 +48,14 @@ class FixedPoint(NamedTuple):
         return np.asarray(values * self.multiplier + half >> self.shift)
 
 
-UNIT = FixedPoint.of(1.0)._replace(rounding=Rounding.SINGLE)
+UNIT = Factor.of(1.0)._replace(rounding=Rounding.SINGLE)
 
 
 def scaled(
     b: Importer,
     value: Value,
     dtype: DType,
-    scale: FixedPoint = UNIT,
+    scale: Factor = UNIT,
     zeros: tuple[int, int] = (0, 0),
 ) -> Value:
     """`zeros` are those of the input and the result."""
@@ -68,12 +68,12 @@ def scaled(
     return b.rescale(value, dtype, multiplier, shift, *zeros, rounding)
 
 
-def centred(b: Importer, tensor: Tensor, value: Value, scale: FixedPoint = UNIT) -> Value:
+def centred(b: Importer, tensor: Tensor, value: Value, scale: Factor = UNIT) -> Value:
     """Codes less their zero point, in 32 bits."""
     return scaled(b, value, DType.INT32, scale, (zero_of(tensor), 0))
 
 
-def codes_of(b: Importer, tensor: Tensor, value: Value, scale: FixedPoint, zero: int = 0) -> Value:
+def codes_of(b: Importer, tensor: Tensor, value: Value, scale: Factor, zero: int = 0) -> Value:
     return scaled(b, value, type_of(tensor), scale, (zero, zero_of(tensor)))
 
 
@@ -94,5 +94,5 @@ def activated(
     return clamped(b, value, low - offset_of(output), high - offset_of(output))
 
 
-def finished(b: Importer, operator: Operator, sums: Value, scale: FixedPoint) -> Value:
+def finished(b: Importer, operator: Operator, sums: Value, scale: Factor) -> Value:
     return activated(b, operator, codes_of(b, operator.output, sums, scale))

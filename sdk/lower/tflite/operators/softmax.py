@@ -7,7 +7,7 @@ from ethosu.vela.fp_math import exp_on_negative_values
 
 from armsdk.lower.tflite.operators.importer import IMPORTS, Importer, require_codes, type_of
 from armsdk.lower.tflite.operators.layers import as_image
-from armsdk.lower.tflite.operators.scaling import FixedPoint, scaled
+from armsdk.lower.tflite.operators.scaling import Factor, scaled
 from armsdk.lower.tflite.operators.tables import interpolated
 from armsdk.program.plan import Array
 from armsdk.tflite.graph import Operator, Tensor
@@ -64,7 +64,7 @@ def _of_bytes(b: Importer, differences: Callable[[], Value], step: float, dtype:
 
 def _exponentials(step: float) -> Array:
     """For the differences from -255 to 0."""
-    multiplier, shift, _ = FixedPoint.of(min(step * 2**_DIFFERENCE_BITS, 2**31 - 1) / 2**31)
+    multiplier, shift, _ = Factor.of(min(step * 2**_DIFFERENCE_BITS, 2**31 - 1) / 2**31)
     left = 62 - int(shift[0])
     reach = 31 << _DIFFERENCE_BITS >> left
     return np.array(
@@ -87,15 +87,15 @@ def _looked_up(b: Importer, differences: Callable[[], Value], entries: Array) ->
     def byte(table: Array, zero: int, weight: int) -> Value:
         index = scaled(b, differences(), DType.INT8, zeros=(0, DType.INT8.maximum))
         found = b.add("TABLE", [index, constant(table + zero, DType.INT8)])
-        return scaled(b, found, DType.INT32, FixedPoint.of(weight << _SPARE_BITS), (zero, 0))
+        return scaled(b, found, DType.INT32, Factor.of(weight << _SPARE_BITS), (zero, 0))
 
     total = b.binary("ADD", byte(entries >> 8, 0, 256), byte(entries & 255, -128, 1))
-    word = scaled(b, total, DType.INT16, FixedPoint.rounding_once(2.0**-_SPARE_BITS))
+    word = scaled(b, total, DType.INT16, Factor.rounding_once(2.0**-_SPARE_BITS))
     return b.add("CAST", [word], DType.INT32)
 
 
 def _of_words(b: Importer, differences: Value, factor: float) -> Value:
-    scale = FixedPoint.of(factor)
+    scale = Factor.of(factor)
     if factor >= 2**14:
         raise ValueError("its input's scale is too large")
     steps = b.binary("ADD", scaled(b, differences, DType.INT32, scale), DType.INT16.maximum)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from armsdk.lower.tflite.operators.importer import Importer, offset_of, type_of
-from armsdk.lower.tflite.operators.scaling import FixedPoint, clamped, scaled
+from armsdk.lower.tflite.operators.scaling import Factor, clamped, scaled
 from armsdk.program.plan import Array
 from armsdk.reference.litert import run_litert
 from armsdk.tflite.flatbuffer import write_tflite
@@ -42,7 +42,7 @@ def tabulated(b: Importer, operator: Operator, x: Tensor) -> Value:
 
 
 def interpolated(b: Importer, value: Value, knots: Array) -> Value:
-    scale = FixedPoint.of(1 / SEGMENT)._replace(rounding=Rounding.SINGLE)
+    scale = Factor.of(1 / SEGMENT)._replace(rounding=Rounding.SINGLE)
     return scaled(b, with_fraction(b, value, knots), DType.INT16, scale)
 
 

@@ -16,7 +16,7 @@ from armsdk.lower.tflite.operators.importer import (
 )
 from armsdk.lower.tflite.operators.scaling import (
     UNIT,
-    FixedPoint,
+    Factor,
     activated,
     centred,
     clamped,
@@ -50,7 +50,7 @@ def function(b: Importer, operator: Operator, x: Tensor) -> Value:
     if operator.kind == "NEG":
         value, scale = b.binary("SUB", b.scalar(0, like=value), value), UNIT
     else:
-        value, scale = b.add("ABS", [value]), FixedPoint.of(x.scale / output.scale)
+        value, scale = b.add("ABS", [value]), Factor.of(x.scale / output.scale)
     return value if is_wide(x) else codes_of(b, output, value, scale)
 
 
@@ -72,7 +72,7 @@ def _requantized(b: Importer, x: Tensor, output: Tensor, factor: float) -> Value
         return b[x]
     if zero_of(output) and type_of(output) is not DType.INT8:
         raise ValueError("its wide result has a zero point")
-    return codes_of(b, output, b[x], FixedPoint.of(factor), zero_of(x))
+    return codes_of(b, output, b[x], Factor.of(factor), zero_of(x))
 
 
 @IMPORTS.of("CAST")
@@ -109,7 +109,7 @@ def curve(b: Importer, operator: Operator, x: Tensor) -> Value:
         return tabulated(b, operator, x)
     factor = x.scale * _CURVE_STEPS_PER_UNIT
     shift = max(0, 15 - math.frexp(factor)[1])
-    scale = FixedPoint.of(int(factor * 2**shift) / 2**shift)._replace(rounding=Rounding.SINGLE)
+    scale = Factor.of(int(factor * 2**shift) / 2**shift)._replace(rounding=Rounding.SINGLE)
     steps = scaled(b, b[x], DType.INT32, scale)
     sign, size = clamped(b, steps, -1, 1), b.add("ABS", [steps])
     knots = _tanh_knots(operator, x)

@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BOARD ?= corstone-320
+SEED ?= $(shell date +%s)
 BIN := .venv/bin
 C_SOURCES = $(shell find firmware zephyr tests examples -name '*.[ch]' -o -name '*.cpp')
 
-.PHONY: setup deploy test test-slow lint format system-packages
+.PHONY: setup deploy test test-shuffled test-slow lint format system-packages
 
 setup: system-packages .venv/installed
 
@@ -20,12 +21,15 @@ system-packages:
 deploy: setup
 	$(BIN)/armsdk deploy --board '$(BOARD)'
 
-test test-slow: EXTRA_PACKAGES = --for-tests
+test test-shuffled test-slow: EXTRA_PACKAGES = --for-tests
 
 # Tests start armsdk many times, and PYTHONDONTWRITEBYTECODE would have each start compile it.
 test: lint
 	$(BIN)/python -m compileall -q sdk
 	$(BIN)/pytest -n auto --dist loadgroup
+
+test-shuffled: setup
+	$(BIN)/pytest -n auto --dist loadgroup --random-order-bucket=module --random-order-seed=$(SEED)
 
 test-slow: setup
 	$(BIN)/pytest -n auto --dist loadgroup -m slow

@@ -42,7 +42,7 @@ def test_every_kernel_has_a_generator():
 
 
 def test_the_manual_lists_every_kernel():
-    manual = (Path(__file__).parents[2] / "benchmarks" / "kernels.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "cpu-kernels.md").read_text()
     table = manual[manual.index("| Group |") : manual.index("A mask works")]
     assert set(re.findall(r"`(\w+)`", table)) == {name.split("::")[1] for name in kernel_names()}
 

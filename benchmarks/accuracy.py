@@ -3,7 +3,7 @@
     python -m benchmarks.accuracy [CASE ...] [--board BOARD] [--results FILE]
 
 Both flows are built into firmware and run on the simulator, and the SQNR is that of the
-firmware's outputs. Cycles are Vela's estimates, with both flows in the same memory mode.
+firmware's outputs. Cycles are the timing model's, with both flows in the same memory mode.
 """
 
 import argparse

@@ -3,7 +3,8 @@
     python -m benchmarks.performance [MODEL ...] [--board BOARD] [--jobs N] [--stock FILE]
 
 PyTorch models run beside stock ExecuTorch, and .tflite models beside plain Vela, always at int8
-and in stock's memory mode. Cycles are Vela's estimates. Lowering time is CPU time from the model
+and in stock's memory mode. Cycles are the timing model's estimates, and Vela's stand beside them.
+Lowering time is CPU time from the model
 to the checked .pte, that of child processes included, with an empty cache and without imports.
 """
 
@@ -27,9 +28,12 @@ import psutil
 import torch
 
 import armsdk
-from armsdk.boards import load_board
+from armsdk.boards import Board, load_board
+from armsdk.boards.timing import memory_timings
 from armsdk.lower.compile import VelaSettings, run_vela
 from armsdk.memory import plan_memory
+from armsdk.npu.timing import Memories, estimate_stream, program_cycles
+from armsdk.program.plan import Program
 from armsdk.program.reader import read_program
 from armsdk.spec.npu import MemoryMode
 from testkit import stock
@@ -45,8 +49,10 @@ Source = Callable[[], Case] | Path
 
 class Build(NamedTuple):
     cycles: int
+    vela_cycles: int
     ram_bytes: int
     seconds: float | None
+    floor: int = 0  # The cycles if each operation took only as long as its busiest unit.
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,8 @@ class Result:
     def ratios(self) -> dict[str, float]:
         ratios = {
             "Default: cycles": self.default.cycles / self.stock.cycles,
+            "Its floor": self.default.floor / self.stock.cycles,
+            "By Vela": self.default.vela_cycles / self.stock.vela_cycles,
             "Default: RAM": self.default.ram_bytes / self.stock.ram_bytes,
             "Smallest: cycles": self.smallest.cycles / self.stock.cycles,
             "Smallest: RAM": self.smallest.ram_bytes / self.stock.ram_bytes,
@@ -106,8 +114,25 @@ def build(model: torch.nn.Module | Path, board: str, options: armsdk.Options) ->
         start = cpu_seconds()
         program = read_program(armsdk.lower_model(model, **place | options))
         seconds = cpu_seconds() - start
-        cycles = sum(call.cycles_estimate or 0 for call in program.delegates)
-        return Build(cycles, plan_memory(program, load_board(str(roomy))).ram_bytes, seconds)
+        loaded = load_board(str(roomy))
+        cycles = program_cycles(program, loaded) or 0, program.vela_cycles or 0
+        return Build(
+            *cycles, plan_memory(program, loaded).ram_bytes, seconds, floor(program, loaded)
+        )
+
+
+def floor(program: Program, board: Board) -> int:
+    assert program.memory_mode
+    memories = Memories.of(memory_timings(board), program.memory_mode)
+    total = 0
+    for call in program.delegates:
+        found = estimate_stream(call.stream, memories)
+        loads = list(found.loads.values()) if found else []
+        units = sum(
+            max(x.mac_cycles, x.decoder_cycles, x.output_cycles, x.sram_cycles) for x in loads
+        )
+        total += max(units, sum(x.external_cycles for x in loads))  # The DMA may fetch far ahead.
+    return total
 
 
 def measure_pytorch(
@@ -123,13 +148,13 @@ def measure_pytorch(
         raise RuntimeError(theirs["error"])
     ram_bytes = theirs["scratch_bytes"] + theirs["planned_bytes"]
     seconds = None if stored else theirs["lowering_cpu_seconds"]  # Times compare only in one run.
-    return Build(theirs["cycles"], ram_bytes, seconds), default, smallest
+    return Build(theirs["cycles"], theirs["vela_cycles"], ram_bytes, seconds), default, smallest
 
 
 def measure_tflite(file: Path, board: str) -> tuple[Build, Build, Build]:
     mode = MemoryMode(stock.MEMORY_MODES[BOARDS[board]])
     plain = run_vela(file.read_bytes(), VelaSettings.for_board(load_board(board), mode))
-    theirs = Build(plain.cycles_estimate, plain.ram_bytes, None)
+    theirs = Build(plain.cycles_estimate, plain.vela_cycles, plain.ram_bytes, None)
     return theirs, build(file, board, {}), build(file, board, {"optimize": "size"})
 
 
@@ -154,7 +179,10 @@ def table(results: Sequence[Result]) -> Iterator[list[str]]:
         ratios = (f"{result.ratios()[column]:.2f}" for column in columns)
         yield [f"`{result.name}`", result.npu.split("-")[1].upper(), *figures, *ratios]
     convolutional = [result for result in results if result.name in CONVOLUTIONAL]
-    for label, rows in ("Geometric mean", results), ("Of the convolutional four", convolutional):
+    means_of = {"Geometric mean": results, "Of the convolutional four": convolutional}
+    for npu in BOARDS.values():
+        means_of[f"On the {npu.split('-')[1].upper()}"] = [x for x in results if x.npu == npu]
+    for label, rows in means_of.items():
         if rows:
             means = (geometric_mean(row.ratios()[column] for row in rows) for column in columns)
             yield [label, "", "", "", *(f"**{mean:.3f}**" for mean in means)]

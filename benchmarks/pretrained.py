@@ -3,7 +3,7 @@
     python -m benchmarks.pretrained [NETWORK ...] [--board BOARD] [--precision PRECISION]
 
 The weights come from Hugging Face. SQNR is that of the worst output, on one input that calibration
-did not see. Cycles are Vela's estimate.
+did not see. Cycles are the timing model's.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python -m benchmarks.tuning [CASE ...] [--board BOARD] [--flows FLOW ...] [--samples N]
 
 Ours run on the simulator, and stock's quantized graph in PyTorch, on test data that neither
-calibration nor tuning saw. Cycles are Vela's estimates.
+calibration nor tuning saw. Cycles are the timing model's.
 """
 
 import argparse

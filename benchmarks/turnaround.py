@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 USUAL_CALIBRATION, USUAL_INPUTS = 16, 8
+TUNING_SAMPLES = 64
 FACTORS = (1, 10, 100)
 
 
@@ -45,6 +46,10 @@ def main() -> None:
         folder = Path(scratch)
         for run in ("Cold", "Again, with the lowering reused"):
             print(f"| {run} | {deploy(folder / 'example')} |", flush=True)
+        data = "--calibration", images(folder, TUNING_SAMPLES)
+        for flag in "--tune", "--no-tune":
+            run = f"Cold, {TUNING_SAMPLES} calibration samples, `{flag}`"
+            print(f"| {run} | {deploy(folder / flag, *data, flag)} |", flush=True)
         for factor in FACTORS:
             calibration, inputs = USUAL_CALIBRATION * factor, USUAL_INPUTS * factor
             data = "--calibration", images(folder, calibration), "--inputs", images(folder, inputs)

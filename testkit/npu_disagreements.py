@@ -11,6 +11,7 @@ import numpy as np
 
 from armsdk.lower.compile.vela import VelaError
 from armsdk.npu import BusError, NotModelledError
+from armsdk.npu.errors import DependencyError
 from armsdk.program.plan import Array
 from armsdk.reference.tosa import UndefinedResultError
 from armsdk.spec.npu import Family, Npu
@@ -211,6 +212,11 @@ def _tflite_table(mismatch: Mismatch) -> bool:
     return table.size == 256 and np.array_equal(mismatch.output, table[index])
 
 
+def _early_overlap(mismatch: Mismatch) -> bool:
+    is_early = isinstance(mismatch.error, DependencyError)
+    return is_early and _is_u55(mismatch) and any(_runs(mismatch, "TRANSPOSE"))
+
+
 KNOWN: dict[str, Callable[[Mismatch], bool]] = {
     "saturation": _saturation,
     "floor-shift": _floor_shift,
@@ -219,6 +225,7 @@ KNOWN: dict[str, Callable[[Mismatch], bool]] = {
     "sliced-accumulators": _sliced_accumulators,
     "table-past-buffer": _table_past_buffer,
     "output-between-transposes": _output_between_transposes,
+    "early-overlap": _early_overlap,
     "short-scratch": _short_scratch,
     "tflite-table": _tflite_table,
     "whole-operand-scales": _whole_operand_scales,

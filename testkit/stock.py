@@ -1,8 +1,8 @@
 """The stock ExecuTorch Arm backend with default settings, to measure beside.
 
 Delegates are executed by the TOSA reference model on the graph that the backend
-hands to Vela; operators left on the CPU are executed by PyTorch. Cycles and SRAM
-are Vela's estimates for the delegates alone, not measurements on hardware.
+hands to Vela; operators left on the CPU are executed by PyTorch. Cycles are the timing
+model's estimates and Vela's, for the delegates alone, and no measurements on hardware.
 """
 
 import contextlib
@@ -41,6 +41,9 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 from tosa.Op import Op
 from tosa.TosaGraph import TosaGraph
 
+from armsdk.boards import load_board
+from armsdk.npu.timing import program_cycles
+from armsdk.program.reader import read_program
 from testkit.models import CASES, Case
 
 MEMORY_MODES = {"ethos-u55-128": "Shared_Sram", "ethos-u85-256": "Sram_Only"}  # Its defaults.
@@ -211,7 +214,10 @@ def lower_and_measure(
         files = list(interpreter.tosa_files.values())
         record["tosa_ops"] = dict(sum(map(tosa_operators, files), Counter()))
         estimates = [vela_estimate(path, flags) for path in files]
-        record["cycles"] = sum(estimate["cycles"] for estimate in estimates)
+        record["vela_cycles"] = sum(estimate["cycles"] for estimate in estimates)
+        program = read_program(pte.buffer)
+        board = load_board("corstone-320" if "u85" in spec.target else "corstone-300")
+        record["cycles"] = program_cycles(program, board)
         for key in ("sram_bytes", "scratch_bytes"):
             record[key] = max((estimate[key] for estimate in estimates), default=0)
     with stage(record, "reference"):

@@ -36,6 +36,12 @@ def outside():
 
 
 @pytest.fixture(scope="session")
+def measured():
+    """Published runs on Arm's FVP, and their streams."""
+    return _beside_the_project("measured")
+
+
+@pytest.fixture(scope="session")
 def trained():
     """Trained networks with real data."""
     return _beside_the_project("trained")

@@ -37,6 +37,6 @@ def test_the_device_picks_the_word_that_float_picks(device, model):
 
 
 def test_the_model_keeps_to_its_budgets(device):
-    assert device.report.npu_cycles_estimate < 10_000
+    assert device.report.npu_cycles_estimate < 15_000
     assert device.report.ram_bytes < 8 * 1024
     assert device.report.outputs[0].sqnr_db > 30

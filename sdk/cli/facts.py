@@ -126,7 +126,7 @@ def _describe_program(facts: ProgramFacts | GraphFacts) -> Iterator[tuple[str, s
     if warning := scratch_warning(stream.fast_scratch_bytes for stream in facts.streams):
         yield "Warning", warning
     if facts.npu_cycles_estimate:
-        yield "NPU", f"{facts.npu_cycles_estimate:,} cycles (Vela's estimate)"
+        yield "NPU", f"{facts.npu_cycles_estimate:,} cycles (estimate)"
     yield "CPU", ", ".join(facts.cpu_ops) or "input and output conversion only"
     yield "Memory", f"{format_size(facts.ram_bytes)} RAM, {format_size(facts.sram_bytes)} in SRAM"
     if facts.has_state:

@@ -47,7 +47,7 @@ def find_spans(payload: bytes, operation_layers: Sequence[int]) -> list[LayerSpa
     """Join the stream's kernel operations by layer. None if marks cannot tell them apart.
 
     An operation that hands its result on inside an Ethos-U85 stays with the next, and both count
-    for the first one's layer, as in Vela's estimate.
+    for the first one's layer, as in the timing model.
     """
     parsed = read_payload(payload)
     registers: dict[int, int] = defaultdict(int)

@@ -3,6 +3,7 @@
 from armsdk.npu.errors import (
     BusError,
     NotModelledError,
+    OrderError,
     ParseError,
     StreamError,
     UnwrittenReadError,
@@ -15,6 +16,7 @@ from armsdk.npu.sequencer import execute
 __all__ = [
     "BusError",
     "NotModelledError",
+    "OrderError",
     "PagedMemory",
     "ParseError",
     "Region",

@@ -6,7 +6,7 @@ at the destination, so only a use of them is an error.
 
 import numpy as np
 
-from armsdk.npu.bits import Array, decode, field
+from armsdk.npu.bits import Array, Shape, decode, field
 from armsdk.npu.errors import not_modelled
 from armsdk.npu.machine import Machine
 from armsdk.npu.memory import Pattern, RegionAccess
@@ -19,23 +19,43 @@ _EVERY_ROW = slice(None)
 
 def transfer(machine: Machine, _parameter: int) -> None:
     """Copy [plane, row, byte] from the source to the destination."""
-    registers = machine.registers
-    dimensions = max(_dimensions(machine, "src"), _dimensions(machine, "dst"))
-    planes = registers["dma_size1"] if dimensions > 2 else 1
-    rows = registers["dma_size0"] if dimensions > 1 else 1
-    shape = planes, rows, machine.address("dma_length")
+    shape = transfer_shape(machine)
     source, target = _pattern(machine, "src", shape), _pattern(machine, "dst", shape)
-    if not _is_indexed(machine, "src") and not _is_indexed(machine, "dst"):
+    if (places := index_pattern(machine)) is None:
         _copy(machine, source, _EVERY_ROW, target, _EVERY_ROW)
         return
 
     machine.reserve(shape)
-    for plane, indices in enumerate(_read_indices(machine, planes, rows)):
+    for plane, indices in enumerate(_read_indices(machine, places)):
         _copy(
             machine,
             *_select(source, plane, indices if _is_indexed(machine, "src") else None),
             *_select(target, plane, indices if _is_indexed(machine, "dst") else None),
         )
+
+
+def transfer_shape(machine: Machine) -> Shape:
+    dimensions = max(_dimensions(machine, "src"), _dimensions(machine, "dst"))
+    planes = machine.registers["dma_size1"] if dimensions > 2 else 1
+    rows = machine.registers["dma_size0"] if dimensions > 1 else 1
+    return planes, rows, machine.address("dma_length")
+
+
+def reach(machine: Machine, side: str) -> Pattern:
+    """All that one side of the transfer may touch, whatever its indices are."""
+    planes, rows, length = shape = transfer_shape(machine)
+    if _is_indexed(machine, side):
+        rows = field(machine.registers["dma_index_max"], 0, 31) + 1
+    return _pattern(machine, side, shape)._replace(shape=(planes, rows, length))
+
+
+def index_pattern(machine: Machine) -> Pattern | None:
+    if not _is_indexed(machine, "src") and not _is_indexed(machine, "dst"):
+        return None
+    planes, rows, _ = transfer_shape(machine)
+    skip = machine.stride("dma_index_skip1") if planes > 1 else 0
+    strides = rows * _INDEX.itemsize + skip, _INDEX.itemsize
+    return Pattern(machine.address("dma_index"), (planes, rows), strides, _INDEX)
 
 
 def _copy(
@@ -60,15 +80,12 @@ def _select(pattern: Pattern, plane: int, indices: Array | None) -> tuple[Patter
     address = pattern.address + plane * pattern.strides[0]
     if indices is None:
         return Pattern(address, (1, rows, length), pattern.strides), _EVERY_ROW
-    reach = int(indices.max(initial=0)) + 1
-    return Pattern(address, (1, reach, length), pattern.strides), indices
+    rows = int(indices.max(initial=0)) + 1
+    return Pattern(address, (1, rows, length), pattern.strides), indices
 
 
-def _read_indices(machine: Machine, planes: int, rows: int) -> Array:
-    machine.reserve((planes, rows))
-    skip = machine.stride("dma_index_skip1") if planes > 1 else 0
-    strides = rows * _INDEX.itemsize + skip, _INDEX.itemsize
-    pattern = Pattern(machine.address("dma_index"), (planes, rows), strides, _INDEX)
+def _read_indices(machine: Machine, pattern: Pattern) -> Array:
+    machine.reserve(pattern.shape)
     indices = machine.port("dma_index_region").read(pattern).copy()
     if indices.max(initial=0) > field(machine.registers["dma_index_max"], 0, 31):
         raise not_modelled("a gather or scatter index that is out of range")

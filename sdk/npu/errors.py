@@ -28,6 +28,14 @@ class WeightError(StreamError):
     """The compressed weights or the scale records do not fit the operation."""
 
 
+class OrderError(StreamError):
+    """An access that no wait or block dependency orders after the one that it must follow."""
+
+
+class DependencyError(OrderError):
+    """An operation's block dependency lets it read what the one before has yet to write."""
+
+
 class AccessError(StreamError):
     """A memory access that is not allowed."""
 

@@ -14,11 +14,11 @@ from armsdk.spec.npu import Family
 
 MapRole = Literal["ifm", "ifm2", "ofm"]
 
-_BRICK = 16  # Channels that the NHCWB16 layout keeps together.
+BRICK = 16  # Channels that the NHCWB16 layout keeps together.
 _IS_BRICKED = {0: False, 1: True}
 _TYPES = [[np.dtype(f"<{kind}{size}") for size in (1, 2, 4, 8)] for kind in "ui"]
 
-_Piece = tuple[tuple[slice, slice, slice], Pattern]
+Piece = tuple[tuple[slice, slice, slice], Pattern]
 
 
 class MapStorage(Enum):
@@ -45,6 +45,10 @@ class FeatureMap:
             raise not_modelled("64-bit feature maps on the Ethos-U55 and U65")
         if self.storage is MapStorage.THREE_TILES:
             raise not_modelled("feature maps in 3x1 tiles")
+
+    @property
+    def is_bricked(self) -> bool:
+        return decode(_IS_BRICKED, field(self.precision, 6, 2), "feature map layout")
 
     @property
     def zero_point(self) -> int:
@@ -87,13 +91,13 @@ class FeatureMap:
         elif self.storage is MapStorage.TILES:
             port = self._machine.port(self._role + "_region")
             height, width, depth = values.shape
-            for where, pattern in self._pieces((height, width, depth)):
+            for where, pattern in self.pieces((height, width, depth)):
                 port.write(pattern, values[where].reshape(pattern.shape))
 
     def _load(self, shape: Shape) -> Array:
         port = self._machine.port(self._role + "_region")
         raw = np.empty(shape, self.dtype)
-        for where, pattern in self._pieces(shape):
+        for where, pattern in self.pieces(shape):
             raw[where].reshape(pattern.shape)[...] = port.read(pattern)
         return raw
 
@@ -109,18 +113,18 @@ class FeatureMap:
             )
         return raw.view(self.dtype)
 
-    def _pieces(self, shape: Shape) -> Iterator[_Piece]:
+    def pieces(self, shape: Shape) -> Iterator[Piece]:
         """Split the map into parts that are each one strided array: [y, x, group, channel]."""
         machine, size = self._machine, self.dtype.itemsize
         stride_y = machine.stride(self._role + "_stride_y")
         stride_x = machine.stride(self._role + "_stride_x")
         depth = shape[2]
-        if decode(_IS_BRICKED, field(self.precision, 6, 2), "feature map layout"):
+        if self.is_bricked:
             stride_c = machine.stride(self._role + "_stride_c")
-            if stride_x != _BRICK * size and shape[1] > 1:
+            if stride_x != BRICK * size and shape[1] > 1:
                 raise not_modelled("the NHCWB16 layout with gaps between columns")
-            bricks, rest = divmod(depth, _BRICK)
-            groups = [(0, 0, bricks, _BRICK), (depth - rest, bricks * stride_c, 1, rest)]
+            bricks, rest = divmod(depth, BRICK)
+            groups = [(0, 0, bricks, BRICK), (depth - rest, bricks * stride_c, 1, rest)]
         else:
             stride_c = 0
             groups = [(0, 0, 1, depth)]

@@ -31,7 +31,7 @@ class Machine:
         self.family = npu.family
         self.registers = Registers()
         self.ports = [RegionAccess(number, regions.get(number)) for number in range(8)]
-        self.table_memory = BlankMemory(_table_memory_size(npu))
+        self.table_memory = BlankMemory(table_memory_size(npu))
         self.table_port = RegionAccess(None, Region(self.table_memory))
         self.work = 0
         self._address_bits = 32 if self.family is Family.U55 else 40
@@ -94,7 +94,7 @@ def core_count(npu: Npu) -> int:
     return 2 if npu is Npu.U65_512 else 1
 
 
-def _table_memory_size(npu: Npu) -> int:
+def table_memory_size(npu: Npu) -> int:
     """On the U55 and U65 the tables are the end of each core's shared buffer."""
     if npu.family is Family.U85:
         return TABLE_BYTES

@@ -9,6 +9,7 @@ import numpy as np
 
 from armsdk.npu.bits import Array, ceil_div
 from armsdk.npu.errors import AccessError, BusError, UnwrittenReadError
+from armsdk.support.spans import merged
 
 PAGE_SIZE = 4096
 BYTE = np.dtype(np.uint8)
@@ -25,7 +26,7 @@ class RegionBytes:
     def __init__(self, buffer: bytes | bytearray | memoryview | mmap.mmap | Array) -> None:
         self.data: Array = np.frombuffer(buffer, np.uint8)
 
-    def fetch(self, start: int, end: int) -> None:
+    def fetch(self, start: int, end: int, *, writing: bool = False) -> None:
         """Make `data[start:end]` current, before an access."""
 
 
@@ -50,30 +51,35 @@ class PagedMemory(RegionBytes):
     ) -> None:
         # The operating system commits zeroed pages on first use, so size costs nothing.
         super().__init__(np.zeros(size, np.uint8))
-        self._as_loaded = np.zeros(size, np.uint8)
+        self._written: list[range] = []
         self._present = np.zeros(ceil_div(size, PAGE_SIZE), bool)
         self._load = load
         self._store = store
 
-    def fetch(self, start: int, end: int) -> None:
+    def fetch(self, start: int, end: int, *, writing: bool = False) -> None:
+        if writing:
+            self._written.append(range(start, end))
         first = start // PAGE_SIZE
         present = self._present[first : ceil_div(end, PAGE_SIZE)]
         if present.all():
             return
         for low, high in self._runs(~present, first):
             self.data[low:high] = np.frombuffer(self._load(low, high - low), np.uint8)
-            self._as_loaded[low:high] = self.data[low:high]
         present[:] = True
 
+    @property
+    def written_spans(self) -> list[range]:
+        return merged(self._written)
+
     def flush(self) -> None:
-        """Store the pages that changed, and forget every page."""
-        loaded = list(self._runs(self._present, 0))
+        """Store what was written, and nothing beside it, which the CPU may have changed since."""
+        for span in self.written_spans:
+            self._store(span.start, self.data[span.start : span.stop].tobytes())
+        self.forget()
+
+    def forget(self) -> None:
         self._present[:] = False
-        for start, end in loaded:
-            differs = self.data[start:end] != self._as_loaded[start:end]
-            changed = np.logical_or.reduceat(differs, np.arange(0, end - start, PAGE_SIZE))
-            for low, high in self._runs(changed, start // PAGE_SIZE):
-                self._store(low, self.data[low:high].tobytes())
+        self._written = []
 
     def _runs(self, pages: Array, first: int) -> Iterator[tuple[int, int]]:
         """The byte ranges of each run of marked pages; `pages[0]` is page number `first`."""
@@ -131,7 +137,6 @@ class RegionAccess:
         room = max(0, region.memory.data.size - region.base) if region.base >= 0 else 0
         self._size = room if region.size is None else min(region.size, room)
         self._writable = region.writable and region.memory.data.flags.writeable
-        self.bytes_moved = [0, 0]  # Read, and written.
 
     def read(self, pattern: Pattern) -> Array:
         """A view of values that must all have been written."""
@@ -157,12 +162,11 @@ class RegionAccess:
         """Views of the values and of their `Memory.written` marks, after checking bounds."""
         low, high = self.check(pattern, writing=writing)
         memory = self._memory
-        memory.fetch(self._base + low, self._base + high)
+        memory.fetch(self._base + low, self._base + high, writing=writing)
         offset = self._base + pattern.address
         values: Array = np.ndarray(
             pattern.shape, pattern.dtype, memory.data, offset, pattern.strides
         )
-        self.bytes_moved[writing] += values.nbytes
         if memory.written is None:
             return values, None
         marks = f"u{pattern.dtype.itemsize}"

@@ -64,9 +64,9 @@ class Window:
         if self.input.storage is MapStorage.NONE:
             raise ParseError("A kernel cannot slide over a scalar")
         registers = machine.registers
-        self._before = registers["pad_top"], registers["pad_left"]
+        self.before = registers["pad_top"], registers["pad_left"]
         after = registers["pad_bottom"], registers["pad_right"]
-        self.is_padded = any(self._before + after)
+        self.is_padded = any(self.before + after)
         self._output_size = machine.output_shape[:2]
 
         # No register holds the input's size: it follows from the output's.
@@ -76,8 +76,8 @@ class Window:
             + 1
             for axis in (0, 1)
         ]
-        self._input_size = [
-            max(0, self._padded_size[axis] - self._before[axis] - after[axis]) for axis in (0, 1)
+        self.input_size = [
+            max(0, self._padded_size[axis] - self.before[axis] - after[axis]) for axis in (0, 1)
         ]
 
     def patches(
@@ -95,14 +95,14 @@ class Window:
 
     def real_taps(self) -> Values:
         """How many of each output pixel's taps are not padding."""
-        ones = np.ones((*self._input_size, 1), np.int64)
+        ones = np.ones((*self.input_size, 1), np.int64)
         counts = _reduce_taps(np.add, self._slide(self._pad(ones, 0)))
         if not counts.all():
             raise not_modelled("the average of a window that holds only padding")
         return counts
 
     def _read(self, depth: int, dtype: type[np.number[Any]]) -> Array:
-        height, width = self._input_size
+        height, width = self.input_size
         upscale = decode(_UPSCALES, self._machine.registers["ifm_upscale"], "upscaling mode")
         if upscale is _Upscale.NONE:
             return self.input.read((height, width, depth), dtype)
@@ -116,7 +116,7 @@ class Window:
         if not self.is_padded:
             return np.ascontiguousarray(image)
         padded = np.full((*self._padded_size, image.shape[2]), padding, image.dtype)
-        (top, left), (height, width) = self._before, self._input_size
+        (top, left), (height, width) = self.before, self.input_size
         padded[top : top + height, left : left + width] = image
         return padded
 

@@ -27,7 +27,7 @@ class StoredDelegate:
     stream: Stream
     npu: Npu
     memory_mode: MemoryMode | None  # None if the file leaves it open.
-    cycles_estimate: int | None
+    vela_cycles: int | None
     guard: Guard | None
 
 

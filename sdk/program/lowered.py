@@ -1,5 +1,7 @@
 """The result of lowering, as plain data that can be cached and read back without torch."""
 
+from collections import Counter
+
 from msgspec import Struct
 
 from armsdk.program.loads import StreamLoads
@@ -7,15 +9,8 @@ from armsdk.spec.npu import MemoryMode
 from armsdk.spec.options import LowerOptions
 
 # Compile specs that armsdk adds to each delegate, as decimal text. The stock runtime ignores them.
-CYCLES_SPEC = "armsdk_cycles_estimate"
+CYCLES_SPEC = "armsdk_cycles_estimate"  # Vela's. Our own follows from the stream.
 FAST_SCRATCH_SPEC = "armsdk_fast_scratch_bytes"
-
-
-class LayerCycles(Struct, frozen=True):
-    """Vela's estimate for the NPU operations that came from one module."""
-
-    module: str
-    cycles: int
 
 
 class Delegate(Struct, frozen=True, kw_only=True):
@@ -24,7 +19,6 @@ class Delegate(Struct, frozen=True, kw_only=True):
     tosa: bytes  # The graph as lowered, before any repair: it defines the integer reference.
     unverified_reason: str | None = None  # None if its stream was run and agreed with the graph.
     repairs: tuple[str, ...] = ()
-    layers: tuple[LayerCycles, ...] = ()
     loads: StreamLoads = StreamLoads()
 
 
@@ -73,6 +67,12 @@ class Lowered(Struct, frozen=True, kw_only=True):
     @property
     def widened(self) -> tuple[str, ...]:
         return self.widening.modules if self.widening and not self.widening.failure else ()
+
+    def cycles_by_module(self) -> Counter[str]:
+        cycles: Counter[str] = Counter()
+        for delegate in self.delegates:
+            cycles.update({name: load.cycles for name, load in delegate.loads.by_module.items()})
+        return cycles
 
     @property
     def repairs(self) -> tuple[str, ...]:

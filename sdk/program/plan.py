@@ -97,7 +97,7 @@ class DelegateCall:
     stream: Stream
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
-    cycles_estimate: int | None = None  # Vela's; only files that armsdk lowered record it.
+    vela_cycles: int | None = None  # An estimate. Only files that armsdk lowered record it.
     guard: Guard | None = None  # None if the file says nothing of the indices in the stream.
 
 
@@ -143,9 +143,9 @@ class Program:
         return tuple(step for step in self.steps if isinstance(step, KernelCall))
 
     @property
-    def cycles_estimate(self) -> int | None:
+    def vela_cycles(self) -> int | None:
         """None for a .pte from elsewhere, which does not record Vela's estimate."""
-        estimates = [call.cycles_estimate for call in self.delegates]
+        estimates = [call.vela_cycles for call in self.delegates]
         return None if None in estimates else sum(filter(None, estimates))
 
     @property

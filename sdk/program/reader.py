@@ -186,7 +186,7 @@ class _MethodReader:
         outputs = tuple(map(self._buffers.write, tensors[len(stream.inputs) :]))
         check_tensors(index, stream, inputs + outputs)
         self._targets.append((delegate.npu, delegate.memory_mode))
-        cycles, guard = delegate.cycles_estimate, delegate.guard
+        cycles, guard = delegate.vela_cycles, delegate.guard
         self._steps.append(DelegateCall(index, stream, inputs, outputs, cycles, guard))
 
     def _argument(self, value: StoredValue) -> Argument:

@@ -105,8 +105,8 @@ class _Method:
     def add_delegate(self, call: DelegateCall, program: Program) -> None:
         flags = f"--accelerator-config={program.npu} --memory-mode={program.memory_mode}"
         specs = {"compile_flags": flags, FAST_SCRATCH_SPEC: str(call.stream.fast_scratch_size)}
-        if call.cycles_estimate is not None:
-            specs[CYCLES_SPEC] = str(call.cycles_estimate)
+        if call.vela_cycles is not None:
+            specs[CYCLES_SPEC] = str(call.vela_cycles)
         if call.stream.resident:
             specs[RESIDENT_SPEC] = spans_to_text(call.stream.resident)
         if call.guard:

@@ -102,6 +102,8 @@ class Report(Struct, frozen=True, kw_only=True):
     repairs: tuple[str, ...] = ()
     unverified_streams: tuple[str, ...] = ()
     npu_cycles_estimate: int | None
+    vela_cycles_estimate: int | None = None
+    npu_clock_hz: int | None = None
     npu_cycles_measured: int | None = None
     cpu_instructions: int | None
     ram_bytes: int

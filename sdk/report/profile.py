@@ -22,8 +22,8 @@ _BOUND_NAMES: dict[Bound | None, str] = {
 }
 EXPLANATIONS: dict[CycleSource, str] = {
     "measured": "Measured by the NPU's counters, in one inference with an interrupt after each "
-    "layer. The MAC counts are Vela's.",
-    "estimate": "Vela's estimates. For measurements, run on an FVP or a board.",
+    "layer.",
+    "estimate": "Estimates of the timing model. For measurements, run on an FVP or a board.",
 }
 
 

@@ -30,6 +30,15 @@ def headline(report: Report, *, was_run: bool = True) -> str:
     return f"{line}. {' '.join(report.lost_signal)}" if is_accepted else line
 
 
+def _cycles(count: int, source: str, clock_hz: int | None) -> str:
+    text = f"{count:,} cycles ({source})"
+    if not clock_hz:
+        return text
+    milliseconds = 1e3 * count / clock_hz
+    time = f"{milliseconds:,.0f}" if milliseconds >= 100 else f"{milliseconds:.3g}"
+    return f"{text}, {time} ms at {clock_hz / 1e6:g} MHz"
+
+
 def figures(report: Report) -> Iterator[tuple[str, str]]:
     """The summary, as pairs of label and text. Each figure says how it was obtained."""
     for output in report.outputs:
@@ -42,9 +51,9 @@ def figures(report: Report) -> Iterator[tuple[str, str]]:
     npu = [count_of(report.delegates, "delegate")]
     npu += [report.memory_mode] if report.memory_mode else []
     if report.npu_cycles_estimate:
-        npu.append(f"{report.npu_cycles_estimate:,} cycles (Vela's estimate)")
+        npu.append(_cycles(report.npu_cycles_estimate, "estimate", report.npu_clock_hz))
     if report.npu_cycles_measured is not None:
-        npu.append(f"{report.npu_cycles_measured:,} cycles (measured)")
+        npu.append(_cycles(report.npu_cycles_measured, "measured", report.npu_clock_hz))
     yield "NPU", ", ".join(npu)
     cpu = ", ".join(report.cpu_ops) or "input and output conversion only"
     if report.cpu_instructions is not None:

@@ -1,5 +1,6 @@
 """Registers that QEMU lacks, and that the host answers for."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from armsdk.sim.qemu import UART_BASE, Qemu
@@ -41,19 +42,23 @@ class InstructionCounter:
 
     window = range(0xE000_1004, 0xE000_1008)
 
-    def __init__(self, qemu: Qemu) -> None:
+    def __init__(self, qemu: Qemu, waiting: Callable[[], int] = int) -> None:
+        """`waiting` counts the instructions that only waited for the NPU."""
         # DEMCR, without whose TRCENA the counter stands still. It starts as under a debugger.
         self.control = PlainRegisters(0xE000_EDFC, 4, {0: _TRACE_ENABLED})
         self._qemu = qemu
         self._origin = 0
         self._last_reading = 0
-        self.interval = 0  # Between the last two readings. Unlike the register, it cannot wrap.
+        self._waiting, self._last_waiting = waiting, 0
+        # Between the last two readings, without waiting. Unlike the register, it cannot wrap.
+        self.interval = 0
 
     def read(self, offset: int) -> int:
         now = self._last_reading
         if self.control.read(0) & _TRACE_ENABLED:
             now = self._qemu.instructions()
-        self.interval, self._last_reading = now - self._last_reading, now
+        self.interval = max(0, now - self._last_reading - self._waiting() + self._last_waiting)
+        self._last_reading, self._last_waiting = now, self._waiting()
         return (now - self._origin) & 0xFFFF_FFFF
 
     def write(self, offset: int, value: int) -> None:

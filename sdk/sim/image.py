@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
+from elftools.elf.constants import P_FLAGS
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
@@ -37,8 +38,9 @@ class Image:
     vectors: int
     stack_pointer: int
     entry: int
+    variables: tuple[range, ...] = ()  # The addresses of all that the program may write.
 
-    def functions(self) -> list[Symbol]:
+    def symbols(self, kind: str = "STT_FUNC") -> list[Symbol]:
         with self.path.open("rb") as file:
             table = ELFFile(file).get_section_by_name(".symtab")
             if not isinstance(table, SymbolTableSection):
@@ -46,20 +48,38 @@ class Image:
             return [
                 Symbol(symbol.name, symbol["st_value"] & ~1, symbol["st_size"])
                 for symbol in table.iter_symbols()
-                if symbol["st_info"]["type"] == "STT_FUNC"
+                if symbol["st_info"]["type"] == kind
             ]
+
+    def code_at(self, address: int, size: int) -> bytes | None:
+        """None where the program itself may have put something."""
+        for segment in self.segments:
+            start = address - segment.address
+            if 0 <= start <= len(segment.data) - size and not any(
+                address in x for x in self.variables
+            ):
+                return segment.data[start : start + size]
+        return None
 
     def locate(self, address: int) -> str:
         """Give a code address with the name of the function that holds it."""
-        for function in self.functions():
+        for function in self.symbols():
             if 0 <= (address & ~1) - function.address < function.size:
                 return f"{function.name} ({address:#010x})"
         return f"unknown code ({address:#010x})"
 
+    def buffer_at(self, address: int) -> str:
+        """Give an address of data with the name of the variable that holds it."""
+        for variable in self.symbols("STT_OBJECT"):
+            if 0 <= address - variable.address < variable.size:
+                return f"byte {address - variable.address} of {variable.name} ({address:#010x})"
+        return f"{address:#010x}"
+
 
 def read_image(path: Path, board: Board) -> Image:
     segments = []
-    for address, data in _loaded_bytes(path):
+    loaded, variables = _read_segments(path)
+    for address, data in loaded:
         memory = board.memory_at(address, len(data))
         if memory is None:
             raise InputError(
@@ -74,10 +94,10 @@ def read_image(path: Path, board: Board) -> Image:
             f"{path} has no vector table at {vectors:#010x}, where {board.name} boots."
         )
     stack_pointer, reset_handler = struct.unpack_from("<2I", table)
-    return Image(path, tuple(segments), vectors, stack_pointer, reset_handler & ~1)
+    return Image(path, tuple(segments), vectors, stack_pointer, reset_handler & ~1, variables)
 
 
-def _loaded_bytes(path: Path) -> list[tuple[int, bytes]]:
+def _read_segments(path: Path) -> tuple[list[tuple[int, bytes]], tuple[range, ...]]:
     try:
         with path.open("rb") as file:
             elf = ELFFile(file)
@@ -86,7 +106,12 @@ def _loaded_bytes(path: Path) -> list[tuple[int, bytes]]:
             loads = [load for load in elf.iter_segments("PT_LOAD") if load["p_filesz"]]
             if any(load["p_offset"] + load["p_filesz"] > elf.stream_len for load in loads):
                 raise InputError(f"{path} is cut short. Build it again.")
-            return sorted((load["p_paddr"], load.data()) for load in loads)
+            variables = tuple(
+                range(load["p_vaddr"], load["p_vaddr"] + load["p_memsz"])
+                for load in elf.iter_segments("PT_LOAD")
+                if load["p_flags"] & P_FLAGS.PF_W or load["p_vaddr"] != load["p_paddr"]
+            )
+            return sorted((load["p_paddr"], load.data()) for load in loads), variables
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except ELFError as error:

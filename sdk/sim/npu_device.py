@@ -1,19 +1,21 @@
 """The Ethos-U's register window, with the NPU model behind it."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable
 from enum import IntEnum
 
 from armsdk.boards import Board
+from armsdk.boards.timing import memory_timings
 from armsdk.errors import DeviceError
-from armsdk.npu import BusError, PagedMemory, Region, StreamError, WeightError, execute
-from armsdk.npu.sequencer import Signalled
-from armsdk.program.stream import CONSTANTS_REGION
+from armsdk.npu import BusError, OrderError, StreamError, WeightError
+from armsdk.npu.operations import Interrupt
+from armsdk.npu.timing import Memories, estimate
+from armsdk.program.loads import Load
+from armsdk.sim.npu_bus import NpuBus, Pointer, UnreachableError
 from armsdk.sim.pmu import Pmu
 from armsdk.sim.qemu import Qemu
 from armsdk.spec.npu import Family, Npu
-from armsdk.spec.pmu import Event, beat_bytes
 
 
 class MappedRegister(IntEnum):
@@ -47,13 +49,10 @@ _START, _CLEAR_IRQ, _ALLOW_GATING = 0x1, 0x2, 0xC
 _HISTORY_SHIFT = 16  # STATUS gathers the masks of irq and stop commands there, and CMD clears them.
 _HISTORY = 0xFFFF << _HISTORY_SHIFT
 _ANSWERS_TO_GO_ON = 3
-_BEAT_EVENTS = {
-    "sram": (Event.SRAM_READ_BEAT, Event.SRAM_WRITE_BEAT),
-    "external": (Event.EXTERNAL_READ_BEAT, Event.EXTERNAL_WRITE_BEAT),
-}
 _EXTERNAL_PORT = 1 << 2  # In MEM_ATTR.
 _REGION_COUNT = 8
-_ALIGNMENT = 16
+_WORD = 4
+_TICKS = 1 << 32  # The clock that is read wraps there.
 _IDS = {Family.U55: 0x1010_4201, Family.U65: 0x1006_6001, Family.U85: 0x2000_7001}
 _READ_ONLY = (
     MappedRegister.ID,
@@ -64,15 +63,11 @@ _READ_ONLY = (
 )
 
 
-class _UnreachableError(Exception):
-    """An address that the NPU's bus would refuse."""
-
-
 class NpuDevice:
-    """Runs a job inside the write that starts it.
+    """A job takes the timing model's cycles, as ticks of the CPU's clock.
 
     At an irq command it gives the CPU time to look, as the next operation would: until that clears
-    the command's mask, or has cleared the interrupt or read STATUS three times in all.
+    the command's mask, or has read STATUS three times, or twice after clearing the interrupt.
     """
 
     def __init__(self, qemu: Qemu, board: Board, npu: Npu) -> None:
@@ -81,11 +76,17 @@ class NpuDevice:
         self.failure: str | None = None  # Why the latest job failed, which hardware cannot say.
         self.on_failure: Callable[[str], object] = lambda _: None
         self.busy_seconds = 0.0
+        # What the CPU ran from the start of each job until it last looked at STATUS.
+        self.waiting_instructions = 0
+        self.bus = NpuBus(qemu, board, npu)
         self._qemu = qemu
-        self._board = board
+        self._irq = board.npu.irq
+        self._timings = memory_timings(board)
         self._npu = npu
         self._pmu = Pmu(npu)
-        self._job: Iterator[int] | None = None  # One that waits at an irq command.
+        self._ahead: deque[tuple[Interrupt, Load]] = deque()  # What is left of the job.
+        self._due: int | None = None  # When the first of those comes, unless the job is waiting.
+        self._waiting_since: int | None = None
         self._answers = self._mask = 0
         self._modelled = (
             range(MappedRegister.CONFIG + 4),
@@ -95,24 +96,27 @@ class NpuDevice:
             range(MappedRegister.BASEP, MappedRegister.BASEP + 8 * _REGION_COUNT),
             self._pmu.offsets,
         )
-        self._memories = {name: self._paged(name) for name in board.memory}
         self._registers = self._after_reset(0)
 
     def read(self, offset: int) -> int:
         self._check_modelled(offset)
+        self.advance()
         if offset in self._pmu.offsets:
             return self._pmu.read(offset)
         value = self._registers.get(offset, 0)
         if offset == MappedRegister.STATUS:
+            self._count_waiting()
             self._note_answer()
         return value
 
     def write(self, offset: int, value: int) -> None:
         self._check_modelled(offset)
+        self.advance()
         if offset in self._pmu.offsets:
             self._pmu.write(offset, value)
         elif offset == MappedRegister.RESET:
-            self._end_job()
+            self._ahead, self._due, self._waiting_since = deque(), None, None
+            self.bus.end_job(has_results=False)
             self._registers, self._pmu = self._after_reset(value & 0b11), Pmu(self._npu)
             self._set_status(0)
         elif offset == MappedRegister.CMD:
@@ -120,37 +124,88 @@ class NpuDevice:
             self._registers[MappedRegister.STATUS] &= ~(value & _HISTORY)
             if value & _CLEAR_IRQ:
                 self._set_status(self._registers[MappedRegister.STATUS] & ~StatusBit.IRQ)
-            if self._job and value & self._mask:
-                self._go_on(self._job)
+            if value & self._mask:
+                self._go_on()
             elif value & _CLEAR_IRQ:
-                self._note_answer()
-            if value & _START and self._job is None:
-                self._job = self._run_job()
-                self._go_on(self._job)
+                self._answers = 1  # A read before this was not the handler's.
+            if value & _START and not self._ahead:
+                self._start()
         elif offset not in _READ_ONLY:
             self._registers[offset] = value
 
+    def advance(self) -> int | None:
+        """Raise the interrupt that is due. Gives the ticks until the next, if one is on its way."""
+        if self._due is None:
+            return None
+        if 0 < (left := (self._due - self._qemu.now()) % _TICKS) < _TICKS // 2:
+            return left
+        interrupt, load = self._ahead.popleft()
+        self._pmu.count(load)
+        self._registers[MappedRegister.QREAD] = interrupt.offset + _WORD
+        if interrupt.is_stop:
+            self.bus.end_job(has_results=True)
+        self._due, self._answers, self._mask = None, 0, interrupt.mask << _HISTORY_SHIFT
+        self._signal(
+            self._mask | (StatusBit.STREAM_ENDED if interrupt.is_stop else StatusBit.RUNNING)
+        )
+        return None
+
+    def _start(self) -> None:
+        self.failure, began, registers = None, time.monotonic(), self._registers
+        queue = self._pointer(MappedRegister.QBASE, registers.get(MappedRegister.QCONFIG, 0))
+        selectors = registers.get(MappedRegister.REGIONCFG, 0)
+        pointers = {
+            number: self._pointer(MappedRegister.BASEP + 8 * number, selectors >> 2 * number)
+            for number in range(_REGION_COUNT)
+        }
+        bus = self.bus
+        try:
+            operations = bus.run(queue, registers.get(MappedRegister.QSIZE, 0), pointers)
+        except UnreachableError as error:
+            self._fail(f"The command stream {error}.", StatusBit.BUS_ERROR)
+        except OrderError as error:  # Hardware would carry on, and give wrong values or not.
+            raise DeviceError(f"{error}.") from None
+        except BusError as error:
+            registers[MappedRegister.QREAD] = error.offset or 0
+            self._fail(bus.unreachable.get(error.region, str(error)), StatusBit.BUS_ERROR)
+        except StreamError as error:
+            registers[MappedRegister.QREAD] = error.offset or 0
+            decoding = isinstance(error, WeightError) and self._npu.family is not Family.U85
+            self._fail(str(error), StatusBit.WEIGHT_FAULT if decoding else StatusBit.PARSE_ERROR)
+        else:
+            memories = Memories(self._timings, bus.external, bus.has_external_commands)
+            self._ahead.extend(estimate(self._npu, operations, memories).interrupts)
+            kept = registers[MappedRegister.STATUS] & (_HISTORY | StatusBit.IRQ)
+            self._set_status(kept | StatusBit.RUNNING)
+            self._qemu.start_clock()
+            self._go_on()
+            self._waiting_since = self._qemu.instructions()
+        self.busy_seconds += time.monotonic() - began
+
+    def _count_waiting(self) -> None:
+        if self._waiting_since is not None:
+            since, self._waiting_since = self._waiting_since, self._qemu.instructions()
+            self.waiting_instructions += self._waiting_since - since
+
     def _note_answer(self) -> None:
         self._answers += 1
-        if self._job and self._answers == _ANSWERS_TO_GO_ON:
-            self._go_on(self._job)
+        if self._answers == _ANSWERS_TO_GO_ON:
+            self._go_on()
 
-    def _go_on(self, job: Iterator[int]) -> None:
-        start, status = time.monotonic(), 0
-        try:
-            status = next(job)
-        finally:
-            if not status & StatusBit.RUNNING:
-                self._end_job()
-        self._answers, self._mask = 0, status & _HISTORY
+    def _go_on(self) -> None:
+        if self._ahead and self._due is None:
+            ticks = min(self._ahead[0][1].cycles, _TICKS // 2 - 1)
+            self._due = self._qemu.now() + ticks
+            self._qemu.set_alarm(ticks)
+
+    def _fail(self, reason: str, status: StatusBit) -> None:
+        self.failure = reason
+        self.on_failure(reason)
+        self.bus.end_job(has_results=False)
+        self._signal(status)
+
+    def _signal(self, status: int) -> None:
         self._set_status(self._registers[MappedRegister.STATUS] & _HISTORY | status | StatusBit.IRQ)
-        self.busy_seconds += time.monotonic() - start
-
-    def _end_job(self) -> None:
-        if self._job:
-            self._job = None
-            for memory in self._memories.values():
-                memory.flush()
 
     def _check_modelled(self, offset: int) -> None:
         if not any(offset in registers for registers in self._modelled):
@@ -168,100 +223,14 @@ class NpuDevice:
 
     def _set_status(self, status: int) -> None:
         self._registers[MappedRegister.STATUS] = status
-        self._qemu.set_irq(self._board.npu.irq, bool(status & StatusBit.IRQ))
+        self._qemu.set_irq(self._irq, bool(status & StatusBit.IRQ))
 
-    def _paged(self, name: str) -> PagedMemory:
-        memory = self._board.memory[name]
-        return PagedMemory(
-            memory.size,
-            lambda offset, size: self._qemu.read(memory.start + offset, size),
-            lambda offset, data: self._qemu.write(memory.start + offset, data),
-        )
-
-    def _run_job(self) -> Iterator[int]:
-        """Give the status at each interrupt. The CPU sees the results only after the last."""
-        self.failure = None
-        size = self.read(MappedRegister.QSIZE)
-        regions, unreachable = self._regions()
-        try:
-            port = self._port(self.read(MappedRegister.QCONFIG))
-            name, offset = self._reach(self._pointer(MappedRegister.QBASE), size, port)
-            commands = self._qemu.read(self._board.memory[name].start + offset, size)
-            *on_the_way, stop = execute(self._npu, commands, regions) or [Signalled()]
-            for interrupt in on_the_way:
-                yield self._arrive_at(interrupt) | StatusBit.RUNNING
-            yield self._arrive_at(stop) | StatusBit.STREAM_ENDED
-        except _UnreachableError as error:
-            yield self._fail(f"The command stream {error}.", StatusBit.BUS_ERROR)
-        except BusError as error:
-            self._registers[MappedRegister.QREAD] = error.offset or 0
-            yield self._fail(unreachable.get(error.region, str(error)), StatusBit.BUS_ERROR)
-        except StreamError as error:
-            self._registers[MappedRegister.QREAD] = error.offset or 0
-            decoding = isinstance(error, WeightError) and self._npu.family is not Family.U85
-            yield self._fail(
-                str(error), StatusBit.WEIGHT_FAULT if decoding else StatusBit.PARSE_ERROR
-            )
-
-    def _fail(self, reason: str, status: StatusBit) -> StatusBit:
-        self.failure = reason
-        self.on_failure(reason)
-        return status
-
-    def _arrive_at(self, interrupt: Signalled) -> int:
-        """Count as if every MAC did a unit of the model's work in each cycle. Gives the history."""
-        cycles = 1 + interrupt.work // self._npu.macs
-        events = Counter[int](dict.fromkeys((Event.CYCLE, Event.ACTIVE, Event.MACS_ACTIVE), cycles))
-        for region, sizes in enumerate(interrupt.bytes_moved):
-            port = self._port(self.read(MappedRegister.REGIONCFG) >> 2 * region)
-            for event, size in zip(_BEAT_EVENTS[port], sizes, strict=True):
-                events[event] += -(-size // beat_bytes(self._npu))
-        self._pmu.count(cycles, events)
-        self._registers[MappedRegister.QREAD] = interrupt.next_offset
-        return interrupt.mask << _HISTORY_SHIFT
-
-    def _regions(self) -> tuple[dict[int, Region], dict[int | None, str]]:
-        """Map each base pointer, or say why not: that only matters if the stream uses it."""
-        regions = {}
-        unreachable: dict[int | None, str] = {}
-        for number in range(_REGION_COUNT):
-            address = self._pointer(MappedRegister.BASEP + 8 * number)
-            port = self._port(self.read(MappedRegister.REGIONCFG) >> 2 * number)
-            try:
-                name, offset = self._reach(address, 1, port)
-            except _UnreachableError as error:
-                unreachable[number] = f"Region {number} {error}."
-                continue
-            memory = self._board.memory[name]
-            port_writes = port == "sram" or self._npu.family is not Family.U55
-            writable = memory.writable and port_writes and number != CONSTANTS_REGION
-            regions[number] = Region(self._memories[name], offset, None, writable)
-        return regions, unreachable
-
-    def _pointer(self, offset: int) -> int:
-        high = 0 if self._npu.family is Family.U55 else self.read(offset + 4)
-        return high << 32 | self.read(offset)
-
-    def _port(self, selector: int) -> str:
-        selector &= 0b11
+    def _pointer(self, offset: int, selector: int) -> Pointer:
+        registers = self._registers
+        high = 0 if self._npu.family is Family.U55 else registers.get(offset + 4, 0)
         if self._npu.family is Family.U85:
-            external = bool(self.read(MappedRegister.MEM_ATTR + 4 * selector) & _EXTERNAL_PORT)
+            attributes = registers.get(MappedRegister.MEM_ATTR + 4 * (selector & 0b11), 0)
+            is_external = bool(attributes & _EXTERNAL_PORT)
         else:
-            external = selector >= 2
-        return "external" if external else "sram"
-
-    def _reach(self, address: int, size: int, port: str) -> tuple[str, int]:
-        """The name of the memory that a port finds at an address, and the offset in it."""
-        place = f"is at {address:#010x}"
-        for name, memory in self._board.memory.items():
-            offset = address - (memory.start if memory.npu_start is None else memory.npu_start)
-            if not 0 <= offset <= memory.size - size:
-                continue
-            if memory.npu_port != port:
-                raise _UnreachableError(f"{place} in {name}, which the {port} port does not reach")
-            if address % _ALIGNMENT:
-                raise _UnreachableError(f"{place}, which is not a multiple of {_ALIGNMENT}")
-            return name, offset
-        if seen := self._board.memory_at(address, size):
-            raise _UnreachableError(f"{place}, the CPU's address for {seen} and not the NPU's")
-        raise _UnreachableError(f"{place}, outside the memories of {self._board.name}")
+            is_external = selector & 0b11 >= 2
+        return Pointer(high << 32 | registers.get(offset, 0), "external" if is_external else "sram")

@@ -1,10 +1,10 @@
-"""The NPU's performance monitor. Its registers act as documented, but the model has no timing:
-the counts only grow with the work done, and are never reported as cycles."""
+"""The NPU's performance monitor. It counts what the timing model estimates."""
 
-from collections.abc import Mapping
 from enum import IntEnum
 
+from armsdk.program.loads import Load
 from armsdk.spec.npu import Family, Npu
+from armsdk.spec.pmu import Event, beat_bytes
 
 
 class _Register(IntEnum):
@@ -29,6 +29,7 @@ class Pmu:
         is_u85 = npu.family is Family.U85
         start = 0x1180 if is_u85 else 0x180
         self.offsets = range(start, start + 0x240)
+        self._beat = beat_bytes(npu)
         self._counter_count = 8 if is_u85 else 4
         self._registers: dict[int, int] = {}
 
@@ -54,10 +55,21 @@ class Pmu:
         else:
             self._registers[offset] = value & 0xFFFF if offset == _Register.CYCLES_HIGH else value
 
-    def count(self, cycles: int, events: Mapping[int, int]) -> None:
-        """Add to the counters that are on. `events` has the occurrences of each by its number."""
+    def count(self, load: Load) -> None:
+        """Add to the counters that are on."""
         if not self._get(_Register.CONTROL) & _COUNTING:
             return
+        cycles = load.cycles
+        events: dict[int, int] = {
+            Event.CYCLE: cycles,
+            Event.ACTIVE: cycles,
+            Event.MACS_ACTIVE: load.mac_cycles,
+            Event.OUTPUT_ACTIVE: load.output_cycles,
+            Event.SRAM_READ_BEAT: load.sram_read // self._beat,
+            Event.SRAM_WRITE_BEAT: load.sram_written // self._beat,
+            Event.EXTERNAL_READ_BEAT: load.external_read // self._beat,
+            Event.EXTERNAL_WRITE_BEAT: load.external_written // self._beat,
+        }
         total = self._get(_Register.CYCLES_HIGH) << 32 | self._get(_Register.CYCLES)
         high, low = divmod(self._added(_CYCLE_COUNTER, total, cycles, 48), 1 << 32)
         self._registers |= {_Register.CYCLES: low, _Register.CYCLES_HIGH: high}

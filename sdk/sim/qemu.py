@@ -23,6 +23,9 @@ from armsdk.sim.process import tethered
 from armsdk.support.tools import find_tool
 
 UART_BASE = 0x5930_3000
+CLOCK_HZ = 32_000_000
+# The system counter, the last of its timers, and the gate that lets qtest reach that.
+_COUNTER, _TIMER, _TIMER_GATE = 0x5810_0000, 0x4800_3000, 0x5008_0070
 _UART_RX_IRQ = 33
 _IRQ_COUNT = 128
 _CORE = "/machine/iotkit/cluster0/armv7m0"
@@ -96,6 +99,22 @@ class Qemu:
 
     def instructions(self) -> int:
         return int(self.qmp("query-replay")["icount"])
+
+    def now(self) -> int:
+        """The guest's time, in ticks of its system clock. It runs only after `start_clock`."""
+        return int(self.qtest(f"readl {_COUNTER + 8:#x}"), 16)
+
+    def start_clock(self) -> None:
+        self.qtest(f"writel {_COUNTER:#x} 1")
+
+    def set_alarm(self, ticks: int) -> None:
+        """While the CPU sleeps, guest time only moves to the next timer. This one wakes nobody."""
+        for address, value in (_TIMER_GATE, 1 << 5), (_TIMER + 0x28, ticks), (_TIMER + 0x2C, 3):
+            self.qtest(f"writel {address:#x} {value:#x}")
+
+    def read_register(self, address: int) -> int:
+        """One of the halted CPU's own, which qtest would read as non-secure code does."""
+        return int.from_bytes(bytes.fromhex(self.gdb.ask(b"m%x,4" % address).decode()), "little")
 
     def set_irq(self, number: int, level: bool) -> None:
         self.qtest(f"set_irq_in {_CORE} unnamed-gpio-in {number} {level:d}")

@@ -1,6 +1,7 @@
 """A board made of QEMU and the devices that the host models."""
 
 import contextlib
+import math
 import re
 import selectors
 import time
@@ -9,14 +10,19 @@ from collections.abc import Callable, Iterator, Sequence
 from armsdk.boards import Board
 from armsdk.errors import ArmsdkError, DeviceError, ToolError
 from armsdk.sim import thumb
+from armsdk.sim.coherence import Coherence
+from armsdk.sim.data_cache import DataCache, has_data_cache
 from armsdk.sim.debugger import CONTINUE, Debugger
 from armsdk.sim.devices import InstructionCounter, Peripheral, UartAlias, timing_adapter
 from armsdk.sim.image import Image
 from armsdk.sim.npu_device import NpuDevice
-from armsdk.sim.qemu import UART_BASE, Qemu, check_board, launch
+from armsdk.sim.qemu import CLOCK_HZ, UART_BASE, Qemu, check_board, launch
 from armsdk.spec.npu import Npu
 
-_WATCHPOINT = re.compile(rb"watch:([0-9a-f]+)")
+_WATCHPOINT = re.compile(rb"([ra]?)watch:([0-9a-f]+)")
+_WRITES, _ACCESSES = 2, 4  # Kinds of watchpoint.
+_MOST_SPEED = 4
+_SHORTEST_POLL = 1e-3
 _LOCKUP = re.compile(r"Lockup.*?R15=([0-9a-f]{8})", re.DOTALL)
 
 
@@ -27,7 +33,7 @@ class Simulator:
         self, qemu: Qemu, image: Image, board: Board, npu: Npu, devices: Sequence[Peripheral]
     ) -> None:
         self.npu = NpuDevice(qemu, board, npu)
-        self.counter = InstructionCounter(qemu)
+        self.counter = InstructionCounter(qemu, lambda: self.npu.waiting_instructions)
         adapters = board.npu.timing_adapters
         bases = (adapters.sram, adapters.external) if adapters else ()
         self.timing_adapters = [timing_adapter(base) for base in bases]
@@ -35,6 +41,13 @@ class Simulator:
         self._devices += [*self.timing_adapters, *devices]
         if board.own_uart.base != UART_BASE:
             self._devices.append(UartAlias(qemu, board.own_uart.base))
+        self._cache = DataCache(qemu, image, board) if has_data_cache(board) else None
+        if self._cache:
+            self._devices += [self._cache, self._cache.control, self._cache.identity]
+        self._coherence = Coherence(qemu, image, self._cache)
+        self._npus = [device for device in self._devices if isinstance(device, NpuDevice)]
+        for device in self._npus:
+            device.bus.coherence = self._coherence
         self._qemu = qemu
         self._image = image
         self._debugger: Debugger | None = None
@@ -56,7 +69,7 @@ class Simulator:
         uart, stub = self._qemu.uart, self._qemu.gdb
         with self._running():
             while True:
-                ready = self._wait(deadline - self.clock())
+                ready = self._wait(min(deadline - self.clock(), self._advance_jobs()))
                 if uart in ready:
                     if data := uart.recv(1 << 16):
                         return data
@@ -91,7 +104,9 @@ class Simulator:
             while not stub.receive().startswith((b"l", b"m")):
                 pass
             for device in self._devices:
-                stub.ask(b"Z4,%x,%x" % (device.window.start, len(device.window)))
+                stub.ask(b"Z" + _watchpoint(device.window))
+            if self._cache:
+                stub.ask(b"Z" + _watchpoint(self._cache.policy.window, _WRITES))
             if debug_port is not None:
                 self._debugger = Debugger(stub, debug_port)
                 cleanup.enter_context(self._debugger.socket)
@@ -121,7 +136,15 @@ class Simulator:
         ending = "stopped answering" if status is None else f"ended with status {status}"
         return ToolError(f"QEMU {ending}. {messages[:600]}".strip())
 
+    def _advance_jobs(self) -> float:
+        """Gives the seconds after which to look again. A busy guest outruns the host's clock."""
+        ticks = [left for npu in self._npus if (left := npu.advance()) is not None]
+        return min(ticks) / CLOCK_HZ / _MOST_SPEED if ticks else math.inf
+
     def _wait(self, seconds: float) -> list[object]:
+        if seconds < _SHORTEST_POLL:
+            time.sleep(max(0, seconds))
+            seconds = 0
         with selectors.PollSelector() as selector:
             selector.register(self._qemu.uart, selectors.EVENT_READ)
             selector.register(self._qemu.gdb.socket, selectors.EVENT_READ)
@@ -132,18 +155,36 @@ class Simulator:
     def _handle_stop(self, reply: bytes) -> None:
         stub = self._qemu.gdb
         watched = _WATCHPOINT.search(reply)
-        if watched and self._device_at(int(watched[1], 16)):
-            self._run_trapped_instruction()
+        if watched and self._handle_access(int(watched[2], 16), is_read=watched[1] == b"r"):
             stub.send(self._debugger.after_trap() if self._debugger else CONTINUE)
         elif self._debugger and reply.startswith(b"T"):
             stub.send(self._debugger.after_stop(reply))
         else:
             raise ConnectionResetError  # QEMU is saying goodbye.
 
-    def _run_trapped_instruction(self) -> None:
+    def _handle_access(self, address: int, *, is_read: bool) -> bool:
+        """False if the watchpoint is a debugger's."""
+        if device := self._device_at(address):
+            self._run_trapped_instruction(device)
+        elif self._cache and address == self._cache.policy.window.start:
+            self._step_over(_watchpoint(self._cache.policy.window, _WRITES))
+            self._cache.policy.note_write()
+        elif self._coherence.watches(address):
+            self._advance_jobs()
+            self._coherence.note_access(address, is_read, self._locate_halted_cpu)
+        else:
+            return False
+        return True
+
+    def _step_over(self, watchpoint: bytes) -> None:
+        for packet in b"z" + watchpoint, b"s", b"Z" + watchpoint:
+            self._qemu.gdb.ask(packet)
+
+    def _run_trapped_instruction(self, device: Peripheral) -> None:
         registers = thumb.CoreRegisters.fetch(self._qemu.gdb)
         pc = registers[thumb.PC]
-        code = self._qemu.read(pc, 4)
+        # Each question to QEMU counts, and only a debugger would change the code.
+        code = (not self._debugger and self._image.code_at(pc, 4)) or self._qemu.read(pc, 4)
         access = thumb.decode(code)
         if access is None:
             raise DeviceError(
@@ -151,7 +192,13 @@ class Simulator:
                 f"{self._image.locate(pc)} on device registers. Use plain loads and stores."
             )
         access.execute(registers, self._load, self._store)
-        self._qemu.gdb.ask(registers.packet())
+        if self._cache and device is self._cache.control and not access.load:
+            self._step_over(_watchpoint(device.window))
+        else:
+            self._qemu.gdb.ask(registers.packet())
+
+    def _locate_halted_cpu(self) -> str:
+        return self._image.locate(thumb.CoreRegisters.fetch(self._qemu.gdb)[thumb.PC])
 
     def _device_at(self, address: int) -> Peripheral | None:
         return next((device for device in self._devices if address in device.window), None)
@@ -169,6 +216,10 @@ class Simulator:
     def _store(self, address: int, size: int, value: int) -> None:
         device, offset = self._register_at(address, size)
         device.write(offset, value)
+
+
+def _watchpoint(window: range, kind: int = _ACCESSES) -> bytes:
+    return b"%d,%x,%x" % (kind, window.start, len(window))
 
 
 @contextlib.contextmanager

@@ -81,14 +81,14 @@ class Steps:
         stream: Stream,
         inputs: Sequence[Tensor],
         outputs: Sequence[Tensor],
-        cycles_estimate: int | None = None,
+        vela_cycles: int | None = None,
         guard: Guard | None = None,
     ) -> None:
         arguments = tuple(self[tensor] for tensor in inputs)
         results = tuple(self.new(tensor.shape, tensor.dtype) for tensor in outputs)
         self._values.update(zip(outputs, results, strict=True))
         index = next(self._delegate_indices)
-        self._steps.append(DelegateCall(index, stream, arguments, results, cycles_estimate, guard))
+        self._steps.append(DelegateCall(index, stream, arguments, results, vela_cycles, guard))
 
     def finish(self, npu: Npu | None, memory_mode: MemoryMode | None) -> Program:
         inputs, outputs = (

@@ -4,7 +4,9 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from armsdk.boards.timing import npu_clock_hz
 from armsdk.memory import MemoryPlan, plan_memory
+from armsdk.npu.timing import program_cycles
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.plan import Sample
 from armsdk.report.model import MemoryReport, Report
@@ -49,7 +51,8 @@ def make_summary(
 ) -> Report:
     """All of a report that is known before any firmware is built."""
     program, lowered, findings = prepared.program, prepared.lowered, judgement.findings
-    memory = memory or plan_memory(program, request.board)
+    board = request.board
+    memory = memory or plan_memory(program, board)
     warnings = (*findings.lost_signal, *findings.warnings, *prepared.warnings)
     return Report(
         verdict=judgement.verdict,
@@ -70,7 +73,9 @@ def make_summary(
         cpu_layers=lowered.cpu_operators if lowered else (),
         repairs=lowered.repairs if lowered else (),
         unverified_streams=lowered.unverified if lowered else (),
-        npu_cycles_estimate=program.cycles_estimate,
+        npu_cycles_estimate=program_cycles(program, request.board),
+        vela_cycles_estimate=program.vela_cycles,
+        npu_clock_hz=npu_clock_hz(board.for_runner("fvp") if request.runner == "fvp" else board),
         cpu_instructions=None,
         ram_bytes=memory.ram_bytes,
         sram_bytes=memory.sram_bytes,

@@ -69,7 +69,7 @@ def test_layers_are_estimated_on_the_simulator_and_counted_elsewhere(cli, board,
     assert heavy["share"] == heavy["cycles"] / report["npu_cycles_estimate"] > 0.5
     assert heavy["mac_use"] == pytest.approx(HEAVY_MACS / macs / heavy["cycles"])
     assert heavy["sram_bytes"] + heavy["external_bytes"] > 16 * 48 * 25
-    assert {layer["bound"] for layer in layers.values()} <= {"macs", "output", "sram", "external"}
+    assert heavy["bound"] == "macs"
     picture = Path("r.html").read_text().partition('aria-label="Profile by layer')[2]
     assert "&lt;stem&gt;" in picture.partition("</svg>")[0]
 
@@ -92,8 +92,9 @@ def test_layers_are_estimated_on_the_simulator_and_counted_elsewhere(cli, board,
 
 def test_a_compiled_file_on_an_fvp_without_timing_adapters(cli, tmp_path, outside, monkeypatch):
     arguments = ("deploy", outside / "pte_add_u55_128/model.pte", "--profile", "--json", "r.json")
-    assert "There is no profile" in cli(*arguments, "--board", "corstone-300").out
-    assert read_json("r.json")["layers"] == []
+    assert "profile is by delegate" in cli(*arguments, "--board", "corstone-300").out
+    (layer,) = read_json("r.json")["layers"]
+    assert layer["cycles"] == read_json("r.json")["npu_cycles_estimate"] > 0
 
     monkeypatch.setenv("WITHOUT_TIMING_ADAPTERS", "1")
     assert "timing adapters did not take" in cli(*arguments, *on_fvp(tmp_path)).out
@@ -120,7 +121,6 @@ def test_check_board_names_what_holds_and_what_fails(cli, tmp_path, monkeypatch)
     assert "1 of 576 bytes differ" in result.out
     assert {name: found for name, found in results.items() if found != "holds"} == {
         "padded average": "fails",
-        "caches are on": "unchecked",
     }
     assert {"timing adapters", "width of the ports", "double-rounded-product"} < results.keys()
     assert "REPLY" in report["serial_log"]

@@ -47,7 +47,8 @@ def test_a_stock_pte_matches_its_quantized_model(segmented, lowered, cli):
     data = ("--inputs", "in.pt", "--expected", "out.npy", "--json", "report.json")
     assert cli("deploy", "stock.pte", *BOARD, *data).status == 0
     report = read_json("report.json")
-    assert (report["memory_mode"], report["npu_cycles_estimate"]) == ("Dedicated_Sram", None)
+    assert (report["memory_mode"], report["vela_cycles_estimate"]) == ("Dedicated_Sram", None)
+    assert report["npu_cycles_estimate"] > 0
     refused = cli("deploy", "stock.pte", *BOARD, "--memory-mode", "Shared_Sram")
     assert (refused.status, "Dedicated_Sram" in refused.err) == (2, True)
 

@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from armsdk.boards import load_board
+from armsdk.errors import DeviceError
 from armsdk.sim import simulate
 from armsdk.sim.npu_device import NpuDevice
 from tests.cmake.helpers import Project, as_sram_only, run
@@ -63,6 +64,31 @@ def test_two_npus_that_see_memory_at_other_addresses(project, monkeypatch, name)
 
 def test_hooks_can_be_replaced(project):
     assert project.simulate("rtos") == "()C C(SW)I"
+
+
+@pytest.mark.parametrize("name", ["NONE", "UNCACHED"])
+def test_a_cache_that_is_maintained_or_bypassed_raises_no_alarm(project, name):
+    assert run_program(project.folder / f"cache_{name}.elf") == (0, b"")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("NO_CLEAN", "The NPU reads byte .* of armsdk_arena_both_sram .* Clean it"),
+        ("SHORT_CLEAN", "The NPU reads byte .* of armsdk_arena_both_sram .* Clean it"),
+        ("NO_INVALIDATE", "reads the .* of armsdk_arena_both_sram .* Invalidate it"),
+        ("NO_WAIT", "armsdk_npu_wait .* of armsdk_arena_both_sram .* still writing"),
+    ],
+)
+def test_what_would_fail_on_hardware_is_a_fault_that_names_the_buffer(project, name, message):
+    with pytest.raises(DeviceError, match=message):
+        run_program(project.folder / f"cache_{name}.elf")
+
+
+def test_the_default_hooks_keep_a_cache_of_real_size_coherent(project, monkeypatch):
+    """It is larger than the arena, so that they go line by line."""
+    monkeypatch.setattr("armsdk.sim.data_cache.SETS", 32)
+    assert run_program(project.folder / "two_models.elf")[0] == 0
 
 
 def test_waiting_times_out_on_the_boards_clock(project):

@@ -11,9 +11,10 @@ from armsdk.deploy import SimSettings, connect
 from armsdk.errors import DeviceError
 from armsdk.generate import build_firmware
 from armsdk.npu import NotModelledError
+from armsdk.npu.operations import Interrupt
 from armsdk.program.plan import Buffer, DelegateCall, Port, Program, Tensor
 from armsdk.program.vela_npz import read_vela_npz
-from armsdk.sim import npu_device
+from armsdk.sim import npu_bus
 from armsdk.sim.qemu import Qemu
 from armsdk.spec.npu import MemoryMode, Npu
 from tests.deploy.bench import INPUTS, check_adder, open_connection, patched
@@ -92,8 +93,8 @@ def test_a_hung_npu_is_reported_by_the_driver(adder, tmp_path, monkeypatch):
 
 
 def test_an_npu_error_comes_with_the_models_reason(adder, tmp_path, monkeypatch):
-    execute = npu_device.execute
-    monkeypatch.setattr(npu_device, "execute", lambda npu, code, _: execute(npu, code, {}))
+    execute = npu_bus.execute
+    monkeypatch.setattr(npu_bus, "execute", lambda npu, code, _: execute(npu, code, {}))
     with (
         open_connection(adder, tmp_path) as connection,
         pytest.raises(DeviceError, match=r"stopped with a bus error .* model says: .*region"),
@@ -104,7 +105,7 @@ def test_an_npu_error_comes_with_the_models_reason(adder, tmp_path, monkeypatch)
 def test_an_npu_that_does_nothing_cannot_repeat_the_last_answer(adder, tmp_path, monkeypatch):
     with open_connection(adder, tmp_path) as connection:
         first = connection.infer(INPUTS)
-        monkeypatch.setattr(npu_device, "execute", lambda *_: None)
+        monkeypatch.setattr(npu_bus, "execute", lambda *_: [Interrupt(0, 0, is_stop=True)])
         assert connection.infer(INPUTS).outputs[0] != first.outputs[0]
 
 
@@ -112,17 +113,17 @@ def test_what_the_npu_model_refuses_keeps_its_type(adder, tmp_path, monkeypatch)
     def refuse(*_):
         raise NotModelledError("a feature")
 
-    monkeypatch.setattr(npu_device, "execute", refuse)
+    monkeypatch.setattr(npu_bus, "execute", refuse)
     with open_connection(adder, tmp_path) as connection, pytest.raises(NotModelledError):
         connection.infer(INPUTS)
 
 
 def test_a_slow_npu_model_trips_no_timeout(adder, tmp_path, monkeypatch):
     """The guest allows 30 ms and really waits ten times that. The host thinks it is an hour."""
-    execute = npu_device.execute
+    execute = npu_bus.execute
     monkeypatch.setattr("armsdk.deploy.connection._NPU_SHARE", 0.0001)
-    monkeypatch.setattr(npu_device, "execute", lambda *job: time.sleep(0.3) or execute(*job))
-    let_each_call_take_an_hour(monkeypatch, npu_device, "execute")
+    monkeypatch.setattr(npu_bus, "execute", lambda *job: time.sleep(0.3) or execute(*job))
+    let_each_call_take_an_hour(monkeypatch, npu_bus, "execute")
     with open_connection(adder, tmp_path) as connection:
         check_adder(connection)
 

@@ -34,7 +34,7 @@ def test_the_cpu_and_the_timing_adapters_of_the_mps4(tmp_path):
             adapter.window.start: tuple(map(adapter.read, (*range(0, 32, 4), 0x28)))
             for adapter in simulator.timing_adapters
         }
-    assert watched[CCR].read(0) == 0b11 << 18  # Branch prediction, and low-overhead loops.
+    assert watched[CCR].read(0) == 0b1101 << 16  # Low-overhead loops, branch prediction, cache.
     assert watched[CPDLPSTATE].read(0) == 0x010
     assert watched[SYST_RVR].read(0) + 1 == 50_000_000 // 100
     assert adapters == {0x5110_2000: (*SRAM, 1), 0x5110_2400: (*EXTERNAL[Npu.U85_256], 1)}
@@ -61,5 +61,5 @@ def test_the_adapters_follow_the_boards_own_vela_configuration():
     himax = replace(board.npu, vela_config=config, system_config="Himax_WiseEye2")
     sram, flash = adapter_timings(replace(board, npu=himax)).values()
     assert (sram.read_latency, flash.read_latency, flash.bandwidth_cap) == (16, 64, 6)
-    with pytest.raises(InputError, match="cannot be set from Nonesuch"):
+    with pytest.raises(InputError, match="cannot be read from Nonesuch"):
         adapter_timings(replace(board, npu=replace(himax, system_config="Nonesuch")))

@@ -87,6 +87,8 @@ def copy(npu, shape=(2, 2, 4), **changes):
         **feature_map("ifm", shape, 0),
         **feature_map("ofm", shape, OUTPUT),
         **dict.fromkeys(zeros.split(), 0),
+        **dict.fromkeys(["block_height_m1", "block_width_m1"], 1),
+        "block_depth_m1": 15,
         "ifm_depth_m1": shape[2] - 1,
         "activation_min": -128,
         "activation_max": 127,

@@ -30,7 +30,7 @@ def run(regions, *commands):
     execute(NPU, assemble(NPU, *commands, "stop"), regions)
 
 
-def test_only_touched_pages_are_loaded_and_only_changed_ones_stored():
+def test_only_touched_pages_are_loaded_and_only_written_bytes_stored():
     guest = Guest(10 * PAGE_SIZE + 100)
     base, last_page = 2 * PAGE_SIZE - 8, 10 * PAGE_SIZE
     guest.data[base : base + 16] = range(1, 17)
@@ -40,7 +40,7 @@ def test_only_touched_pages_are_loaded_and_only_changed_ones_stored():
     assert guest.calls == [
         ("load", PAGE_SIZE, 2 * PAGE_SIZE),
         ("load", last_page, 100),
-        ("store", last_page, 100),
+        ("store", last_page + 1, 16),
     ]
     assert list(guest.data[last_page : last_page + 18]) == [99, *range(1, 17), 0]
 

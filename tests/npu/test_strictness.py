@@ -36,7 +36,12 @@ def run(npu, *commands):
 
 def dma(source, target, length, source_region=1, target_region=1):
     registers = {"dma_src": source, "dma_dst": target, "dma_length": length}
-    return [registers, {"dma_src_region": source_region, "dma_dst_region": target_region}, "dma"]
+    return [
+        registers,
+        {"dma_src_region": source_region, "dma_dst_region": target_region},
+        "dma",
+        "dma_wait",
+    ]
 
 
 @both_families
@@ -112,11 +117,12 @@ def test_u85_chain_buffers_and_accumulators_start_unwritten(changes):
 
 
 def test_u85_keeps_accumulators_for_one_block_only():
-    block = {"block_height_m1": 1, "block_width_m1": 1, "block_depth_m1": 3}
-    twice = [*copy(U85, acc_format=0x40), *copy(U85, acc_format=0x10)]
-    assert run(U85, block, *twice) == [bytes(range(0, 32, 2))]
+    def twice(**block):
+        return run(U85, *copy(U85, acc_format=0x40, **block), *copy(U85, acc_format=0x10, **block))
+
+    assert twice() == [bytes(range(0, 32, 2))]
     with pytest.raises(NotModelledError, match="in blocks of"):
-        run(U85, block | {"block_height_m1": 0}, *twice)
+        twice(block_height_m1=0)
 
 
 @pytest.mark.parametrize(

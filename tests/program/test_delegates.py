@@ -43,7 +43,7 @@ def test_a_chain_of_delegates(in_segments):
     specs = {"compile_flags": "--memory-mode=Sram_Only", CYCLES_SPEC: "1234"}
     data = delegated([pack_stream(stream_for())] * 2, specs, extract_delegate_segments=in_segments)
     first, second = read_program(data).delegates
-    assert (first.index, second.index, second.cycles_estimate) == (0, 1, 1234)
+    assert (first.index, second.index, second.vela_cycles) == (0, 1, 1234)
     assert first.stream == stream_for()
     assert second.inputs == first.outputs
 

@@ -67,6 +67,6 @@ def let_each_call_take_an_hour(monkeypatch, owner, name):
         return function(*arguments)
 
     monkeypatch.setattr(owner, name, slow)
-    fake_time = SimpleNamespace(monotonic=lambda: clock() + 3600 * len(calls))
+    fake_time = SimpleNamespace(monotonic=lambda: clock() + 3600 * len(calls), sleep=time.sleep)
     for module in "simulator", "debugger", "npu_device":
         monkeypatch.setattr(f"armsdk.sim.{module}.time", fake_time)

@@ -1,19 +1,24 @@
 """The NPU's register window, driven from the host by the documented offsets."""
 
 import contextlib
+import itertools
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from armsdk.boards import load_board
+from armsdk.boards.timing import memory_timings
+from armsdk.errors import DeviceError
 from armsdk.npu import NotModelledError
+from armsdk.npu.timing import Memories, estimate_stream
 from armsdk.program.payload import read_payload
 from armsdk.program.vela_npz import read_vela_npz
 from armsdk.sim.image import read_image
 from armsdk.sim.npu_device import NpuDevice
 from armsdk.sim.qemu import launch
-from armsdk.spec.npu import Npu
+from armsdk.spec.npu import MemoryMode, Npu
+from tests.npu.helpers import patched
 from tests.sim.helpers import BOARD, IDLE, compile_program
 
 ID, STATUS, CMD, RESET, QBASE, QREAD, QCONFIG, QSIZE, PROT = 0, 4, 8, 12, 16, 24, 28, 32, 36
@@ -28,6 +33,9 @@ pytestmark = pytest.mark.xdist_group("npu_device")
 def qemu(tmp_path_factory):
     image = read_image(compile_program(tmp_path_factory.mktemp("idle"), IDLE), BOARD)
     with launch(image) as machine:
+        machine.boot_from(image.vectors)
+        ticks = itertools.count(step=1 << 24)  # The CPU is halted, so its own clock stands.
+        machine.now = lambda: next(ticks)
         yield machine
 
 
@@ -88,7 +96,38 @@ def test_a_job_gives_the_published_output_and_an_interrupt(qemu, outside, monkey
     assert job.npu.read(QREAD) == len(job.commands)
     job.npu.write(CMD, 2)
     assert job.npu.read(STATUS) == 0xFFFF << 16 | ENDED  # With the stop command's mask.
-    assert levels == [(56, True), (56, False)]
+    assert levels == [(56, False), (56, True), (56, False)]
+
+
+def test_a_job_takes_the_estimated_time_and_shows_nothing_before(qemu, outside, monkeypatch):
+    job = Job(qemu, outside / "tiny_cnn_u55_128")
+    memories = Memories.of(memory_timings(BOARD), MemoryMode.SHARED_SRAM)
+    start, cycles = (1 << 32) - 100, estimate_stream(job.stream, memories).cycles
+    monkeypatch.setattr(qemu, "now", lambda: start)
+    before = job.output()
+    assert job.run() == RUNNING
+    monkeypatch.setattr(qemu, "now", lambda: (start + cycles - 1) % (1 << 32))
+    assert (job.npu.read(STATUS), job.output()) == (RUNNING, before)
+    monkeypatch.setattr(qemu, "now", lambda: (start + cycles) % (1 << 32))
+    assert (job.npu.read(STATUS) & 0xFFFF, job.output()) == (ENDED | IRQ, job.expected)
+
+
+def test_a_reset_cuts_a_job_off(qemu, outside, monkeypatch):
+    job = Job(qemu, outside / "tiny_cnn_u55_128")
+    before = job.output()
+    with monkeypatch.context() as patch:
+        patch.setattr(qemu, "now", lambda: 0)
+        assert job.run() == RUNNING
+        job.npu.write(RESET, 1)
+    assert (job.npu.read(STATUS), job.output()) == (0, before)
+
+
+def test_a_stream_without_its_waits_stops_the_simulator(qemu, outside):
+    job = Job(qemu, outside / "kws_micronet_m_u55_128")
+    job.commands = read_payload(patched(job.stream, dma_wait=lambda _: 1).payload).commands
+    qemu.write(COMMANDS, job.commands)
+    with pytest.raises(DeviceError, match="lacks a DMA wait"):
+        job.run()
 
 
 @pytest.mark.parametrize(
@@ -185,6 +224,6 @@ def test_what_is_not_modelled_is_not_passed_off_as_a_device_fault(qemu, outside,
     def refuse(*_):
         raise NotModelledError("a feature")
 
-    monkeypatch.setattr("armsdk.sim.npu_device.execute", refuse)
+    monkeypatch.setattr("armsdk.sim.npu_bus.execute", refuse)
     with pytest.raises(NotModelledError):
         Job(qemu, outside / "tiny_cnn_u55_128").run()

@@ -1,12 +1,14 @@
 """One delegate on its way from a TOSA graph to a stream that is known to be right."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from armsdk.boards.board import Board
 from armsdk.lower.compile.cases import Case, random_cases
+from armsdk.lower.compile.dependencies import DEPENDENCY_REPAIR
 from armsdk.lower.compile.diagnosis import failure, is_shippable, unverified_reason
 from armsdk.lower.compile.loads import stream_loads
 from armsdk.lower.compile.repair import RepairResult, prevent, repair
@@ -19,13 +21,17 @@ from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import CompiledGraph, VelaError, VelaSettings
 from armsdk.lower.compile.verify import examine, examine_stream
 from armsdk.program.guards import Guard
-from armsdk.program.lowered import Delegate, LayerCycles
-from armsdk.spec.options import Objective, SigmoidForm
+from armsdk.program.loads import Load
+from armsdk.program.lowered import Delegate
+from armsdk.spec.npu import MemoryMode
+from armsdk.spec.options import LowerOptions, Objective
 from armsdk.tosa import read_graph
 
 _FEWEST_CYCLES = 5000  # A graph that is quicker than this has too little to gain.
-# Vela charges nothing for starting an operation, which would favour many small ones.
-_CYCLES_TO_START = 50
+# The timing model's usual error. A rewrite must gain more of the cycles of the layers it changes.
+_DOUBT = 0.05
+_UNCHANGED = 0.02  # A layer's cycles move this much with its neighbours alone.
+_MOST_RAM = 1.25  # What speed may cost, over the RAM of the graph as it came.
 
 
 class DelegateCompiler:
@@ -49,15 +55,20 @@ class DelegateCompiler:
         self._objective: Objective = "speed"
         self.strips: tuple[str, ...] = ()  # The layers that run in strips, in words.
 
-    def improve(self, settings: VelaSettings, objective: Objective, sigmoid: SigmoidForm) -> None:
+    def improve(self, settings: VelaSettings, objective: Objective, options: LowerOptions) -> None:
         """Keep each improvement of which Vela makes something better."""
         self._objective = objective
-        self._keep_better(speed_rewrites_for(settings.npu.family, sigmoid), settings, 0)
+        # With a budget, the user has said how much RAM there is to spend.
+        most_ram = options.sram_budget or _MOST_RAM * self.variant.compile(settings).ram_bytes
+        if settings.memory_mode is MemoryMode.DEDICATED_SRAM or objective == "size":
+            most_ram = math.inf
+        rewrites = speed_rewrites_for(settings.npu.family, options.sigmoid)
+        self._keep_better(rewrites, settings, most_ram)
         if self._cases and self.variant.compile(settings).cycles_estimate >= _FEWEST_CYCLES:
-            self._keep_better(further_rewrites_for(settings, objective), settings, _CYCLES_TO_START)
+            self._keep_better(further_rewrites_for(settings, objective), settings, most_ram)
 
     def _keep_better(
-        self, improvements: Sequence[Improvement], settings: VelaSettings, start_cycles: int
+        self, improvements: Sequence[Improvement], settings: VelaSettings, most_ram: float
     ) -> None:
         best = self.variant
         for improvement in improvements:
@@ -65,19 +76,31 @@ class DelegateCompiler:
             if graph is not best.graph:
                 other = replace(best, graph=graph)
                 with contextlib.suppress(VelaError):
-                    if all(
-                        self._cost(other, settings, start) < self._cost(best, settings, start)
-                        for start in (0, start_cycles)
-                    ):
+                    fits = other.compile(settings).ram_bytes <= most_ram
+                    if fits and self._is_better(other, best, settings):
                         best = other
         self.adopt(best)
 
-    def _cost(
-        self, variant: Variant, settings: VelaSettings, start_cycles: int = 0
-    ) -> tuple[int, int]:
+    def _is_better(self, new: Variant, old: Variant, settings: VelaSettings) -> bool:
+        if self._cost(new, settings) >= self._cost(old, settings):
+            return False
+        after, before = new.compile(settings), old.compile(settings)
+        if after.ram_bytes < before.ram_bytes:  # That gain is certain.
+            return True
+        ours, theirs = (
+            stream_loads(compiled, variant.module_at).by_module
+            for variant, compiled in ((new, after), (old, before))
+        )
+        changed = sum(
+            load.cycles
+            for module, load in theirs.items()
+            if abs(ours.get(module, Load()).cycles - load.cycles) > _UNCHANGED * load.cycles
+        )
+        return before.cycles_estimate - after.cycles_estimate > _DOUBT * changed
+
+    def _cost(self, variant: Variant, settings: VelaSettings) -> tuple[int, int]:
         compiled = variant.compile(settings)
-        cycles = compiled.cycles_estimate + start_cycles * len(compiled.operators_by_offset)
-        size = compiled.ram_bytes
+        cycles, size = compiled.cycles_estimate, compiled.ram_bytes
         return (size, cycles) if self._objective == "size" else (cycles, size)
 
     def adopt(self, variant: Variant, strips: tuple[str, ...] = ()) -> None:
@@ -144,11 +167,9 @@ class DelegateCompiler:
             reason = unverified_reason(outcome, outcome.fault, settings, self._stem)
         elif not self._cases:
             reason = "The TOSA reference model accepted no sample to compare the stream with."
-        cycles = self.variant.cycles_by_module(compiled)
         return Delegate(
             tosa=self._tosa,
             unverified_reason=reason,
-            repairs=self.variant.repairs,
-            layers=tuple(LayerCycles(module, count) for module, count in cycles.items()),
+            repairs=(*self.variant.repairs, *[DEPENDENCY_REPAIR] * compiled.is_reordered),
             loads=stream_loads(compiled, self.variant.module_at),
         )

@@ -125,7 +125,7 @@ def _improve(
     start = search().first_choice()
     objective = options.optimize if start.fits else "size"
     for compiler in compilers:
-        compiler.improve(start.settings, objective, options.sigmoid)
+        compiler.improve(start.settings, objective, options)
     # What is faster may no longer fit.
     while search().first_choice().rank > start.rank:
         if not sum(compiler.step_back() for compiler in compilers):

@@ -1,9 +1,10 @@
 """Fills what is left of an SRAM budget with the weights that save the most cycles there."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from armsdk.lower.compile.loads import operation_sources, operator_loads
 from armsdk.lower.compile.vela import CompiledGraph
 from armsdk.program.resident import can_relocate, weight_reads
 from armsdk.program.stream import Span
@@ -15,7 +16,7 @@ class _Layers:
 
     delegate: int
     spans: frozenset[Span]
-    savings: dict[int, int]  # By operator.
+    saving: int
 
     @property
     def size(self) -> int:
@@ -23,48 +24,35 @@ class _Layers:
 
 
 def with_resident_weights(
-    external: Sequence[CompiledGraph], internal: Sequence[CompiledGraph], room: int
+    compiled: Sequence[CompiledGraph], room: int
 ) -> tuple[CompiledGraph, ...]:
-    """Move layers of the first streams to SRAM. The second are the same with all weights there.
-
-    A layer that moves takes the estimate that Vela gave it in the second.
-    """
-    found = [
-        layers
-        for index, pair in enumerate(zip(external, internal, strict=True))
-        for layers in _layers(index, *pair)
-    ]
-    graphs = list(external)
-    for layers in sorted(found, key=lambda each: -sum(each.savings.values()) / each.size):
-        graph = graphs[layers.delegate]
-        new = layers.spans.difference(graph.stream.resident)
+    found = [layers for index, graph in enumerate(compiled) for layers in _layers(index, graph)]
+    chosen: list[list[Span]] = [[] for _ in compiled]
+    for layers in sorted(found, key=lambda each: -each.saving / each.size):
+        new = layers.spans.difference(chosen[layers.delegate])
         if (size := sum(size for _, size in new)) <= room:
             room -= size
-            cycles = {op: n - layers.savings.get(op, 0) for op, n in graph.operator_cycles.items()}
-            loads = internal[layers.delegate].operator_loads
-            moved = {op: loads[op] for op in layers.savings if op in loads}
-            graphs[layers.delegate] = replace(
-                graph,
-                stream=replace(graph.stream, resident=(*graph.stream.resident, *sorted(new))),
-                cycles_estimate=graph.cycles_estimate - sum(layers.savings.values()),
-                operator_cycles=cycles,
-                operator_loads={**graph.operator_loads, **moved},
-            )
-    return tuple(graphs)
+            chosen[layers.delegate] += sorted(new)
+    return tuple(map(_with_resident, compiled, chosen))
 
 
-def _layers(index: int, external: CompiledGraph, internal: CompiledGraph) -> list[_Layers]:
-    if not can_relocate(external.stream):
+def _with_resident(graph: CompiledGraph, spans: Iterable[Span]) -> CompiledGraph:
+    resident = tuple(spans)
+    return replace(graph, stream=replace(graph.stream, resident=resident)) if resident else graph
+
+
+def _layers(index: int, graph: CompiledGraph) -> list[_Layers]:
+    if not can_relocate(graph.stream):
         return []
+    sources = operation_sources(graph)
     spans: dict[int, set[Span]] = defaultdict(set)
     buffered = {-1}  # Vela already hides the fetch of these behind other work.
-    for offset, reads in weight_reads(external.stream):
-        operator = external.operators_by_offset.get(offset, -1)
-        spans[operator].update(reads)
-        buffered.update([] if len(reads) > 1 else [operator])
-    savings: dict[frozenset[Span], dict[int, int]] = defaultdict(dict)
-    for operator in sorted((spans.keys() & internal.operator_cycles.keys()) - buffered):
-        saving = external.operator_cycles[operator] - internal.operator_cycles[operator]
-        if saving > 0:
-            savings[frozenset(spans[operator])][operator] = saving
-    return [_Layers(index, *item) for item in savings.items()]
+    for offset, reads in weight_reads(graph.stream):
+        spans[sources[offset]].update(reads)
+        buffered.update([] if len(reads) > 1 else [sources[offset]])
+    external = operator_loads(graph)
+    internal = operator_loads(_with_resident(graph, set().union(*spans.values())))
+    savings: Counter[frozenset[Span]] = Counter()
+    for operator in sorted((spans.keys() & external.keys()) - buffered):
+        savings[frozenset(spans[operator])] += external[operator].cycles - internal[operator].cycles
+    return [_Layers(index, own, saving) for own, saving in savings.items() if saving > 0]

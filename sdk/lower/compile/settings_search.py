@@ -129,16 +129,8 @@ class Search:
             or not start.fits
         ):
             return start
-        pairs = zip(self._variants, start.compiled, strict=True)
-        try:
-            internal = [
-                variant.compile(replace(graph.settings, memory_mode=MemoryMode.SRAM_ONLY))
-                for variant, graph in pairs
-            ]
-        except VelaError:
-            return start
         room = (self._sram_limit - start.memory.sram_bytes) // CACHE_LINE * CACHE_LINE
-        compiled = with_resident_weights(start.compiled, internal, room)
+        compiled = with_resident_weights(start.compiled, room)
         size = sum(size for graph in compiled for _, size in graph.stream.resident)
         remark = ", ".join(filter(None, [start.remark, f"{format_size(size)} of weights in SRAM"]))
         return min(start, self._candidate(start.settings, compiled, remark), key=_RANK)
@@ -150,6 +142,7 @@ class Search:
             raise self._refusals[0]
 
     def _fastest(self, base: VelaSettings) -> VelaSettings:
+        """These are stock's own settings, so they are always among the candidates."""
         has_cache = base.memory_mode is MemoryMode.DEDICATED_SRAM
         return replace(base, arena_cache_size=self._sram_limit if has_cache else None)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from armsdk.lower.compile.dependencies import safely_ordered
 from armsdk.lower.compile.vela import CompiledGraph, Feature, VelaError, VelaSettings, run_vela
 from armsdk.program.stream import SCRATCH_REGION, Stream, StreamTensor
 from armsdk.tosa import Graph, Operator, Value, without_unused_inputs, write_graph
@@ -40,7 +41,12 @@ class Variant:
         if settings not in self._results:
             try:
                 compiled = run_vela(self.tosa, settings)
-                self._results[settings] = replace(compiled, stream=self._restore(compiled.stream))
+                ordered = safely_ordered(compiled.stream)
+                self._results[settings] = replace(
+                    compiled,
+                    stream=self._restore(ordered),
+                    is_reordered=ordered is not compiled.stream,
+                )
             except VelaError as error:
                 self._results[settings] = error
         result = self._results[settings]
@@ -76,11 +82,3 @@ class Variant:
         """Vela counts the constants among the operators."""
         position = index - len(self.source.constants)
         return self.source.operators[position].module if position >= 0 else ""
-
-    def cycles_by_module(self, compiled: CompiledGraph) -> dict[str, int]:
-        """Vela's estimate for each module, in the order of the graph."""
-        cycles: dict[str, int] = {}
-        for index, count in sorted(compiled.operator_cycles.items()):
-            module = self.module_at(index)
-            cycles[module] = cycles.get(module, 0) + count
-        return cycles

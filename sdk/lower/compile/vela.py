@@ -5,12 +5,15 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal, Self
 
 from armsdk.boards.board import Board
+from armsdk.boards.timing import system_timings
 from armsdk.errors import InputError
+from armsdk.npu.timing import Estimate, Memories, estimate_stream
 from armsdk.program.stream import Stream, StreamTensor
 from armsdk.spec.npu import Family, MemoryMode, Npu
 
@@ -85,16 +88,25 @@ class VelaSettings:
 @dataclass(frozen=True)
 class CompiledGraph:
     stream: Stream
-    cycles_estimate: int
+    vela_cycles: int  # Vela's own estimate, which is only reported.
     settings: VelaSettings
-    # By position in the source graph's list of operators. -1 holds what Vela cannot attribute.
-    operator_cycles: Mapping[int, int] = field(default_factory=dict, compare=False)
-    # The same positions, by the byte offset of each command that starts an NPU operation.
+    # Positions in the source graph's list of operators, by the byte offset of commands that start
+    # an NPU operation. -1 is for what Vela cannot attribute.
     operators_by_offset: Mapping[int, int] = field(default_factory=dict, compare=False)
     # By the same positions, the bytes of SRAM that are live while each runs.
     operator_usage: Mapping[int, int] = field(default_factory=dict, compare=False)
-    # By the same positions, the fields of a program.loads.Load.
-    operator_loads: Mapping[int, list[int]] = field(default_factory=dict, compare=False)
+    is_reordered: bool = False  # Whether a block dependency is lower than Vela made it.
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """Of a stream that the NPU model cannot read, Vela's figure is all that is known."""
+        timings = system_timings(self.settings.config_file, self.settings.system_config)
+        found = estimate_stream(self.stream, Memories.of(timings, self.memory_mode))
+        return found or Estimate(self.vela_cycles)
+
+    @property
+    def cycles_estimate(self) -> int:
+        return self.estimate.cycles
 
     @property
     def ram_bytes(self) -> int:
@@ -145,7 +157,7 @@ def run_vela(
         inputs=tuple(StreamTensor(*fields) for fields in reply["inputs"]),
         outputs=tuple(StreamTensor(*fields) for fields in reply["outputs"]),
     )
-    names = ("operator_cycles", "operators_by_offset", "operator_usage", "operator_loads")
+    names = ("operators_by_offset", "operator_usage")
     return CompiledGraph(stream, reply["cycles"], settings, *(reply[name] for name in names))
 
 

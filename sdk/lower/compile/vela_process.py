@@ -18,16 +18,6 @@ def _source_indices(database: object) -> dict[str, int]:
     return {row["id"]: int(row["ext_key"]) for row in _rows(database, "source")}
 
 
-def _cycles_by_operator(database: object) -> dict[int, int]:
-    """Add up the estimates by the index of the source operator; -1 holds those that have none."""
-    indices = _source_indices(database)
-    cycles: dict[int, int] = {}
-    for row in _rows(database, "perf"):
-        index = indices.get(row["source_id"], -1)
-        cycles[index] = cycles.get(index, 0) + int(row["op_cycles"])
-    return cycles
-
-
 def _usage_by_operator(database: object) -> dict[int, int]:
     indices = _source_indices(database)
     usage: dict[int, int] = {}
@@ -42,36 +32,6 @@ def _operators_by_offset(database: object) -> dict[int, int]:
     sources = {row["id"]: indices.get(row["source_id"], -1) for row in _rows(database, "optimised")}
     queue = _rows(database, "queue")
     return {int(row["offset"]): sources.get(row["optimised_id"], -1) for row in queue}
-
-
-def _loads_by_operator(database: object) -> dict[int, list[int]]:
-    """The fields of program.loads.Load."""
-
-    def total(row: dict[str, str], memories: tuple[str, ...], *kinds: str) -> int:
-        parts = ("Lut", "FeatureMap", "Weights", "Scales")
-        columns = (
-            f"{memory}{part}_{kind}" for memory in memories for part in parts for kind in kinds
-        )
-        return sum(int(row.get(column) or 0) for column in columns)
-
-    indices = _source_indices(database)
-    traffic, units = (
-        {row["id"]: row for row in _rows(database, name)}
-        for name in ("perf_debug", "perf_debug_main")
-    )
-    memories = ("Sram",), ("Dram", "OffChipFlash", "OnChipFlash")
-    loads: dict[int, list[int]] = {}
-    for row in _rows(database, "perf"):
-        moved, busy = traffic.get(row["id"], {}), units.get(row["id"], {})
-        load = [
-            int(row["mac_count"]),
-            *(total(moved, names, "read", "write") for names in memories),
-            *(int(busy.get(unit) or 0) for unit in ("mac_cycles", "ao_cycles")),
-            *(sum(int(row.get(f"{name}_ac") or 0) for name in names) for names in memories),
-        ]
-        index = indices.get(row["source_id"], -1)
-        loads[index] = [a + b for a, b in zip(load, loads.get(index, [0] * len(load)), strict=True)]
-    return loads
 
 
 def main() -> None:
@@ -98,9 +58,7 @@ def main() -> None:
             "inputs": inputs,
             "outputs": outputs,
             "cycles": model.perf_report.totalCycles,
-            "operator_cycles": _cycles_by_operator(model.opt_database),
             "operator_usage": _usage_by_operator(model.opt_database),
-            "operator_loads": _loads_by_operator(model.opt_database),
             "operators_by_offset": _operators_by_offset(model.opt_database),
         }
         marshal.dump(result, reply)

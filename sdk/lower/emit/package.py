@@ -33,7 +33,7 @@ class PackagedStream(Protocol):
     @property
     def stream(self) -> Stream: ...
     @property
-    def cycles_estimate(self) -> int: ...
+    def vela_cycles(self) -> int: ...
     @property
     def flags(self) -> tuple[str, ...]: ...
 
@@ -103,7 +103,7 @@ class Package:
         resident = spans_to_text(graph.stream.resident)
         return [
             *internals.spec_as_list(spec),
-            CompileSpec(CYCLES_SPEC, str(graph.cycles_estimate).encode()),
+            CompileSpec(CYCLES_SPEC, str(graph.vela_cycles).encode()),
             CompileSpec(FAST_SCRATCH_SPEC, str(graph.stream.fast_scratch_size).encode()),
             *([CompileSpec(RESIDENT_SPEC, resident.encode())] if resident else []),
             *([CompileSpec(GUARD_SPEC, guard_to_text(guard).encode())] if guard else []),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import torch
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
+from executorch.backends.arm.ethosu import EthosUCompileSpec
 from msgspec import structs
 from torch import Tensor
 from torch.fx import GraphModule, Node
@@ -36,6 +37,7 @@ from armsdk.lower.rewrite.sigmoid import (
 )
 from armsdk.program.lowered import Widening
 from armsdk.reference.signal import Signal
+from armsdk.spec.npu import Npu
 from armsdk.spec.options import LowerOptions
 
 # A decomposed int8 norm takes fewer cycles than the operator where each element has its own
@@ -93,14 +95,14 @@ def quantize(
     listing = quantized.unrounded[-1].listing
     if any(isinstance(value, Listing) for value in listing.constants.values()):
         return _untunable(recipe, quantized, "it has a loop")
-    u55 = spec.tosa_spec.is_U55_subset
+    npu = Npu.parse(spec.target) if isinstance(spec, EthosUCompileSpec) else Npu.U85_256
     try:
         tuned = tune(
             quantized.graph,
             listing,
             calibration,
             options,
-            u55,
+            npu,
             is_trial=is_trial,
             progress=progress,
         )

@@ -102,7 +102,7 @@ def _package(
         else:
             result = next(streams)
             steps.run_stream(
-                result.stream, part.inputs, part.outputs, result.cycles_estimate, guard_of(part)
+                result.stream, part.inputs, part.outputs, result.vela_cycles, guard_of(part)
             )
     target = (compiled[0].settings.npu, compiled[0].memory_mode) if compiled else (None, None)
     program = steps.finish(*target)

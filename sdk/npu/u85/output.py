@@ -19,7 +19,7 @@ _ROUNDINGS = {
     4: Rounding.TO_ZERO,
     5: Rounding.FLOOR,
 }
-_TRANSPOSES = {0: (0, 1, 2), 1: (1, 0, 2), 2: (0, 2, 1), 3: (1, 2, 0), 6: (2, 0, 1), 7: (2, 1, 0)}
+TRANSPOSES = {0: (0, 1, 2), 1: (1, 0, 2), 2: (0, 2, 1), 3: (1, 2, 0), 6: (2, 0, 1), 7: (2, 1, 0)}
 
 # Functions with an 8-bit index, by the type of their entries. Only the first is unsigned.
 _BYTE_TABLES = {1: "u1", 4: "i1", 5: "<i2", 7: "<i4"}
@@ -50,6 +50,10 @@ class Output:
         if not self._has_global_scale:
             raise not_modelled("per-channel scales on an elementwise operation or a resize")
         return self._scale
+
+    def ignore_global_scale(self) -> None:
+        if self._has_global_scale:
+            self._scale = replace(self._scale, multiplier=1, shift=0)
 
     def scale_sums(self, sums: Values, accumulator_bits: int) -> Values:
         """Apply the global scale, or else each channel's own bias and scale."""
@@ -85,7 +89,7 @@ class Output:
         self._machine.result_flag = bool(values.astype(self.map.dtype).any()) if is_single else None
         if reverse := field(self.map.precision, 9, 2):
             values = np.flip(values, reverse - 1)
-        axes = decode(_TRANSPOSES, field(self.map.precision, 11, 3), "transposition")
+        axes = decode(TRANSPOSES, field(self.map.precision, 11, 3), "transposition")
         self.map.write(values.transpose(axes))
 
     def _look_up(self, values: Values, function: int, table: int) -> Values:

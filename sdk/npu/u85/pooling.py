@@ -19,6 +19,8 @@ _KERNEL_Y, _KERNEL_X = 2, 3  # Axes of a window's patches.
 def pool(machine: Machine, mode: int) -> None:
     reduce, combine = decode(_MODES, mode, "pooling mode")
     output = Output(machine)
+    if reduce is _average:
+        output.ignore_global_scale()  # As the FVP does with the 1/16 that Vela 5.0 sets for 4x4.
     accumulate(machine, output, reduce(machine, output.shape[2]), combine)
 
 

@@ -23,6 +23,6 @@ def with_device_notes(report: Report, target: Target) -> Report:
     cause = "did not take their settings" if board.npu.timing_adapters else "were not set"
     warning = (
         f"The timing adapters {cause}. On Arm's FVPs and FPGA images, the measured cycles are then "
-        "those of faster memory than Vela assumed. See timing_adapters in the board file."
+        "those of faster memory than the estimate assumes. See timing_adapters in the board file."
     )
     return replace(report, notes=(warning, *report.notes), warnings=(warning, *report.warnings))

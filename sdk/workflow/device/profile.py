@@ -1,13 +1,15 @@
-"""Cycles by layer: from the NPU's counters where they count, and else from Vela's estimates."""
+"""Cycles by layer: from the NPU's counters where they count, and else from the timing model."""
 
-from collections import Counter
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from armsdk.boards import Board
 from armsdk.generate.marks import LayerSpan, Marks, find_spans
+from armsdk.npu.timing import estimate_program
 from armsdk.program.loads import Load
 from armsdk.program.plan import Sample
 from armsdk.report.model import Report
@@ -34,15 +36,14 @@ _UNIT_EVENTS = (
 _STALLS_THAT_BOUND = 0.25  # Of a layer's cycles.
 
 _NO_ESTIMATES = (
-    "There is no profile: this file records no estimates, and only an FVP without --fvp-fast or a "
-    "board can count cycles."
+    "There is no profile: the timing model cannot read this stream, and only an FVP without "
+    "--fvp-fast or a board can count cycles."
 )
 _BY_DELEGATE = "A compiled file does not name its layers, so the profile is by delegate."
 
 
 class _Layer(NamedTuple):
     name: str
-    cycles_estimate: int | None
     load: Load | None
 
 
@@ -62,13 +63,13 @@ def marks_for(request: Request, prepared: Prepared) -> Marks | None:
         request.given.get("fvp_fast", False)
     )
     if request.profile and counts and prepared.program.delegates:
-        return _plan(prepared).marks
+        return _plan(prepared, request.board).marks
     return None
 
 
 def with_profile(report: Report, prepared: Prepared, target: Target) -> Report:
     """The verdict is in already, and comes from the streams that ship."""
-    plan, npu = _plan(prepared), target.firmware.board.npu.name
+    plan, npu = _plan(prepared, target.firmware.board), target.firmware.board.npu.name
     notes = [_BY_DELEGATE] if plan.layers and not prepared.lowered else []
     if target.firmware.marks and report.device_outputs:
         try:
@@ -82,39 +83,34 @@ def with_profile(report: Report, prepared: Prepared, target: Target) -> Report:
             layers = _completed(rows, prepared)
             notes += report.notes
             return replace(report, layers=layers, layers_source="measured", notes=tuple(notes))
-    if any(layer.cycles_estimate is None for layer in plan.layers):
+    if any(layer.load is None for layer in plan.layers):
         notes = [note for note in notes if note != _BY_DELEGATE]
         return replace(report, notes=(*report.notes, *notes, _NO_ESTIMATES))
     layers = _completed([_estimated(layer, npu) for layer in plan.layers], prepared)
     return replace(report, layers=layers, layers_source="estimate", notes=(*report.notes, *notes))
 
 
-def _plan(prepared: Prepared) -> _Plan:
-    cycles: Counter[str] = Counter()
-    loads: dict[str, Load] = {}
-    unknown, spans = set(), []
+def _plan(prepared: Prepared, board: Board) -> _Plan:
+    loads: dict[str, Load | None] = {}
+    spans = []
     for call in prepared.program.delegates:
         found = None
         if prepared.lowered:
-            delegate = prepared.lowered.delegates[call.index]
-            modules = dict.fromkeys(delegate.loads.operation_modules, 0)
-            own = Counter(modules | {part.module: part.cycles for part in delegate.layers})
-            numbers = {module: number for number, module in enumerate({**cycles, **own})}
-            operations = [numbers[module] for module in delegate.loads.operation_modules]
+            own = prepared.lowered.delegates[call.index].loads
+            modules = dict.fromkeys([*loads, *own.operation_modules, *own.by_module])
+            numbers = {module: number for number, module in enumerate(modules)}
+            operations = [numbers[module] for module in own.operation_modules]
             if found := find_spans(call.stream.payload, operations):
-                cycles.update(own)
-                for module, load in delegate.loads.by_module.items():
-                    loads[module] = loads.get(module, Load()).plus(load)
+                for module in modules:
+                    if module in own.by_module or module not in loads:
+                        more = own.by_module.get(module, Load())
+                        loads[module] = more.plus(loads.get(module) or Load())
         if not found:
-            name = f"(delegate {call.index})"
-            found = [LayerSpan(len(cycles), 0)]
-            cycles[name] = call.cycles_estimate or 0
-            unknown |= {name} if call.cycles_estimate is None else set()
+            found = [LayerSpan(len(loads), 0)]
+            whole = estimate_program(dataclasses.replace(prepared.program, steps=(call,)), board)
+            loads[f"(delegate {call.index})"] = whole[0] if whole else None
         spans.append(found)
-    layers = [
-        _Layer(module or "(model)", None if module in unknown else count, loads.get(module))
-        for module, count in cycles.items()
-    ]
+    layers = [_Layer(module or "(model)", load) for module, load in loads.items()]
     return _Plan(layers, Marks(spans, len(layers)))
 
 
@@ -156,22 +152,21 @@ def _measured(layer: _Layer, counts: Mapping[Event, int], npu: Npu) -> LayerProf
 
 
 def _estimated(layer: _Layer, npu: Npu) -> LayerProfile:
-    cycles, load = layer.cycles_estimate or 0, layer.load
-    if load is None:
-        return LayerProfile(name=layer.name, cycles=cycles, share=0)
+    load = layer.load or Load()
     limits: dict[Bound, int] = {
         "macs": load.mac_cycles,
         "output": load.output_cycles,
+        "weights": load.decoder_cycles,
         "sram": load.sram_cycles,
         "external": load.external_cycles,
     }
     return LayerProfile(
         name=layer.name,
-        cycles=cycles,
+        cycles=load.cycles,
         share=0,
-        mac_use=_mac_use(load, cycles, npu),
-        sram_bytes=load.sram_bytes,
-        external_bytes=load.external_bytes,
+        mac_use=_mac_use(load, load.cycles, npu),
+        sram_bytes=load.sram_read + load.sram_written,
+        external_bytes=load.external_read + load.external_written,
         bound=_largest(limits),
     )
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from armsdk.boards import load_board
+from armsdk.boards import Board, load_board
 from armsdk.memory import plan_memory
+from armsdk.npu.timing import program_cycles
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.plan import Port, Program
 from armsdk.report.model import SCHEMA
@@ -44,6 +45,7 @@ class ProgramFacts(Struct, frozen=True, kw_only=True):
     has_state: bool
     test_vectors: int
     npu_cycles_estimate: int | None
+    vela_cycles_estimate: int | None
     ram_bytes: int
     sram_bytes: int
 
@@ -100,7 +102,8 @@ def onnx_facts(path: Path) -> GraphFacts:
 
 def program_facts(path: Path, *, is_tflite: bool) -> ProgramFacts:
     _, program, bundle = read_compiled(path, is_tflite)
-    ram_bytes, sram_bytes = _memory(program)
+    board = _corstone_for(program)
+    memory = plan_memory(program, board)
     return ProgramFacts(
         npu=program.npu,
         memory_mode=program.memory_mode,
@@ -119,18 +122,17 @@ def program_facts(path: Path, *, is_tflite: bool) -> ProgramFacts:
         cpu_ops=cpu_operator_names(program),
         has_state=program.has_state,
         test_vectors=len(bundle.inputs) if bundle else 0,
-        npu_cycles_estimate=program.cycles_estimate,
-        ram_bytes=ram_bytes,
-        sram_bytes=sram_bytes,
+        npu_cycles_estimate=program_cycles(program, board),
+        vela_cycles_estimate=program.vela_cycles,
+        ram_bytes=memory.ram_bytes,
+        sram_bytes=memory.sram_bytes,
     )
 
 
-def _memory(program: Program) -> tuple[int, int]:
-    """RAM and SRAM as planned for the Corstone system that has the program's NPU."""
+def _corstone_for(program: Program) -> Board:
     is_u85 = program.npu is not None and program.npu.family is Family.U85
     board = load_board("corstone-320" if is_u85 else "corstone-300")
-    plan = plan_memory(program, board.with_npu(program.npu or board.npu.name))
-    return plan.ram_bytes, plan.sram_bytes
+    return board.with_npu(program.npu or board.npu.name)
 
 
 def _ports(side: str, ports: Sequence[Port]) -> list[PortFacts]:

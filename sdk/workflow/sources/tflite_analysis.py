@@ -1,6 +1,5 @@
 """Layer analysis of a quantized .tflite: cost and saturation, since it holds no float model."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -21,9 +20,7 @@ _UP_TO_RELU = (0, 1)  # The other fused activations have an upper bound.
 
 def analyze_tflite(file: TfliteFile, lowered: Lowered, inputs: Sequence[Sample]) -> Analysis:
     cases = [trace(file, sample) for sample in inputs[:_MAX_SAMPLES]]
-    cycles: Counter[str] = Counter()
-    for delegate in lowered.delegates:
-        cycles.update({part.module: part.cycles for part in delegate.layers})
+    cycles = lowered.cycles_by_module()
     on_cpu = {operator.module for operator in lowered.cpu_operators}
     layers = tuple(
         Layer(

@@ -95,7 +95,7 @@ def case_program(board: Board) -> tuple[Program, list[str]]:
             continue
         stream = compiled.stream
         inputs, outputs = tuple(tensors(stream.inputs)), tuple(tensors(stream.outputs))
-        calls[name] = DelegateCall(len(calls), stream, inputs, outputs, compiled.cycles_estimate)
+        calls[name] = DelegateCall(len(calls), stream, inputs, outputs, compiled.vela_cycles)
     program = Program(
         inputs=tuple(Port(tensor) for call in calls.values() for tensor in call.inputs),
         outputs=tuple(Port(tensor) for call in calls.values() for tensor in call.outputs),

@@ -17,6 +17,7 @@ from armsdk.errors import DeviceError
 from armsdk.generate import build_firmware
 from armsdk.generate.marks import LayerSpan, Marks
 from armsdk.npu import run_stream
+from armsdk.npu.timing import program_cycles
 from armsdk.program.plan import Program
 from armsdk.report.model import SCHEMA
 from armsdk.spec.pmu import beat_bytes
@@ -119,8 +120,8 @@ def _examine(
     if last.npu_cycles is None:
         yield Assumption("NPU counters", "unchecked", "This runner has no real counters.")
     else:
-        estimate = sum(call.cycles_estimate or 0 for call in program.delegates)
-        detail = f"{last.npu_cycles:,} cycles, where Vela estimates {estimate:,}."
+        estimate = program_cycles(program, board)
+        detail = f"{last.npu_cycles:,} cycles, where the timing model estimates {estimate:,}."
         yield _judged("NPU cycle counter", last.npu_cycles > 0, detail)
         marked = connection.infer(samples[-1], TRAFFIC_EVENTS)
         yield from _profiling(marked, last, names, beat_bytes(board.npu.name))

@@ -1,6 +1,7 @@
 /* Replaces every hook, and prints a letter for each call. */
 #include "add.h"
 #include "armsdk/board.h"
+#include "armsdk/cortex_m.h"
 #include "check.h"
 
 static volatile bool semaphore;
@@ -28,10 +29,12 @@ void armsdk_npu_unlock(void) {
 
 void armsdk_cache_clean(const void *start, uint32_t size) {
     armsdk_print(((uintptr_t)start | size) % 32 ? "?" : "C");
+    armsdk_cache_sweep(SCB_DCCSW);
 }
 
 void armsdk_cache_invalidate(void *start, uint32_t size) {
     armsdk_print(((uintptr_t)start | size) % 32 ? "?" : "I");
+    armsdk_cache_sweep(SCB_DCCISW);
 }
 
 int main(void) {

@@ -53,12 +53,23 @@ def padded_stem(n, fill=7):
 
 
 def thin_pointwise(n):
-    return n.layer(n.input(I8, (1, 12, 12, 24)), 48)
+    return n.layer(n.input(I8, (1, 24, 24, 4)), 4)
 
 
 def narrow_map(n):
     value = n.layer(n.input(I8, (1, 25, 3, 8)), 64, (3, 2), (1, 1), (1, 1, 0, 1))
     return n.average(n.layer(value, 64, (3, 3), (1, 1), (1, 1, 1, 1)))
+
+
+def wide_stem(n):
+    return n.layer(n.input(I8, (1, 45, 5, 1)), 128, (3, 3), (1, 1), (1, 1, 1, 1))
+
+
+def pooled_as_a_column(n):
+    value = n.layer(n.input(I8, (1, 25, 3, 8)), 64, (3, 3), (1, 1), (1, 1, 1, 1))
+    column = n.reshape(n.layer(value, 64, (3, 3), (1, 1), (1, 1, 1, 1)), (1, 75, 4, 16))
+    window = {"kernel": (75, 1), "stride": (1, 1), "pad": (0, 0, 0, 0)}
+    return n.add("MAX_POOL2D", [column], shape=(1, 1, 4, 16), **window)
 
 
 def thin_depthwise(n):
@@ -76,7 +87,7 @@ def joint_projection(n):
 
 
 def row_maximum(n):
-    return n.add("REDUCE_MAX", [n.input(I8, (4, 16, 21))], shape=(4, 16, 1), axis=2)
+    return n.add("REDUCE_MAX", [n.input(I8, (4, 32, 61))], shape=(4, 32, 1), axis=2)
 
 
 def skip_round_a_layer(n):
@@ -86,12 +97,12 @@ def skip_round_a_layer(n):
 
 
 def recurrent_inputs(n):
-    sequence = n.input(I8, (1, 6, 1, 16))
-    n.layer(n.slice(sequence, (0, 1, 0, 0), (1, 1, 1, 16)), 64)
+    sequence = n.input(I8, (1, 6, 1, 64))
+    n.layer(n.slice(sequence, (0, 1, 0, 0), (1, 1, 1, 64)), 64)
     convolution, rescale = n.operators[-2:]
     total = rescale.output
     for step in range(2, 6):
-        sums = n.copy(convolution, n.slice(sequence, (0, step, 0, 0), (1, 1, 1, 16)))
+        sums = n.copy(convolution, n.slice(sequence, (0, step, 0, 0), (1, 1, 1, 64)))
         total = n.scaled_sum(total, n.by_channel(sums, I8), (3, 3))
     return total
 
@@ -116,8 +127,14 @@ CASES = {
     "padding": (padded_stem, absorb_padding, U85),
     "gather": (keyword_stem, partial(gather_windows, U55.npu), U55),
     "fold_stem": (image_stem, partial(fold_width, U55.npu), U55),
-    "fold_pointwise": (thin_pointwise, partial(fold_width, U85.npu), U85),
+    "fold_pointwise": (thin_pointwise, partial(fold_width, U55.npu), U55),
     "swap": (narrow_map, partial(swap_height_and_width, U55.npu), U55),
+    "swap_stem": (
+        lambda n: n.average(wide_stem(n)),
+        partial(swap_height_and_width, U55.npu, from_input=True),
+        U55,
+    ),
+    "swap_pooled": (pooled_as_a_column, partial(swap_height_and_width, U55.npu), U55),
     "dense": (thin_depthwise, densify_depthwise, U85),
     "split": (joint_projection, split_projections, U55),
     "halve": (row_maximum, halve_reductions, U85),

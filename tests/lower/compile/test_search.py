@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from armsdk.errors import InputError
 from armsdk.lower.compile.settings_search import Search
 from armsdk.lower.compile.variant import Variant
-from armsdk.lower.compile.vela import run_vela
+from armsdk.lower.compile.vela import VelaSettings, run_vela
 from armsdk.memory import plan_memory
 from armsdk.program.resident import relocated, spans_from_text, spans_to_text, weight_reads
 from armsdk.spec.npu import MemoryMode
@@ -24,6 +24,7 @@ from tests.lower.compile.helpers import (
     chosen,
     is_exact,
 )
+from tests.lower.compile.test_layer_rewrites import keyword_stem
 
 
 @pytest.fixture(scope="module")
@@ -51,10 +52,10 @@ def test_speed_takes_the_fewest_cycles(graph, tmp_path):
 
     plan = plan_memory(chain([graph], choice.compiled, U55_BOARD), U55_BOARD)
     assert (best.ram_bytes, best.sram_bytes) == (plan.ram_bytes, plan.sram_bytes)
-    layers = choice.delegates[0].layers
-    assert [layer.module for layer in layers] == ["features.0", "features.1", "features.2"]
-    assert sum(layer.cycles for layer in layers) == best.cycles_estimate
-    assert max(layers, key=lambda layer: layer.cycles).module == "features.1"
+    cycles = {name: load.cycles for name, load in choice.delegates[0].loads.by_module.items()}
+    assert list(cycles) == ["features.0", "features.1", "features.2"]
+    assert sum(cycles.values()) == best.cycles_estimate
+    assert max(cycles, key=cycles.get) == "features.1"
 
 
 @pytest.mark.parametrize("board", [U55_BOARD, U85_BOARD], ids=["u55", "u85"])
@@ -71,8 +72,29 @@ def test_a_budget_is_met_and_used(graph, board, tmp_path):
     best = chosen(choice)
     assert best.sram_bytes <= 24_000
     assert all(row.fits == (row.sram_bytes <= 24_000) for row in choice.trade_offs)
-    smallest = min(choice.trade_offs, key=lambda row: row.sram_bytes)
-    assert best.cycles_estimate < smallest.cycles_estimate
+    assert best.cycles_estimate == min(x.cycles_estimate for x in choice.trade_offs if x.fits)
+    if board is U55_BOARD:  # For the U85, so small a cache gains nothing.
+        smallest = min(choice.trade_offs, key=lambda row: row.sram_bytes)
+        assert best.cycles_estimate < smallest.cycles_estimate
+
+
+@pytest.mark.parametrize("board", [U55_BOARD, U85_BOARD], ids=["u55", "u85"])
+def test_the_default_is_never_slower_than_stocks_settings(board, tmp_path):
+    """On the U85, the settings that save RAM at no cost in Vela's eyes drop the fast decoder."""
+    graph, board = dense_layers(), board.with_memory_mode(MemoryMode.SRAM_ONLY)
+    stock = run_vela(write_graph(graph), VelaSettings.for_board(board, MemoryMode.SRAM_ONLY))
+    assert chosen(choose([graph], board, tmp_path)).cycles_estimate <= stock.cycles_estimate
+
+
+def test_speed_may_cost_only_so_much_ram_unless_a_budget_allows_more(tmp_path, monkeypatch):
+    monkeypatch.setattr("armsdk.lower.compile.delegate._MOST_RAM", 1.0)
+    n = Network()
+    graph, board = n.finish(keyword_stem(n)), U55_BOARD.with_memory_mode(MemoryMode.SRAM_ONLY)
+    plain = run_vela(write_graph(graph), VelaSettings.for_board(board, MemoryMode.SRAM_ONLY))
+    (default,) = choose([graph], board, tmp_path).compiled
+    (roomy,) = choose([graph], board, tmp_path, sram_budget=100_000).compiled
+    assert default.ram_bytes <= plain.ram_bytes < roomy.ram_bytes
+    assert roomy.cycles_estimate < default.cycles_estimate
 
 
 def test_a_refusal_states_a_budget_that_can_be_met(graph, tmp_path):
@@ -113,7 +135,8 @@ def test_a_budget_holds_as_many_weights_as_fit(tmp_path):
     rows = list(map(chosen, choices))
     assert [row.sram_bytes // 4700 for row in rows] == [0, 1, 3]
     assert rows[0].cycles_estimate > rows[1].cycles_estimate > rows[2].cycles_estimate
-    assert sum(layer.cycles for layer in choices[2].delegates[0].layers) == rows[2].cycles_estimate
+    loads = choices[2].delegates[0].loads.by_module.values()
+    assert sum(load.cycles for load in loads) == rows[2].cycles_estimate
 
     stream = choices[2].compiled[0].stream
     commands, weights = relocated(stream)

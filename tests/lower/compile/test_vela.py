@@ -34,7 +34,7 @@ def tosa():
 def test_the_flags_give_the_same_stream_on_velas_command_line(tosa, settings, tmp_path, capfd):
     compiled = run_vela(tosa, settings)
     assert capfd.readouterr() == ("", "")
-    assert sum(compiled.operator_cycles.values()) == compiled.cycles_estimate > 0
+    assert compiled.vela_cycles > 0 < compiled.cycles_estimate
 
     (tmp_path / "graph.tosa").write_bytes(tosa)
     limit = sys.getrecursionlimit()

@@ -1,6 +1,6 @@
-"""Exact rewrites that may make a graph cheaper. Each is kept only if Vela's figures improve.
+"""Exact rewrites that may make a graph cheaper. Each is kept only if the timing model agrees.
 
-Vela's estimate is no measurement, so each also has a reason in the hardware, stated beside it.
+An estimate is no measurement, so each also has a reason in the hardware, stated beside it.
 """
 
 from collections.abc import Callable
@@ -44,17 +44,17 @@ def further_rewrites_for(
     npu = settings.npu
     improvements: list[Improvement] = []
     if npu.family is Family.U85:
-        improvements.append(densify_depthwise)
+        improvements += [densify_depthwise, halve_reductions]
     else:  # An Ethos-U85 transposes a result as it writes it, and chains such arithmetic.
         improvements += [normalize_in_place, share_scales, widen_by_product]
     if settings.memory_mode is not MemoryMode.SRAM_ONLY:
         improvements.append(join_steps)
     improvements += [
         split_projections,
-        halve_reductions,
         interleave_planes,
         partial(gather_windows, npu),
         partial(swap_height_and_width, npu),
+        partial(swap_height_and_width, npu, from_input=True),
     ]
     if objective == "speed":  # Neither a cascade nor a strip can pass every fold.
         improvements.append(partial(fold_width, npu))

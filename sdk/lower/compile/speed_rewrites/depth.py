@@ -6,8 +6,8 @@ from armsdk.lower.compile.speed_rewrites.layers import ConvLayer
 from armsdk.tosa import Builder, DType, Graph, Operator, Value, constant, rewrite
 
 # Up to 32 input channels, Vela reads even a 1x1 kernel kernel-first, which pads one tap to five.
-# Up to 8 that is no slower, and from 33 it reads depth-first.
-_SLOW_DEPTHS = range(9, 33)
+# Up to 16 no other form has fewer weights to decode, and from 33 it reads depth-first.
+_SLOW_DEPTHS = range(17, 33)
 _FAST_DEPTH = 48
 _TAP_DEPTH = 8
 # With more pixels the weights are no longer the bottleneck, and the copy would be.

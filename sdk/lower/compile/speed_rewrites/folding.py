@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from armsdk.lower.compile.speed_rewrites.layers import ConvLayer
-from armsdk.lower.compile.speed_rewrites.mac_array import convolution_cycles, is_worth_trying
+from armsdk.lower.compile.speed_rewrites.layers import ConvLayer, is_worth_trying
+from armsdk.npu.timing.layers import convolution_cycles
 from armsdk.spec.npu import Npu
 from armsdk.tosa import Builder, Graph, Operator, Value, rewrite
 

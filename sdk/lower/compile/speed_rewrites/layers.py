@@ -107,6 +107,11 @@ class ConvLayer:
         )
 
 
+def is_worth_trying(before: float, after: float) -> bool:
+    """Cycles from before compiling are rough, so they must promise a clear gain."""
+    return after < 0.85 * before and before - after > 500
+
+
 def select(
     builder: Builder,
     value: Value,

@@ -1,9 +1,9 @@
-"""Finds the maximum or minimum over the last axis without pooling."""
+"""Finds the maximum or minimum over the last axis without pooling, on an Ethos-U85."""
 
 from armsdk.tosa import Builder, DType, Graph, Operator, Value, rewrite
 
 _PAIRWISE = {"REDUCE_MAX": "MAXIMUM", "REDUCE_MIN": "MINIMUM"}
-_FEWEST_ELEMENTS = 512  # For fewer, the extra operations cost more than they save.
+_FEWEST_ELEMENTS = 4096  # For fewer, the extra operations cost more than they save.
 
 
 def halve_reductions(graph: Graph) -> Graph:

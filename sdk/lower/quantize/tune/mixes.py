@@ -18,11 +18,13 @@ from armsdk.lower.quantize.tune.plan import Plan
 from armsdk.lower.quantize.tune.sensitivity import gradients, watched
 from armsdk.lower.quantize.tune.simulation import Batch, Simulation, chunks
 from armsdk.lower.quantize.tune.units import Names, Units
+from armsdk.npu.timing.layers import convolution_cycles, copy_cycles, depthwise_cycles
+from armsdk.spec.npu import Family, Npu
 
 Edge = tuple[Node, Node]  # A reader, and the quantize node of what it reads.
 
-# Rough costs of 16 bits, in passes over one value. Only the order of the mixes rests on them.
-_PRODUCT, _DEPTHWISE_PRODUCT, _NORM, _ON_THE_CPU = 1 / 64, 1 / 8, 8, 16
+# Costs are counted in passes over one value. Only the order of the mixes rests on them.
+_NORM, _ON_THE_CPU = 8, 16
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,13 @@ class Mixes:
     """`widening` holds ever larger sets of 16-bit units. The last has all that can have them."""
 
     def __init__(
-        self, units: Units, plan: Plan, batch: Batch, powers: Sequence[float], u55: bool
+        self, units: Units, plan: Plan, batch: Batch, powers: Sequence[float], npu: Npu
     ) -> None:
         network = units.network
         self._costs: dict[str, float] = defaultdict(float)
         self._borders: dict[str, list[_Border]] = defaultdict(list)
         for node, unit in units.of_operator.items():
-            self._costs[unit] += _cost(node, network, u55)
+            self._costs[unit] += _cost(node, network, npu)
             read = filter(None, map(network.rounding_of, node.all_input_nodes))
             for rounding in (*read, *(x for x in node.users if x in network.group_of)):
                 sides = unit, network.group_of[rounding].name
@@ -136,20 +138,33 @@ def _noises(
     return dict(noises)
 
 
-def _cost(node: Node, network: Network, u55: bool) -> float:
+def _cost(node: Node, network: Network, npu: Npu) -> float:
     if kind(node) in kinds.RESHAPES or not isinstance(node.meta.get("val"), Tensor):
         return 0
     size = math.prod(shape_of(node))
     if layer := network.layers.get(node.name):
-        shape = layer.weight.meta[EXACT].shape
-        return size * (
-            1 + math.prod(shape[1:]) * (_PRODUCT if shape[1] > 1 else _DEPTHWISE_PRODUCT)
-        )
-    if kind(node) in kinds.PRODUCTS:  # Ethos-U55 has none of 16 bits.
-        return size * (
-            1 + shape_of(node.all_input_nodes[0])[-1] * (_ON_THE_CPU if u55 else _PRODUCT)
-        )
+        channels, depth, *kernel = layer.weight.meta[EXACT].shape
+        pixels = max(1, size // channels)
+        return size + _added_passes(npu, pixels, channels, depth, [1, 1, *kernel][-2:])
+    if kind(node) in kinds.PRODUCTS:
+        depth, channels = shape_of(node.all_input_nodes[0])[-1], (1, *shape_of(node))[-1]
+        if npu.family is not Family.U85:  # It has none of 16 bits.
+            return size * (1 + depth * _ON_THE_CPU)
+        return size + _added_passes(npu, size // channels, channels, depth, [1, 1])
     read = [math.prod(shape_of(x)) for x in node.all_input_nodes if network.rounding_of(x)]
     if kind(node) in kinds.CLAMPS and not read:
         return 0
     return max([size, *read]) * (_NORM if kind(node) == "normalize" else 1)
+
+
+def _added_passes(npu: Npu, pixels: int, channels: int, depth: int, kernel: Sequence[int]) -> float:
+    """By the timing model. A layer that waits for its weights takes no longer with 16 bits."""
+    rows = math.isqrt(pixels)
+    output = 1, rows, -(-pixels // rows), channels
+    narrow, wide = (
+        convolution_cycles(npu, output, kernel, depth, item_bytes)
+        if depth > 1
+        else depthwise_cycles(npu, output, kernel, item_bytes)
+        for item_bytes in (1, 2)
+    )
+    return max(0, wide - narrow) / copy_cycles(npu, 1)

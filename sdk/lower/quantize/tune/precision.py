@@ -15,6 +15,7 @@ from armsdk.lower.quantize.tune.units import Names, Units
 from armsdk.lower.quantize.tune.weights import fit_weights
 from armsdk.lower.quantize.tune.widening import widened
 from armsdk.reference.signal import RUINED_DB
+from armsdk.spec.npu import Npu
 from armsdk.spec.options import Goal, LowerOptions
 
 # Other inputs do not measure quite like a few held-out samples, so a part must be well clear.
@@ -39,7 +40,7 @@ def find_mix(
     scorer: Scorer,
     options: LowerOptions,
     *,
-    u55: bool,
+    npu: Npu,
     tunes: bool,
     progress: Callable[[str], None],
 ) -> Mix | Score:
@@ -70,7 +71,7 @@ def find_mix(
     if suffices(score):
         return best
     plan = replace(plan, rounded=widest.plan.rounded)
-    mixes = Mixes(units, plan, samples.fitted, ranges.powers, u55)
+    mixes = Mixes(units, plan, samples.fitted, ranges.powers, npu)
 
     @cache
     def tried(wide: Names) -> bool:

@@ -15,6 +15,7 @@ from armsdk.lower.quantize.tune.scorer import Score, Scorer
 from armsdk.lower.quantize.tune.state import TuningState, Written
 from armsdk.program.lowered import Widening
 from armsdk.reference.signal import RUINED_DB
+from armsdk.spec.npu import Npu
 from armsdk.spec.options import LowerOptions
 
 ENOUGH_SAMPLES = 16
@@ -33,7 +34,7 @@ def tune(
     unrounded: Listing,
     calibration: Samples,
     options: LowerOptions,
-    u55: bool = False,
+    npu: Npu = Npu.U85_256,
     *,
     is_trial: bool = False,
     progress: Progress = lambda stage: None,
@@ -67,7 +68,7 @@ def tune(
     if not options.goal or not falls_short(score, scorer, options.goal):
         return Tuned(written, tuple(notes))
     progress("Finding the layers that need 16 bits")
-    mix = find_mix(state, score, samples, scorer, options, u55=u55, tunes=tunes, progress=progress)
+    mix = find_mix(state, score, samples, scorer, options, npu=npu, tunes=tunes, progress=progress)
     if not isinstance(mix, Mix):
         notes.append(
             f"No layer was widened: int8 gives {score.worst:.1f} dB on calibration samples, and "

@@ -1,7 +1,6 @@
 """Layer analysis: measurements gathered by module, with advice on what to do about them."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from shlex import quote
 
@@ -56,10 +55,7 @@ def _modules_to_widen(index: int, measurements: Sequence[Measurement]) -> set[st
 
 
 def _layers(measurements: Sequence[Measurement], lowered: Lowered) -> tuple[Layer, ...]:
-    cycles: Counter[str] = Counter()
-    for delegate in lowered.delegates:
-        for part in delegate.layers:
-            cycles[part.module] += part.cycles
+    cycles = lowered.cycles_by_module()
     on_cpu = {operator.module for operator in lowered.cpu_operators}
     total_noise = sum(measurement.output_noise for measurement in measurements) or 1.0
     by_name: dict[str, list[Measurement]] = {}

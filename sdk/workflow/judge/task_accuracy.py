@@ -17,6 +17,8 @@ from armsdk.program.interface import model_spec
 from armsdk.program.plan import Array, Program, Sample
 from armsdk.report.model import TaskAccuracy
 
+_FEWEST_LABELS = 20
+
 
 def read_labels(data: Data, program: Program, recordings: Sequence[Sized]) -> Array:
     """One class index for each row of scores in the first output, or for each recording."""
@@ -61,6 +63,20 @@ def task_accuracy(
         device_top1=float(np.mean(device == labels)),
         float_top1=None if floats is None else float(np.mean(floats == labels)),
         agreement=None if floats is None else float(np.mean(floats == device)),
+    )
+
+
+def guessing_warning(labels: Array, actual: Sequence[Sample]) -> str | None:
+    """Without a float model, the labels are all that can show a useless one."""
+    found, classes = task_accuracy(labels, actual, None), len(set(labels.tolist()) - {UNLABELLED})
+    if classes < 2 or found.count < _FEWEST_LABELS:
+        return None
+    guess = 1 / classes
+    if found.device_top1 > guess + 2 * math.sqrt(guess * (1 - guess) / found.count):
+        return None
+    return (
+        f"The top-1 of {found.device_top1:.1%} is no better than guessing among {classes} classes. "
+        "The model was useless when it came, or the inputs or the labels are not in its form."
     )
 
 

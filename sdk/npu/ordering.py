@@ -39,6 +39,11 @@ _ANYWHERE = as_strided(np.zeros(1, np.uint8), (1 << 41,), (1,))  # Addresses onl
 
 def check_order(npu: Npu, operations: Iterable[Operation]) -> None:
     """Raises OrderError at the first operation that may come too early."""
+    for fault in faults_of_order(npu, operations):
+        raise fault
+
+
+def faults_of_order(npu: Npu, operations: Iterable[Operation]) -> Iterator[OrderError]:
     transfers: deque[Transfer] = deque(maxlen=DMA_SLOTS[npu.family])
     chains: deque[Chain] = deque(maxlen=KERNEL_SLOTS)
     for op in operations:
@@ -48,33 +53,33 @@ def check_order(npu: Npu, operations: Iterable[Operation]) -> None:
                 pending.popleft()
         elif isinstance(op, Transfer):
             for earlier in itertools.chain(*chains):
-                _require_apart(op, earlier, "a kernel wait")
+                yield from _overlaps(op, earlier, "a kernel wait")
             transfers.append(op)
         elif isinstance(op, BlockOperation):
             for transfer in transfers:
-                _require_apart(op, transfer, "a DMA wait")
+                yield from _overlaps(op, transfer, "a DMA wait")
             if not (chains and chains[-1][-1].output.is_chained):
                 chains.append([])
             chains[-1].append(op)
             if len(chains) > 1:
-                _check_dependency(npu, op, chains[-2][-1])
+                yield from _early_reads(npu, op, chains[-2][-1])
 
 
-def _require_apart(
+def _overlaps(
     op: BlockOperation | Transfer, earlier: BlockOperation | Transfer, wait: str
-) -> None:
+) -> Iterator[OrderError]:
     for ours, theirs, verbs in (
         (reads_of(op), writes_of(earlier), ("reads", "writing")),
         (writes_of(op), reads_of(earlier), ("writes", "reading")),
         (writes_of(op), writes_of(earlier), ("writes", "writing")),
     ):
         if shared := _first_overlap(ours, theirs):
-            raise _at(
+            yield _at(
                 op, OrderError(f"{_conflict(earlier, shared, *verbs)} The stream lacks {wait}")
             )
 
 
-def _check_dependency(npu: Npu, op: BlockOperation, earlier: BlockOperation) -> None:
+def _early_reads(npu: Npu, op: BlockOperation, earlier: BlockOperation) -> Iterator[OrderError]:
     """Job i may start while the last `dependency - i` blocks before are still unwritten."""
     if not op.dependency or not _first_overlap(
         footprints_of(op.input, op.second), footprints_of(earlier.output)
@@ -88,9 +93,10 @@ def _check_dependency(npu: Npu, op: BlockOperation, earlier: BlockOperation) -> 
         unwritten = list(itertools.chain(*last[: op.dependency - number]))
         if shared := _first_overlap(reads, unwritten):
             cause = f"Its block dependency of {op.dependency} is too large"
-            raise _at(
+            yield _at(
                 op, DependencyError(f"{_conflict(earlier, shared, 'reads', 'writing')} {cause}")
             )
+            return
 
 
 def _blocks(op: BlockOperation, direction: int) -> Iterator[Box]:

@@ -30,7 +30,7 @@ def slice_depth(op: BlockOperation, npu: Npu) -> int:
     if op.is_kernel_first:
         return 16
     if npu.family is not Family.U85:
-        return 32 // min(op.input.item_bytes, 2)
+        return 32 // op.input.item_bytes
     if op.is_sparse:
         return 128 // op.input.item_bytes
     is_short = npu.macs <= 256 and microblock_of(op, npu)[2] == 16

@@ -35,6 +35,8 @@ class OrderError(StreamError):
 class DependencyError(OrderError):
     """An operation's block dependency lets it read what the one before has yet to write."""
 
+    follows_transpose = False  # That is where Vela makes this mistake.
+
 
 class AccessError(StreamError):
     """A memory access that is not allowed."""

@@ -93,10 +93,16 @@ def _early_reads(npu: Npu, op: BlockOperation, earlier: BlockOperation) -> Itera
         unwritten = list(itertools.chain(*last[: op.dependency - number]))
         if shared := _first_overlap(reads, unwritten):
             cause = f"Its block dependency of {op.dependency} is too large"
-            yield _at(
-                op, DependencyError(f"{_conflict(earlier, shared, 'reads', 'writing')} {cause}")
-            )
+            error = DependencyError(f"{_conflict(earlier, shared, 'reads', 'writing')} {cause}")
+            error.follows_transpose = _transposes(earlier)
+            yield _at(op, error)
             return
+
+
+def _transposes(op: BlockOperation) -> bool:
+    """An Ethos-U55 does it by its strides alone."""
+    strides = (pattern.strides for _, pattern in op.output.pieces)
+    return op.axes != (0, 1, 2) or any(row < column for row, column, *_ in strides)
 
 
 def _blocks(op: BlockOperation, direction: int) -> Iterator[Box]:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from armsdk.boards.board import Board
 from armsdk.lower.compile.cases import Case, random_cases
-from armsdk.lower.compile.dependencies import DEPENDENCY_REPAIR
 from armsdk.lower.compile.diagnosis import failure, is_shippable, unverified_reason
 from armsdk.lower.compile.loads import stream_loads
 from armsdk.lower.compile.repair import RepairResult, prevent, repair
@@ -20,6 +19,7 @@ from armsdk.lower.compile.speed_rewrites import (
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import CompiledGraph, VelaError, VelaSettings
 from armsdk.lower.compile.verify import examine, examine_stream
+from armsdk.npu.overlaps import DEPENDENCY_REPAIR
 from armsdk.program.guards import Guard
 from armsdk.program.loads import Load
 from armsdk.program.lowered import Delegate

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from armsdk.lower.compile.dependencies import safely_ordered
 from armsdk.lower.compile.vela import CompiledGraph, Feature, VelaError, VelaSettings, run_vela
+from armsdk.npu.overlaps import safely_ordered
 from armsdk.program.stream import SCRATCH_REGION, Stream, StreamTensor
 from armsdk.tosa import Graph, Operator, Value, without_unused_inputs, write_graph
 

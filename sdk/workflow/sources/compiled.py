@@ -10,10 +10,11 @@ import msgspec
 from armsdk.data.samples import Intake, read_samples
 from armsdk.data.tensors import Role
 from armsdk.errors import InputError
+from armsdk.npu.overlaps import safely_ordered
 from armsdk.program.bundled import Bundle, is_bundle, read_bundle
 from armsdk.program.indices import index_warnings
 from armsdk.program.interface import TensorSpec, from_device, model_spec
-from armsdk.program.plan import Port, Program, Sample
+from armsdk.program.plan import DelegateCall, Port, Program, Sample
 from armsdk.program.reader import read_program
 from armsdk.program.writer import write_program
 from armsdk.reference.checks import Check, LinkName
@@ -31,6 +32,10 @@ _UNCHECKED = tuple(
     for stage in get_args(LinkName)
     if stage != "device"
 )
+_OVERLAP_WARNING = (
+    "Vela lets an operation of this file read a transposed tensor before all of it is written. "
+    "armsdk's firmware makes it wait. With another runtime, hardware may give wrong values."
+)
 
 
 class CompiledModel(OpenModel):
@@ -42,7 +47,9 @@ class CompiledModel(OpenModel):
 
     def lower(self) -> Prepared:
         evidence, warnings = Evidence(checks=_UNCHECKED), index_warnings(self._program)
-        return Prepared(self._pte, self._program, evidence=evidence, warnings=warnings)
+        program = _with_velas_overlaps_mended(self._program)
+        warnings = (*warnings, *[_OVERLAP_WARNING] * (program is not self._program))
+        return Prepared(self._pte, program, evidence=evidence, warnings=warnings)
 
     def check_to_ship(self, prepared: Prepared) -> Prepared:
         return prepared
@@ -69,6 +76,19 @@ class CompiledModel(OpenModel):
             evidence, notes = Evidence(inputs=seeded_samples(specs)), (SEEDED_NOTE,)
         evidence = msgspec.structs.replace(evidence, checks=_UNCHECKED)
         return replace(prepared, evidence=evidence).noting(*notes)
+
+
+def _with_velas_overlaps_mended(program: Program) -> Program:
+    """Any other fault of order is a damaged stream, which the simulator refuses."""
+    steps = tuple(
+        replace(step, stream=safely_ordered(step.stream, only_after_transposes=True))
+        if isinstance(step, DelegateCall)
+        else step
+        for step in program.steps
+    )
+    mended = replace(program, steps=steps)
+    pairs = zip(mended.delegates, program.delegates, strict=True)
+    return program if all(new.stream is old.stream for new, old in pairs) else mended
 
 
 def lowered_already(request: Request) -> InputError:

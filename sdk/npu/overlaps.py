@@ -16,12 +16,17 @@ _BLOCK_DEPENDENCY = 0x12F
 _NO_OVERLAP = Command(_BLOCK_DEPENDENCY, 0).to_bytes()
 
 
-def safely_ordered(stream: Stream) -> Stream:
+def safely_ordered(stream: Stream, *, only_after_transposes: bool = False) -> Stream:
     """The very same stream if it is safe. No command moves, and zero is always a safe value."""
     payload = read_payload(stream.payload)
     try:
         faults = faults_of_order(payload.npu, read_operations(payload.npu, payload.commands))
-        early = {fault.offset for fault in faults if isinstance(fault, DependencyError)}
+        early = {
+            fault.offset
+            for fault in faults
+            if isinstance(fault, DependencyError)
+            and (fault.follows_transpose or not only_after_transposes)
+        }
     except CommandError:  # Verification finds whatever else is wrong.
         return stream
     if not early:

@@ -2,15 +2,18 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from armsdk.boards import load_board
 from armsdk.boards.timing import memory_timings, npu_clock_hz
 from armsdk.lower.compile import run_vela
+from armsdk.npu.overlaps import safely_ordered
 from armsdk.npu.sequencer import read_operations
 from armsdk.npu.timing import Memories, estimate, estimate_stream
 from armsdk.npu.timing.layers import convolution_cycles, depthwise_cycles
 from armsdk.program.loads import Load
+from armsdk.program.payload import read_payload, with_commands
 from armsdk.program.vela_npz import read_vela_npz
 from armsdk.spec.npu import MemoryMode, Npu
 from armsdk.tosa import write_graph
@@ -82,3 +85,16 @@ def test_a_chips_slow_flash_gives_no_more_than_its_bandwidth(network):
     bytes_in_a_cycle = 8 * 0.015625
     total = Load.sum(estimate_stream(network, memories).loads.values())
     assert total.cycles > total.external_read / bytes_in_a_cycle
+
+
+@pytest.mark.parametrize("name", ["tiny_cnn_u55_128", "kws_cnn_small_u85_256"])
+def test_damaged_commands_give_an_estimate_or_none(outside, name):
+    stream = read_vela_npz(outside / name / "case.npz")
+    commands, random = read_payload(stream.payload).commands, np.random.default_rng(0)
+    for _ in range(150):
+        words = np.frombuffer(commands, "<u2").copy()
+        places = random.integers(len(words) // 2, size=3) * 2 + 1  # Values, and not codes.
+        words[places] = random.choice([0, 1, 7, 0x100, 0x7FFF, 0x8000, 0xFFFF], 3)
+        damaged = replace(stream, payload=with_commands(stream.payload, words.tobytes()))
+        found = estimate_stream(safely_ordered(damaged), SHARED)
+        assert found is None or found.cycles > 0

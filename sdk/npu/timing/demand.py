@@ -16,7 +16,7 @@ from armsdk.npu.u85.weight_order import decoder_count
 from armsdk.spec.npu import Family, Npu
 from armsdk.spec.pmu import beat_bytes
 
-_SHORTEST_JOB = 16
+_SHORTEST_JOB = 16  # Cycles of elementwise work for which the first operands are enough.
 _SHORTEST_STEP = 4  # Cycles between two updates of one accumulator.
 # Weights that a decoder gives in a cycle. Runs of zeros go as fast as the fast format.
 _STANDARD_RATE, _FAST_RATE = 8, 32

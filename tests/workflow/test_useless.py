@@ -116,6 +116,17 @@ def test_a_model_that_comes_quantized_has_no_figure_against_float(folder):
             armsdk.deploy_model(program, **options, **{limit: 10})
 
 
+def test_a_model_that_comes_quantized_must_beat_guessing(folder):
+    model, samples = seeded(lambda: nn.Linear(16, 4)), normal_samples((1, 16), count=60)
+    graph = quantize(model, [(samples[0][0] * 0.01,)]).graph
+    program = torch.export.export(torch.fx.GraphModule(graph, graph.graph), samples[0])
+    labels = [int(model(*sample).argmax()) for sample in samples]
+    options = {"inputs": samples, "labels": labels, "build_dir": folder}
+    report = armsdk.deploy_model(program, **options)
+    assert (report.verdict, "guessing would give" in report.reasons[0]) == ("fail", True)
+    assert armsdk.deploy_model(program, **options, allow=["loss"]).verdict == "pass"
+
+
 @pytest.mark.parametrize(
     ("flags", "phrase"),
     [(["--max-top1-drop", "5"], "needs labels"), (["--max-top1-drop", "-1"], "cannot be")],

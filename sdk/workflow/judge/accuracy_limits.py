@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from armsdk.program.lowered import Lowered
-from armsdk.program.plan import Sample
+from armsdk.program.plan import Array, Sample
 from armsdk.reference.baseline import Baseline
 from armsdk.reference.signal import RUINED_DB, Part, Signal
 from armsdk.report.text import count_of
 from armsdk.workflow.judge.calibration_fit import Mismatch
 from armsdk.workflow.judge.evidence import Evidence
 from armsdk.workflow.judge.remedies import Remedies, describe_loss
-from armsdk.workflow.judge.task_accuracy import task_accuracy
+from armsdk.workflow.judge.task_accuracy import guessing, task_accuracy
 from armsdk.workflow.request import Limits
 
 _MOST_TOP1_DROP = 10.0
@@ -57,6 +57,14 @@ class AccuracyLimits:
         if mismatch and not (lost or shortfalls or (usual and usual.lack)):
             warnings.append(f"The calibration samples seem unrepresentative: {mismatch.sign}.")
         return Findings(tuple(shortfalls), tuple(text for text, _ in lost), tuple(warnings))
+
+    def examine_answers(self, labels: Array, actual: Sequence[Sample]) -> Findings:
+        """Without a float model, the labels are all that can show a useless one."""
+        if not (text := guessing(labels, actual)):
+            return Findings()
+        if self.given.allows_loss:
+            return Findings(warnings=(text,))
+        return Findings((f"{text} {_ACCEPT}",))
 
     def unmeasured(self, reason: str) -> Findings:
         """A limit that cannot be measured is not met."""

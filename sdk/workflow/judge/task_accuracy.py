@@ -18,6 +18,9 @@ from armsdk.program.plan import Array, Program, Sample
 from armsdk.report.model import TaskAccuracy
 
 _FEWEST_LABELS = 20
+_MOST_LUCK = (
+    0.2  # Of the way from chance to all right, so that few labels do not fail a weak model.
+)
 
 
 def read_labels(data: Data, program: Program, recordings: Sequence[Sized]) -> Array:
@@ -66,17 +69,23 @@ def task_accuracy(
     )
 
 
-def guessing_warning(labels: Array, actual: Sequence[Sample]) -> str | None:
-    """Without a float model, the labels are all that can show a useless one."""
-    found, classes = task_accuracy(labels, actual, None), len(set(labels.tolist()) - {UNLABELLED})
-    if classes < 2 or found.count < _FEWEST_LABELS:
+def guessing(labels: Array, actual: Sequence[Sample]) -> str | None:
+    """Says so if the same answers, dealt out at random, would be right about as often."""
+    labelled = labels != UNLABELLED
+    labels, answers = labels[labelled], _classes(actual)[labelled]
+    classes, counts = np.unique(labels, return_counts=True)
+    if len(classes) < 2 or labels.size < _FEWEST_LABELS:
         return None
-    guess = 1 / classes
-    if found.device_top1 > guess + 2 * math.sqrt(guess * (1 - guess) / found.count):
+    top1 = float(np.mean(answers == labels))
+    chance = float(np.mean(answers[:, None] == classes, axis=0) @ counts / labels.size)
+    # Where nearly all labels are one class, even a perfect model is little better than chance.
+    most_luck = _MOST_LUCK * (1 - chance)
+    if top1 > chance + min(2 * math.sqrt(chance * (1 - chance) / labels.size), most_luck):
         return None
     return (
-        f"The top-1 of {found.device_top1:.1%} is no better than guessing among {classes} classes. "
-        "The model was useless when it came, or the inputs or the labels are not in its form."
+        f"The top-1 of output_0 is {top1:.1%}, and guessing would give {chance:.1%}. "
+        "The model was useless when it came, or the inputs are not scaled as it expects, "
+        "or the labels number its classes in another order."
     )
 
 

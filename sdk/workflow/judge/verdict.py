@@ -21,7 +21,6 @@ from armsdk.report.text import count_of
 from armsdk.workflow.judge.accuracy_limits import AccuracyLimits, Findings
 from armsdk.workflow.judge.evidence import Evidence
 from armsdk.workflow.judge.prepared import Prepared
-from armsdk.workflow.judge.task_accuracy import guessing_warning
 from armsdk.workflow.request import Request
 
 _NOT_RUN = "Nothing was run on a device. `armsdk deploy` does that."
@@ -115,9 +114,7 @@ class Judge:
         if evidence.exact and device.result != "broken":
             findings = self.limits.examine(actual, evidence)
         elif evidence.classes is not None and actual and device.result != "broken":
-            findings = Findings(
-                warnings=(*filter(None, [guessing_warning(evidence.classes, actual)]),)
-            )
+            findings = self.limits.examine_answers(evidence.classes, actual)
         if blame:
             return Judgement("fail", outputs, checks, blame, tuple(reasons), findings)
         if findings.shortfalls:

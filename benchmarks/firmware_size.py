@@ -2,7 +2,7 @@
 
     python -m benchmarks.firmware_size [--board corstone-300]
 
-The model is MobileNetV1. Instructions are counted on the simulator, and leave out the NPU's work.
+The model is MobileNetV1 in int8. Instructions are counted on the simulator, without the NPU's work.
 """
 
 import argparse
@@ -67,6 +67,8 @@ def measure(board: Board, io: Io, folder: Path) -> None:
         inputs=case.evaluation[0],
         calibration=case.calibration,
         board=board.name,
+        precision="int8",
+        allow=["loss"],  # Its weights are untrained, and only its size matters here.
         io=io,
         build_dir=folder / "test",
     )

@@ -4,8 +4,8 @@
 
 PyTorch models run beside stock ExecuTorch, and .tflite models beside plain Vela, always at int8
 and in stock's memory mode. Cycles are the timing model's estimates, and Vela's stand beside them.
-Lowering time is CPU time from the model
-to the checked .pte, that of child processes included, with an empty cache and without imports.
+Lowering time is CPU time from the model to the checked .pte, that of child processes included,
+with an empty cache and without imports.
 """
 
 import argparse

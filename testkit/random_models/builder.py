@@ -99,7 +99,7 @@ class Builder:
         try:
             expression = step(self, x)
             value = eval(expression, self._scope) if expression else None
-        except (RuntimeError, ValueError, IndexError, AssertionError):
+        except (RuntimeError, ValueError, TypeError, IndexError, AssertionError):
             value = None
         if not expression or value is None or not _is_ordinary(value):
             del self._layers[layer_count:]

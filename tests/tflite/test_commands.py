@@ -55,6 +55,13 @@ def test_third_party_models_are_exact(outside, name, board, tmp_path):
     assert any("seeded" in note for note in report.notes)
 
 
+def test_strips_reach_through_a_global_average(outside, tmp_path):
+    path = outside / "mlperf_tiny_kws" / "model.tflite"
+    report = armsdk.deploy_model(path, optimize="size", build_dir=tmp_path)
+    assert report.verdict == "pass"
+    assert report.ram_bytes < 1.1 * 25 * 5 * 64  # The size of each layer's result.
+
+
 def test_the_pte_of_a_model_takes_and_gives_its_codes(cli, tmp_path):
     inputs, expected, y = small_model(tmp_path / "m.tflite", between="sorted")
     assert "TOPK_V2 in tensor5" in cli("lower", "m.tflite", "-o", "m.pte").out

@@ -7,6 +7,7 @@ import pytest
 
 from armsdk.lower.compile.speed_rewrites import further_rewrites_for
 from armsdk.lower.compile.speed_rewrites.arithmetic import share_scales, widen_by_product
+from armsdk.lower.compile.speed_rewrites.averages import spread_averages
 from armsdk.lower.compile.speed_rewrites.depth import densify_depthwise
 from armsdk.lower.compile.speed_rewrites.folding import fold_width
 from armsdk.lower.compile.speed_rewrites.norms import normalize_in_place
@@ -70,6 +71,12 @@ def pooled_as_a_column(n):
     column = n.reshape(n.layer(value, 64, (3, 3), (1, 1), (1, 1, 1, 1)), (1, 75, 4, 16))
     window = {"kernel": (75, 1), "stride": (1, 1), "pad": (0, 0, 0, 0)}
     return n.add("MAX_POOL2D", [column], shape=(1, 1, 4, 16), **window)
+
+
+def global_average(n):
+    operands = [n.input(I8, (1, 25, 5, 64)), constant([3], I8), constant([3], I8)]
+    window = {"kernel": (25, 5), "stride": (1, 1), "pad": (0, 0, 0, 0), "acc_type": I32}
+    return n.add("AVG_POOL2D", operands, shape=(1, 1, 1, 64), **window)
 
 
 def thin_depthwise(n):
@@ -136,6 +143,7 @@ CASES = {
     ),
     "swap_pooled": (pooled_as_a_column, partial(swap_height_and_width, U55.npu), U55),
     "dense": (thin_depthwise, densify_depthwise, U85),
+    "spread": (global_average, spread_averages, U55),
     "split": (joint_projection, split_projections, U55),
     "halve": (row_maximum, halve_reductions, U85),
     "reshapes": (skip_round_a_layer, tidy_reshapes, U55),

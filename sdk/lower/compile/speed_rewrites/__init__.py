@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from armsdk.lower.compile.speed_rewrites.arithmetic import share_scales, widen_by_product
+from armsdk.lower.compile.speed_rewrites.averages import spread_averages
 from armsdk.lower.compile.speed_rewrites.depth import densify_depthwise, pad_shallow_inputs
 from armsdk.lower.compile.speed_rewrites.folding import fold_width
 from armsdk.lower.compile.speed_rewrites.norms import normalize_in_place
@@ -42,7 +43,8 @@ def further_rewrites_for(
 ) -> list[Improvement]:
     """Those that are worth a compile only if the graph takes some time."""
     npu = settings.npu
-    improvements: list[Improvement] = []
+    # A strip cannot end in a spread average.
+    improvements: list[Improvement] = [spread_averages] if objective == "speed" else []
     if npu.family is Family.U85:
         improvements += [densify_depthwise, halve_reductions]
     else:  # An Ethos-U85 transposes a result as it writes it, and chains such arithmetic.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from armsdk.lower.compile.speed_rewrites.averages import is_global_average
 from armsdk.lower.compile.speed_rewrites.layers import window_sums
 from armsdk.lower.compile.strips.spans import WINDOWS, Spans, needed, window_reach
 from armsdk.tosa import Builder, Graph, Operator, Value, constant, rewrite
@@ -17,13 +18,6 @@ class Stretch:
     operators: tuple[Operator, ...]
     spans: Mapping[Value, Spans]  # Of their results.
     count: int
-
-
-def is_global_average(operator: Operator) -> bool:
-    """It can end a stretch, since each strip can be summed by itself."""
-    if operator.kind != "AVG_POOL2D" or any(operator.attributes["pad"]):
-        return False
-    return bool(operator.attributes["kernel"] == operator.inputs[0].shape[1:3])
 
 
 def cut_into_strips(graph: Graph, stretches: Sequence[Stretch]) -> Graph:
@@ -42,7 +36,7 @@ def cut_into_strips(graph: Graph, stretches: Sequence[Stretch]) -> Graph:
 
 
 def _average(builder: Builder, pool: Operator, strips: Sequence["_Strip"]) -> Value:
-    """With the arithmetic that TOSA defines for AVG_POOL2D."""
+    """Sums each strip by itself, with the arithmetic that TOSA defines for AVG_POOL2D."""
     value, zero_point, output_zero_point = pool.inputs
     total = None
     for strip in strips:

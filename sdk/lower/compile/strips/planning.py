@@ -9,7 +9,8 @@ import numpy as np
 
 from armsdk.lower.compile.cases import arithmetic_in
 from armsdk.lower.compile.locate import is_stored
-from armsdk.lower.compile.strips.cutting import Stretch, is_global_average
+from armsdk.lower.compile.speed_rewrites.averages import is_global_average
+from armsdk.lower.compile.strips.cutting import Stretch
 from armsdk.lower.compile.strips.spans import Spans, needed
 from armsdk.spec.options import STRIP_COUNTS
 from armsdk.tosa import Graph, Operator, Value

@@ -22,7 +22,6 @@ from armsdk.tflite.graph import Operator, Tensor
 from armsdk.tflite.rules import dilation, fixed, overhang, pool_size, strides
 from armsdk.tosa import DType, Value, constant
 
-_BRICK, _TALLEST_POOL = 16, 256
 _SHALLOW = 32  # Up to so many channels, an Ethos-U85 takes four taps as fast as one.
 POINTWISE: dict[str, Any] = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
 
@@ -250,12 +249,6 @@ def pool(b: Importer, operator: Operator, x: Tensor) -> Value:
     window |= {"shape": operator.output.shape, "kernel": pool_size(operator)}
     if operator.kind == "MAX_POOL_2D":
         return activated(b, operator, b.add("MAX_POOL2D", [image], **window))
-    depth, taps = x.shape[3], math.prod(pool_size(operator))
-    is_global = image.count == taps * depth and not any(window["pad"])
-    if is_global and depth > _BRICK and not depth % _BRICK and taps <= _TALLEST_POOL:
-        # One pixel would leave most of the NPU idle, so groups of channels count as pixels.
-        image = b.reshape(image, (1, taps, depth // _BRICK, _BRICK))
-        window |= {"shape": (1, 1, *image.shape[2:]), "kernel": (taps, 1)}
     # LiteRT averages the codes as they are stored, and takes ties away from their zero.
     zero = constant([-offset_of(x)], image.dtype)
     mean = b.add("AVG_POOL2D", [image, zero, zero], acc_type=DType.INT32, **window)

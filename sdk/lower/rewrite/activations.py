@@ -31,6 +31,7 @@ def rules(u55: bool) -> Rules:
         aten.lerp.Tensor: _interpolate,
         aten.log2.default: lambda x: x.log() * (1 / math.log(2)),
         aten.log_sigmoid.default: lambda x: -_softplus(-x),
+        aten.log_softmax.int: _log_softmax,
         aten.matmul.default: _product_with_vector,
         aten.mish.default: lambda x: x * _softplus(x).tanh(),
         aten.multiply.Tensor: aten.mul.Tensor,
@@ -102,6 +103,14 @@ def _randomized_relu_and_noise(x: Tensor, noise: Tensor, *rest: Any) -> object:
 def _subtract_scaled(x: Tensor, other: float, alpha: float = 1) -> object:
     """Arm's own decomposition ignores `alpha`."""
     return NotImplemented if alpha == 1 else x * -alpha + other
+
+
+def _log_softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> object:
+    """Arm's own takes the logarithm of quantized probabilities, of which the small ones are 0."""
+    if dtype not in (None, x.dtype) or not x.dim() or not x.numel():
+        return NotImplemented
+    shifted = x - x.amax(dim, keepdim=True)
+    return shifted - shifted.exp().sum(dim, keepdim=True).log()
 
 
 def _softplus(x: Tensor) -> Tensor:

@@ -53,6 +53,7 @@ EVERY_NPU = {
     "uneven_max_1d": (lambda: nn.AdaptiveMaxPool1d(5), SIGNAL),
     "global_max": (lambda: nn.AdaptiveMaxPool2d(1), IMAGE),
     "mish": (nn.Mish, IMAGE),
+    "confident_log_softmax": (function(lambda x: (x * 4).log_softmax(-1)), SIGNAL),
     "rrelu": (lambda: nn.Sequential(nn.RReLU(), nn.RReLU(0.1, 0.7, True)), IMAGE),
     "antialiased": (
         function(lambda x: F.interpolate(x, 3, mode="bilinear", antialias=True)),

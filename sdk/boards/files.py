@@ -17,6 +17,7 @@ from armsdk.support.toml_files import TomlTable, convert_table, read_toml
 
 BOARD_FORMAT = 1
 
+_MOST_BASES = 32
 _PATH_KEYS = (
     ("npu", "vela_config"),
     ("sources", "startup"),
@@ -82,6 +83,8 @@ def _locate_base(base: str, folder: Path) -> Path:
 def _read_with_bases(path: Path, extended_by: tuple[Path, ...]) -> TomlTable:
     if path.resolve() in extended_by:
         raise InputError(f"{path}: extends: the file extends itself.")
+    if len(extended_by) > _MOST_BASES:
+        raise InputError(f"{extended_by[0]} extends more than {_MOST_BASES} files, the limit.")
     table = read_toml(path)
     try:
         version = table.pop("format", BOARD_FORMAT)

@@ -15,6 +15,7 @@ from armsdk.cli.facts import boards, cmake_dir, doctor, inspect
 from armsdk.cli.model_commands import analyze, build, deploy, lower
 from armsdk.cli.simulation import run, simulate
 from armsdk.errors import ArmsdkError
+from armsdk.support.host_files import reporting_file_faults
 from armsdk.support.host_memory import reporting_out_of_memory
 from armsdk.support.process import owning_process
 
@@ -51,7 +52,7 @@ def main() -> NoReturn:
 def run_command(arguments: list[str]) -> int:
     """Give the exit status. Whatever goes wrong is one message, and never status 0 or 1."""
     try:
-        with owning_process(), reporting_out_of_memory():
+        with owning_process(), reporting_out_of_memory(), reporting_file_faults():
             return int(armsdk.main(arguments, "armsdk", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()

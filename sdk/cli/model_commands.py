@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from armsdk.cli import flags
-from armsdk.cli.outputs import OutputKind, guarding
+from armsdk.cli.outputs import guarding
+from armsdk.cli.own_files import OutputKind, signed
 from armsdk.cli.project import choose, named_paths
 from armsdk.data.files import save_outputs
 from armsdk.errors import ArmsdkError, InputError
@@ -113,7 +114,7 @@ def lower(model: Path | None, output: Path, tosa: TosaProfile | None, **given: A
         data = (
             steps.as_tosa(request, tosa) if tosa else steps.lower(request, summary_printer(options))
         )
-    write_whole(output, data)
+    write_whole(output, signed(data))
     click.echo(f"Wrote {output} ({format_size(len(data))})")
 
 

@@ -1,25 +1,17 @@
-"""Keeps a command from writing over a file that it reads, or over one of another kind."""
+"""Keeps a command from writing over a file that it reads, or over one that armsdk did not write."""
 
-import re
-import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
+from armsdk.cli.own_files import OutputKind, is_earlier_output
 from armsdk.data.folders import data_paths
 from armsdk.errors import InputError
 from armsdk.support.output_files import write_whole
 from armsdk.support.planned_outputs import OverwriteError, planning_to_write, refuse_if_planned
 
-OutputKind: TypeAlias = Literal[
-    "JSON report", "HTML report", "file of outputs", ".pte file", ".tosa file"
-]
 Outputs: TypeAlias = Mapping[OutputKind, Path | None]
-
-_HEAD_BYTES = 1 << 16
-_JSON_REPORT = re.compile(rb'\s*\{\s*(\}\s*$|"schema"\s*:\s*\d|.*"verdict"\s*:)', re.DOTALL)
-_HTML_REPORT = re.compile(rb"\s*<!doctype html>.*<title>[^<]*armsdk", re.DOTALL | re.IGNORECASE)
 
 
 def check_outputs(outputs: Outputs, named: Iterable[object] = ()) -> dict[OutputKind, Path]:
@@ -73,32 +65,13 @@ def _check(files: Mapping[OutputKind, Path]) -> None:
             raise InputError(f"{path} is named twice, and would be overwritten. Give another name.")
         if path.exists() and not _may_be_replaced(path, kind):
             raise InputError(
-                f"{path} would be overwritten, and it is no {kind} of armsdk's. "
+                f"{path} would be overwritten, and it is no {kind} that armsdk wrote. "
                 "Give another name, or remove the file."
             )
 
 
 def _may_be_replaced(path: Path, kind: OutputKind) -> bool:
     try:
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-        return not head.strip() or _RECOGNIZERS[kind](path, head)
-    except zipfile.BadZipFile:
-        return False
+        return is_earlier_output(path, kind)
     except OSError as error:
         raise InputError(f"Cannot tell what {path} holds: {error.strerror}.") from None
-
-
-def _holds_outputs(path: Path, _: bytes) -> bool:
-    with zipfile.ZipFile(path) as archive:
-        return all(re.fullmatch(r"output_\d+\.npy", name) for name in archive.namelist())
-
-
-_RECOGNIZERS: dict[OutputKind, Callable[[Path, bytes], bool]] = {
-    "JSON report": lambda _, head: bool(_JSON_REPORT.match(head)),
-    "HTML report": lambda _, head: bool(_HTML_REPORT.match(head)),
-    "file of outputs": _holds_outputs,
-    # Nothing else has these suffixes, so such a file may be replaced even if it is damaged.
-    ".pte file": lambda path, head: head[4:6] == b"ET" or path.suffix.lower() == ".pte",
-    ".tosa file": lambda path, head: head[4:8] == b"TOSA" or path.suffix.lower() == ".tosa",
-}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from armsdk.data.labels import label_names
+from armsdk.data.labels import Label, label_names
 from armsdk.data.sample_set import SampleSet, Spool
 from armsdk.data.tensors import Fitter, ShapeError
 from armsdk.errors import InputError
@@ -20,7 +20,7 @@ class Collector:
         self.has_labels = False
         self.labels_are_classes = True
         self.has_recordings = False
-        self._labels: list[str | None] = []  # One for each row of a batch.
+        self._labels: list[Label | None] = []  # One for each row of a batch.
         self._spool = Spool(fitter.stored_specs)
         self._is_recording = False
         # A model with a fixed batch size may be given the rows of its batches in any grouping.
@@ -61,10 +61,11 @@ class Collector:
         yield
         self._reset_state(is_outermost)
         self._is_recording = not is_outermost
-        if not any(self._labels[first:]):  # A file's own labels go before its folder's name.
+        # A file's own labels go before its folder's name.
+        if all(own is None for own in self._labels[first:]):
             self._label(first, label, len(self._labels) - first if self.fitter.has_state else None)
 
-    def finish(self) -> tuple[SampleSet[Sample], list[str | None], int]:
+    def finish(self) -> tuple[SampleSet[Sample], list[Label | None], int]:
         """Give the samples, their labels, and how many rows were too few for a last batch."""
         if self._rows and not self.count:
             raise InputError(

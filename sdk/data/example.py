@@ -89,7 +89,7 @@ def _of_file(path: Path, preparation: Preparation) -> Iterator[Tensors]:
             if kind == "WAV file":
                 values = decode_sound(path)[0].mean(axis=1)
             else:
-                values = read_table(path, lambda _: True, preparation.label_column).values[0]
+                values = read_table(path, preparation).values[0]
             arrays = preparation.preprocessed(values, "it") if preparation.preprocess else [values]
             # Conv1d would take a batch of one waveform for a channel without a batch.
             is_waveform = kind == "WAV file" and not preparation.preprocess

@@ -15,7 +15,7 @@ import numpy as np
 from armsdk.errors import InputError
 from armsdk.program.plan import Sample
 from armsdk.support.host_memory import is_out_of_memory
-from armsdk.support.output_files import write_whole
+from armsdk.support.output_files import SIGNATURE, write_whole
 from armsdk.support.sizes import format_size
 
 MAX_TENSOR_FILE_BYTES = 2 << 30
@@ -65,6 +65,8 @@ def save_outputs(path: Path, samples: Sequence[Sample]) -> None:
     arrays: dict[str, Any] = {f"output_{i}": np.stack(column) for i, column in enumerate(columns)}
     archive = io.BytesIO()
     np.savez(archive, **arrays)
+    with zipfile.ZipFile(archive, "a") as opened:
+        opened.comment = SIGNATURE
     write_whole(path, archive.getvalue())
 
 

@@ -19,6 +19,7 @@ SUFFIXES: dict[FileKind, tuple[str, ...]] = {
 }
 FORMATS = "JPEG, PNG or BMP images, WAV files, CSV files, and .npy, .npz or .pt tensors"
 MAX_FILES = 1_000_000
+MAX_DEPTH = 32
 
 _LITTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir")
 
@@ -34,15 +35,6 @@ class FolderContents:
     files: list[Path]  # In the order of their names.
     others: list[Path]
     folders: list[Path]
-
-    @property
-    def classes(self) -> list[str]:
-        """The sub-folders. An empty one keeps its place in the numbering."""
-        return [folder.name for folder in self.folders if folder.parent == self.root != folder]
-
-    def label(self, file: Path) -> str | None:
-        *folders, _ = file.relative_to(self.root).parts
-        return folders[0] if folders else None
 
 
 def list_folder(root: Path) -> FolderContents:
@@ -77,6 +69,8 @@ def data_paths(data: object) -> list[Path]:
 
 def _walk(folder: Path, parents: tuple[Path, ...]) -> Iterator[Path]:
     """Follows links, since data sets are often made of them, but never in a circle."""
+    if len(parents) > MAX_DEPTH:
+        raise InputError(f"{parents[0]} has folders more than {MAX_DEPTH} deep, the limit.")
     parents = (*parents, folder.resolve())
     try:
         entries = sorted(folder.iterdir())

@@ -1,6 +1,7 @@
 """What the user asks to be done to images, sound and tables before the model sees them."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
@@ -47,13 +48,23 @@ def _nonzero_numbers(value: Any) -> tuple[float, ...]:
     return numbers
 
 
-def _classes(value: Any) -> tuple[str, ...]:
-    names = [name.strip() for name in value.split(",")] if isinstance(value, str) else value
-    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+def _names(value: Any) -> tuple[str, ...]:
+    names = value.split(",") if isinstance(value, str) else value
+    if not isinstance(names, Sequence) or not all(isinstance(name, str | int) for name in names):
         raise TypeError
-    if len(set(names)) != len(names) or len(names) < 2:
+    cleaned = tuple(str(name).strip() for name in names)
+    if len(set(cleaned)) != len(cleaned) or not cleaned:
         raise ValueError
-    return tuple(names)
+    return cleaned
+
+
+def _classes(value: Any) -> tuple[str, ...]:
+    names = _names(value)
+    if len(names) == 1 and (span := re.fullmatch(r"(\d{1,5})\.\.(\d{1,5})", names[0])):
+        names = tuple(map(str, range(int(span[1]), int(span[2]) + 1)))
+    if len(names) < 2:
+        raise ValueError
+    return names
 
 
 class Preparation(Struct, frozen=True, kw_only=True):
@@ -102,6 +113,16 @@ class Preparation(Struct, frozen=True, kw_only=True):
         bool,
         Option(Heading.DATA, "Pad or cut WAV files to the model's length.", advice="true or false"),
     ] = False
+    columns: Annotated[
+        tuple[str, ...] | None,
+        Option(
+            Heading.DATA,
+            "A CSV file's values, by name or number, in the model's order.",
+            "A,B..F",
+            parse=_names,
+            advice="the name or number of each column once, such as x,y,z or 2..4",
+        ),
+    ] = None
     label_column: Annotated[
         str | None, Option(Heading.DATA, "A CSV file's labels; or its number.", "NAME", parse=str)
     ] = None
@@ -112,9 +133,15 @@ class Preparation(Struct, frozen=True, kw_only=True):
             "The labels' names, in the model's order.",
             "A,B,...",
             parse=_classes,
-            advice="the name of each class once, in the model's order, such as no,yes",
+            advice="the name of each class once, in the model's order, such as no,yes or 1..10",
         ),
     ] = None
+    ignore_labels: Annotated[
+        bool,
+        Option(
+            Heading.DATA, "The inputs' folders or labels are not classes.", advice="true or false"
+        ),
+    ] = False
 
     def with_defaults(self, names: Mapping[str, Any]) -> "Preparation":
         """Add what a model file defines. It may well use these names for something else."""

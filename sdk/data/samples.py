@@ -14,10 +14,11 @@ import numpy as np
 from armsdk.data import items
 from armsdk.data.collector import Collector
 from armsdk.data.files import read_tensor_file
-from armsdk.data.folders import FORMATS, FileKind, FolderContents, kind_of, list_folder
+from armsdk.data.folder_labels import FolderLabels
+from armsdk.data.folders import FORMATS, MAX_DEPTH, FileKind, FolderContents, kind_of, list_folder
 from armsdk.data.images import ImageReader, decode_image
 from armsdk.data.items import Data
-from armsdk.data.labels import Labels, make_labels
+from armsdk.data.labels import Labels
 from armsdk.data.preparation import Preparation
 from armsdk.data.sample_set import SampleSet
 from armsdk.data.sound import SoundReader
@@ -36,6 +37,7 @@ class DataSet:
     labels: Labels | None = None
     notes: tuple[str, ...] = ()  # What was done to the data.
     first_at_rate: dict[int, Path] = field(default_factory=dict)  # The rate of its sound.
+    columns: tuple[str, ...] = ()  # The names that its tables give the model's values.
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,8 @@ class Intake:
     preparation: Preparation = field(default_factory=Preparation)
 
     def read(self, data: Data, role: Role, like: DataSet | None = None) -> DataSet:
-        """Give at least one sample. Sound must have the same rate as in `like`."""
-        reader = _Reader(self, role, dict(like.first_at_rate) if like else {})
+        """Give at least one sample. Sound must have the rate of `like`, and tables its columns."""
+        reader = _Reader(self, role, like or DataSet(SampleSet.of([])))
         origin = os.fspath(data) if items.is_path(data) else f"`{role}`"
         if items.is_path(data):
             reader.add_path(Path(data))
@@ -83,12 +85,14 @@ def blaming(origin: object) -> Iterator[None]:
 
 
 class _Reader:
-    def __init__(self, intake: Intake, role: Role, first_at_rate: dict[int, Path]) -> None:
+    def __init__(self, intake: Intake, role: Role, like: DataSet) -> None:
         self._specs, self._has_state, self._role = intake.specs, intake.has_state, role
         self._preparation = intake.preparation
         self._fitter = Fitter(intake.specs, role, intake.has_state)
         self._collector = Collector(self._fitter)
-        self._first_at_rate = first_at_rate
+        self._first_at_rate, self._columns = dict(like.first_at_rate), like.columns
+        self._folders: list[FolderLabels] = []
+        self._depth = 0
         self._counts: dict[FileKind, int] = {}
         self._listings: list[FolderContents] = []
         self._keeps_pixels = False
@@ -103,7 +107,7 @@ class _Reader:
 
     @cached_property
     def _tables(self) -> TableReader:
-        return TableReader(self._specs, self._preparation)
+        return TableReader(self._specs, self._preparation, self._columns)
 
     def add_path(self, path: Path) -> None:
         listing = list_folder(path) if path.is_dir() else None
@@ -134,25 +138,32 @@ class _Reader:
         steps, labels = self._steps(len(samples.sequences)), None
         if left_over:
             steps.append(f"the last {left_over} left out, as too few for the model's batch")
-        if self._role == "inputs" and self._collector.has_labels:
+        uses_labels = self._role == "inputs" and not self._preparation.ignore_labels
+        if uses_labels and self._collector.has_labels:
             if self._collector.labels_are_classes:
-                folders = [name for listing in self._listings for name in listing.classes]
-                labels = make_labels(values, folders, self._preparation.classes)
+                folders = [name for found in self._folders for name in found.names]
+                doubt = next(filter(None, (found.doubt for found in self._folders)), None)
+                # A file's own labels go before its folder's name.
+                are_of_folders = set(values) - {None} <= set(folders)
+                found = (folders, doubt) if are_of_folders else ()
+                labels = Labels(values, self._preparation.classes, *found)
             else:
                 steps.append("its targets left out, since they are not one class for each sample")
         heading = self._role.capitalize() + (f" from {origin}" if origin[0] != "`" else "")
         notes = (f"{heading}: {'; '.join(steps)}.",) if steps else ()
-        return DataSet(samples, labels, notes, self._first_at_rate)
+        columns = self._tables.names if "CSV file" in self._counts else ()
+        return DataSet(samples, labels, notes, self._first_at_rate, columns)
 
     def _add_folder(self, listing: FolderContents) -> None:
         self._listings.append(listing)
+        self._folders.append(labels := FolderLabels(listing, self._preparation.classes))
         # Images are the frames of a recording, and any other file is a whole one.
         groups = itertools.groupby(
             listing.files, lambda file: file.parent if listing.kind == "image" else file
         )
         for _, group in groups:
             files = list(group)
-            with self._collector.recording(listing.label(files[0])):
+            with self._collector.recording(labels.of(files[0])):
                 for file in files:
                     self._add_file(file)
 
@@ -242,9 +253,13 @@ class _Reader:
             self._add_recording(items.iterate(item), label)
 
     def _add_recording(self, steps: Any, label: Any = None) -> None:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise InputError(f"its lists lie more than {MAX_DEPTH} deep in each other.")
         with self._collector.recording(label):
             for step in steps:
                 self._add_item(step)
+        self._depth -= 1
 
     def _tensors(self, item: Any) -> Sequence[Any]:
         if isinstance(item, Mapping):

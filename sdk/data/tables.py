@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from armsdk.data.csv_columns import ADVICE, Columns
 from armsdk.data.csv_file import read_table
 from armsdk.data.preparation import Preparation
 from armsdk.errors import InputError
@@ -14,23 +15,23 @@ from armsdk.program.plan import Array
 
 
 class TableReader:
-    def __init__(self, specs: Sequence[TensorSpec], preparation: Preparation) -> None:
+    def __init__(
+        self, specs: Sequence[TensorSpec], preparation: Preparation, names: tuple[str, ...]
+    ) -> None:
+        self.names = names  # Of the columns of the first file that has any.
         self._preparation = preparation
         self._specs = specs
         self._shapes = [spec.shape[1:] if len(spec.shape) > 1 else spec.shape for spec in specs]
         self._sizes = [math.prod(shape) for shape in self._shapes]
-        # One input with two axes may also be a window, whose rows are steps in time.
+        # One input with one or two axes may also be a window, whose rows are steps in time.
         extents = [extent for extent in self._shapes[0] if extent > 1]
-        self._window = extents if len(specs) == 1 and len(extents) == 2 else []
+        self._window = [*extents, 1][:2] if len(specs) == 1 and len(extents) <= 2 else []
         self._steps: dict[str, None] = {}
-        self._names: list[str] = []  # Of the first file's columns.
 
     def rows(self, path: Path) -> Iterator[tuple[list[Array], str | None]]:
         """Give the tensors of each sample, with its label."""
-        table = read_table(path, self._suits, self._preparation.label_column)
-        self._names = self._names or table.names
-        if table.names != self._names and sorted(table.names) == sorted(self._names):
-            raise InputError("its columns are in another order than those of the first file.")
+        table = read_table(path, self._preparation, self.names)
+        self.names = self.names or table.columns.value_names
         self._steps |= dict.fromkeys(table.steps)
         count, columns = table.values.shape
         labels: Sequence[str | None] = table.labels or [None for _ in range(count)]
@@ -38,8 +39,8 @@ class TableReader:
             for row, label in zip(table.values, labels, strict=True):
                 yield self._preparation.preprocessed(row, f"a row of {columns} values"), label
             return
-        if not self._suits(columns):
-            raise InputError(self._mismatch(columns))
+        if columns not in (sum(self._sizes), *self._window):
+            raise InputError(self._mismatch(table.columns))
         length = sum(self._sizes) // columns
         if count % length:
             raise InputError(
@@ -58,13 +59,11 @@ class TableReader:
         """What was done, in words."""
         return [*self._steps, *self._preparation.steps()]
 
-    def _suits(self, columns: int) -> bool:
-        return bool(self._preparation.preprocess) or columns in (sum(self._sizes), *self._window)
-
-    def _mismatch(self, columns: int) -> str:
-        wanted = sum(self._sizes)
+    def _mismatch(self, columns: Columns) -> str:
         shapes = " and ".join(str(spec.shape) for spec in self._specs)
-        problem = f"it has {columns} columns of values, but the model takes {wanted}: {shapes}."
-        if columns < wanted:
-            return f"{problem} Give a row for each sample."
-        return f"{problem} Name a column of labels with --label-column, and remove any others."
+        counts = sorted({sum(self._sizes), *(size for size in self._window if size > 1)})
+        return (
+            f"it has {len(columns.values)} columns of values, but the model takes "
+            f"{' or '.join(map(str, counts))}: {shapes}. It was read as "
+            f"{'; '.join(columns.steps())}. {ADVICE}"
+        )

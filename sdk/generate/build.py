@@ -20,9 +20,11 @@ from armsdk.generate.project import ARCHIVE_FILE, ELF_FILE, OBJECTS_FOLDER, writ
 from armsdk.memory.plan import MemoryPlan
 from armsdk.program.plan import Program
 from armsdk.support.digest import file_digest
+from armsdk.support.host_files import full_disk, is_full
 from armsdk.support.tools import find_tool
 
 _COMPILER = "arm-none-eabi-gcc"
+_STAMP = "configured-with"
 # Meant for the host's compiler or another project, and no part of the build's hash.
 _IGNORED_VARIABLES = re.compile(r"(C|CPP|ASM|LD)FLAGS|CPATH|C_INCLUDE_PATH|CMAKE_\w+|CC|ASM")
 _OVERFLOW = re.compile(r"region `(\w+)' overflowed by (\d+) byte")
@@ -91,7 +93,7 @@ def build_archive(
 
 def _usable(folder: Path) -> Path:
     folder = folder.resolve()
-    if unusable := set(str(folder)) & set(';"\\\n'):
+    if unusable := re.findall(r'[;"\\\n]|\$\(', str(folder)):
         raise InputError(
             f"CMake cannot build in {folder}, because of the {min(unusable)!r} in its path. "
             "Choose another --build-dir."
@@ -109,32 +111,44 @@ def _build(board: Board, product: Path, log: Path, has_user_code: bool) -> None:
         # Ninja would take a damaged product for a finished one. The other is of earlier sources.
         if is_whole != (file == product):
             file.unlink()
+    stamp = objects / _STAMP
+    was_configured = stamp.is_file()
     try:
-        if isinstance(board, ZephyrBoard):
-            zephyr_board = board.zephyr_settings.board
-            command: list[str | Path] = [
-                find_west(),
-                "build",
-                "-b",
-                zephyr_board,
-                "-d",
-                objects,
-                folder,
-            ]
-            # Zephyr's cache also holds the lists of overlays and fragments.
-            _configure([*command, "--cmake-only"], objects, log, repr(board.zephyr))
-            _run([find_west(), "build", "-d", objects], log)
-            shutil.copyfile(objects / "zephyr/zephyr.elf", product)
-        else:
-            common = CommonObjects(board, find_tool(_COMPILER), folder, objects)
-            if _configure(_cmake_command(product), objects, log, common.settings):
-                common.offer()
-            _run([find_tool("cmake"), "--build", objects], log)
-            common.keep()
+        (_build_with_west if isinstance(board, ZephyrBoard) else _build_with_cmake)(
+            board, product, log
+        )
     except subprocess.CalledProcessError as error:
         product.unlink(missing_ok=True)  # It belongs to earlier sources.
-        raise _explain(error.output, board, log, has_user_code) from None
+        failure = _explain(error.output, board, log, has_user_code)
+        if isinstance(failure, InputError) and not is_full(folder):
+            raise failure from None
+        # The tools may have left half a file, which they would take for a whole one.
+        stamp.unlink(missing_ok=True)
+        if is_full(folder):
+            raise full_disk(folder) from None
+        if not was_configured:
+            raise failure from None
+        _build(board, product, log, has_user_code)
     linked.write_bytes(file_digest(product).encode())
+
+
+def _build_with_west(board: Board, product: Path, log: Path) -> None:
+    assert isinstance(board, ZephyrBoard)
+    folder, objects = product.parent, product.parent / OBJECTS_FOLDER
+    build: list[str | Path] = [find_west(), "build", "-b", board.zephyr_settings.board]
+    # Zephyr's cache also holds the lists of overlays and fragments.
+    _configure([*build, "-d", objects, folder, "--cmake-only"], objects, log, repr(board.zephyr))
+    _run([find_west(), "build", "-d", objects], log)
+    shutil.copyfile(objects / "zephyr/zephyr.elf", product)
+
+
+def _build_with_cmake(board: Board, product: Path, log: Path) -> None:
+    folder, objects = product.parent, product.parent / OBJECTS_FOLDER
+    common = CommonObjects(board, find_tool(_COMPILER), folder, objects)
+    if _configure(_cmake_command(product), objects, log, common.settings):
+        common.offer()
+    _run([find_tool("cmake"), "--build", objects], log)
+    common.keep()
 
 
 def find_west() -> Path:
@@ -158,7 +172,7 @@ def _cmake_command(product: Path) -> list[str | Path]:
 
 def _configure(command: Sequence[str | Path], objects: Path, log: Path, *more: str) -> bool:
     """Whether it started afresh, as when the folder has moved: CMake keeps absolute paths."""
-    stamp = objects / "configured-with"
+    stamp = objects / _STAMP
     settings = b"\0".join(map(os.fsencode, [*command, *more]))
     if stamp.is_file() and stamp.read_bytes() == settings:
         return False

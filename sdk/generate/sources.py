@@ -27,6 +27,11 @@ def user_files(sources: Sequence[Path | str], folder: str) -> tuple[Files, list[
         return {}, []
     root = os.path.commonpath([path.parent for path in contents])
     names = {path: f"{folder}/{path.relative_to(root).as_posix()}" for path in contents}
+    for path in (path for path in paths if path.suffix != ".h"):
+        if unusable := re.findall(r"[\\\n|]|\$\(", names[path]):
+            raise InputError(
+                f"CMake cannot build {path}, because of the {unusable[0]!r} in its name. Rename it."
+            )
     compiled = [names[path] for path in paths if path.suffix != ".h"]
     return {names[path]: data for path, data in contents.items()}, compiled
 

@@ -37,6 +37,7 @@ from armsdk.model.original import CalledModule
 from armsdk.model.state import export_with_state
 from armsdk.model.watch import Watch
 from armsdk.program.interface import TensorSpec
+from armsdk.support.planned_outputs import refuse_if_planned
 
 _STILL_TRAINING = (
     "The module applies dropout or batch statistics even in evaluation mode, and armsdk turned "
@@ -117,7 +118,7 @@ def load_archive(path: Path, preparation: Preparation) -> Model:
 
 def load_script(path: Path, preparation: Preparation) -> Model:
     watch = Watch(path.absolute())
-    with watch.importing(), _seeded():
+    with watch.importing(), _seeded(), _blaming_outputs(watch):
         with watch.recording():
             with users_code(f"{path} failed"):
                 names = runpy.run_path(str(path.absolute()), watch.globals, "armsdk_model")
@@ -141,6 +142,16 @@ def load_script(path: Path, preparation: Preparation) -> Model:
     if not isinstance(passes, list | tuple) or not all(map(callable, passes)):
         raise InputError(f"{path}: `passes` must be a list of functions of a GraphModule.")
     return replace(model, calibration=calibration, passes=tuple(passes), dependencies=dependencies)
+
+
+@contextmanager
+def _blaming_outputs(watch: Watch) -> Iterator[None]:
+    """A file that reads an earlier report fails on the unfinished one that has taken its place."""
+    try:
+        yield
+    except InputError:
+        refuse_if_planned(watch.dependencies().files)
+        raise
 
 
 def _defined(names: dict[str, Any], path: Path, name: str, executorch_name: str) -> Any:

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from armsdk.errors import InputError
 
+# Ends an output whose format has no other place for it, so that a later run may replace the file.
+SIGNATURE = b"Written by armsdk."
+
 
 def write_whole(path: Path, data: bytes) -> None:
     """Replace `path` in one step, so that no reader or crash ever sees half of it."""

@@ -15,19 +15,30 @@ TomlTable: TypeAlias = dict[str, Any]
 T = TypeVar("T")
 
 MAX_TOML_BYTES = 1 << 20
+_MOST_DEPTH = 32
 
 
 def read_toml(path: Path) -> TomlTable:
     try:
         if path.stat().st_size > MAX_TOML_BYTES:
             raise InputError(f"{path} is larger than 1 MiB, the limit for a TOML file.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        table = None
+    if table is None or _is_deeper(table, _MOST_DEPTH):
+        raise InputError(f"{path} has lists or tables more than {_MOST_DEPTH} deep, the limit.")
+    return table
+
+
+def _is_deeper(value: object, depth: int) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(not depth or _is_deeper(item, depth - 1) for item in items)
 
 
 def convert_table(table: TomlTable, schema: type[T]) -> T:

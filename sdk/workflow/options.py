@@ -29,8 +29,10 @@ class Options(TypedDict, total=False):
     preprocess: Callable[[Any], Any]
     sample_rate: int
     fit_length: bool
+    columns: Sequence[str | int] | str
     label_column: str | int
-    classes: Sequence[str] | str
+    classes: Sequence[str | int] | str
+    ignore_labels: bool
 
     precision: Precision | Literal["auto"]
     module_precision: Mapping[str, Precision]

@@ -16,6 +16,7 @@ from armsdk.errors import InputError
 from armsdk.spec.npu import MemoryMode, Npu
 from armsdk.spec.option import Heading, Option, declared_in, read_options
 from armsdk.spec.options import AUTO_GOAL, DEFAULT_GOAL, Goal, LowerOptions
+from armsdk.support.host_files import reporting_file_faults
 from armsdk.support.names import as_file_name, as_text
 from armsdk.support.spelling import unknown_name
 
@@ -194,6 +195,7 @@ class Request(Struct, frozen=True, kw_only=True):
 OPTIONS = {**declared_in(BoardChoice, Request, Preparation, LowerOptions, Limits), **RUNNER_OPTIONS}
 
 
+@reporting_file_faults()
 def make_request(model: ModelSource, options: Mapping[str, Any]) -> Request:
     """Check the options before any slow work starts. None stands for an option's default."""
     given = {key: value for key, value in options.items() if value is not None}

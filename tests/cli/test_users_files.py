@@ -13,7 +13,9 @@ from armsdk.report.model import stopped_run_json
 from armsdk.report.page import stopped_run_page
 from armsdk.workflow.folder.workspace import open_workspace
 from armsdk.workflow.request import make_request
-from tests.helpers import TINY, read_json
+from tests.helpers import ROOT, TINY, read_json
+
+RELEASED_REPORT = ROOT / "tests/released/v1/report.json"
 
 
 def snapshot():
@@ -30,6 +32,13 @@ def project(cli):
     Path("index.html").write_text("<!DOCTYPE html><title>Our site</title>")
     Path("link.json").symlink_to("model.py")
     Path("net.pte").write_bytes(b"\x20\0\0\0ET12")
+    Path("sizes.json").write_text('{"schema": 1, "hidden": 16}')
+    Path("reviews.json").write_text('{"reviews": [{"verdict": "pass"}]}')
+    Path("empty.json").write_text("{}")
+    Path("marked.json").write_bytes(stopped_run_json(None).replace(b"{", b'{"ticket": 7,'))
+    Path("notes.html").write_text("<!DOCTYPE html><title>armsdk: what we found</title>")
+    Path("theirs.tosa").write_bytes(b"\x20\0\0\0TOSA")
+    np.savez("keras.npz", output_0=np.ones(3))
     np.savez("weights.npz", w=np.ones(3))
     save_outputs(Path("data/golden.npz"), [(np.zeros((1, 3, 8, 10)),)])
     return snapshot()
@@ -43,6 +52,14 @@ def project(cli):
         "deploy model.py --json link.json",
         "deploy model.py --board board.toml --json base.toml",
         "deploy model.py --json config.json",
+        "deploy model.py --json sizes.json",
+        "deploy model.py --json reviews.json",
+        "deploy model.py --json empty.json",
+        "deploy model.py --json marked.json",
+        "deploy model.py --html notes.html",
+        "deploy model.py --save-outputs keras.npz",
+        "lower model.py -o net.pte",
+        "lower model.py --tosa int -o theirs.tosa",
         "deploy model.py --html index.html",
         "deploy model.py --save-outputs weights.npz",
         "deploy model.py --json new --html new",
@@ -70,10 +87,11 @@ def test_an_output_that_would_lose_a_file_is_refused(command, cli, project):
     [
         ("--save-outputs", "data/golden.npz", "import numpy; numpy.load('data/golden.npz')"),
         ("--json", "old.json", "open('old.json').close()"),
+        ("--json", "old.json", "import json; json.load(open('old.json'))['ram_bytes']"),
     ],
 )
 def test_an_earlier_output_that_the_model_file_reads_is_kept(flag, name, line, cli, project):
-    Path("old.json").write_text('{"schema": 1, "verdict": "pass"}')
+    Path("old.json").write_bytes(RELEASED_REPORT.read_bytes())
     Path("model.py").write_text(TINY.read_text() + line)
     before = snapshot()
     result = cli("deploy", "model.py", flag, name)
@@ -82,7 +100,13 @@ def test_an_earlier_output_that_the_model_file_reads_is_kept(flag, name, line, c
 
 
 @pytest.mark.parametrize(
-    ("json", "html"), [(b"", b""), (stopped_run_json(None)[:20], stopped_run_page(None))]
+    ("json", "html"),
+    [
+        (b"", b""),
+        (stopped_run_json(None), stopped_run_page(None)),
+        (RELEASED_REPORT.read_bytes(), b"\n"),
+    ],
+    ids=["empty", "unfinished", "released"],
 )
 def test_an_empty_file_or_an_earlier_report_is_replaced(json, html, cli):
     Path("report").write_bytes(json)
@@ -90,6 +114,46 @@ def test_an_empty_file_or_an_earlier_report_is_replaced(json, html, cli):
     assert cli("deploy", "absent.py", "--json", "report", "--html", "page").status == 2
     assert "no model file" in read_json("report")["reasons"][0]
     assert "no model file" in Path("page").read_text()
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["boards --json out", "doctor --json out", "lower {} -o out", "lower {} --tosa fp -o out"],
+)
+def test_a_command_replaces_its_own_output(command, cli):
+    assert [cli(*command.format(TINY).split()).status for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--board loop.toml",
+        "--board chain0.toml",
+        "--board nested.toml",
+        "--json loop.toml",
+        "--inputs deep",
+        "--inputs loop.toml",
+        "--build-dir loop.toml/build",
+        "--kernel k$(x).c",
+    ],
+)
+def test_a_loop_or_absurd_nesting_gets_one_clear_line(arguments, cli):
+    Path("loop.toml").symlink_to("loop.toml")
+    for index in range(40):
+        Path(f"chain{index}.toml").write_text(f'extends = "chain{index + 1}.toml"')
+    Path("nested.toml").write_text("name = " + "[" * 5000 + "]" * 5000)
+    Path("deep/" * 40).mkdir(parents=True)
+    Path("k$(x).c").write_text("int unused;")
+    result = cli("deploy", TINY, *arguments.split())
+    assert (result.status, len(result.err.splitlines())) == (2, 1), result.err
+    assert arguments.split()[1].partition("/")[0] in result.err
+
+
+def test_a_build_directory_recovers_from_half_written_files(cli):
+    assert cli("build", TINY, "--allow", "uncalibrated", "--build-dir", "b").status == 0
+    ninja = Path("b/.objects/build.ninja")
+    ninja.write_bytes(ninja.read_bytes()[:100] + b"\nbuild")
+    assert cli("deploy", TINY, "--build-dir", "b").status == 0
 
 
 def test_a_folder_that_is_refused_is_left_without_a_lock(cli):

@@ -114,24 +114,6 @@ def test_preprocess_gets_the_whole_image_or_else_the_resized_one(tmp_path):
     assert np.array_equal(stacked(resized), stacked(read(tmp_path, (1, 3, 2, 2), scale=1)))
 
 
-@pytest.mark.parametrize(
-    ("folders", "options", "count", "indices", "words"),
-    [
-        ("cat dog", {}, 2, [0, 1], "cat=0, dog=1"),
-        ("10 2", {}, 11, [10, 2], "class numbers"),
-        ("1 2", {}, 2, [0, 1], "1=0, 2=1"),
-        ("cat dog", {}, 5, [0, 1], "only 2"),
-        ("cat dog", {"classes": "dog,bird,cat"}, 3, [2, 0], "dog=0"),
-        ("cat", {"classes": "dog,cat"}, 2, [1], "cat=1"),
-    ],
-)
-def test_sub_folders_are_labels(folders, options, count, indices, words, tmp_path):
-    for name in folders.split():
-        save(tmp_path / name / "deeper" / "a.png")
-    found, note = read(tmp_path, SHAPE, **options).labels.indices(count)
-    assert (found.tolist(), words in note) == (indices, True)
-
-
 def test_an_empty_class_keeps_its_number_and_a_loose_image_has_none(tmp_path):
     (tmp_path / "ant").mkdir()
     save(tmp_path / "bee" / "a.png")
@@ -176,7 +158,6 @@ def test_a_cut_image_is_named(suffix, tmp_path):
         (SHAPE, {"preprocess": lambda image: image / 2}, r"a\.png: `preprocess` failed.*PIL"),
         (SHAPE, {"preprocess": lambda image: image}, "must give a tensor"),
         (SHAPE, {"preprocess": np.asarray, "mean": 1}, "takes their place"),
-        (SHAPE, {"classes": "dog,bird"}, "'cat' is not among"),
     ],
 )
 def test_what_cannot_be_done_is_refused_with_the_cause(shape, options, message, tmp_path):

@@ -78,7 +78,7 @@ def test_a_module_finds_an_example_without_using_the_data_up(form):
 def test_a_model_with_two_inputs_takes_the_third_as_the_label():
     data = read(DataLoader(TensorDataset(X, -X, Y), batch_size=4), (1, 3), (1, 3))
     assert np.array_equal(stacked(data, 1)[:, 0], -X)
-    assert data.labels.values == [str(y) for y in Y.tolist()]
+    assert data.labels.values == Y.tolist()
 
 
 def test_a_loader_is_read_once_though_it_shuffles_and_reuses_its_buffer():

@@ -10,6 +10,7 @@ import msgspec
 from armsdk.errors import InputError
 from armsdk.generate import generated_names
 from armsdk.support.digest import digest
+from armsdk.support.host_files import reporting_file_faults
 from armsdk.support.host_memory import reporting_out_of_memory
 from armsdk.support.output_files import write_whole
 from armsdk.support.process import owns_process
@@ -137,5 +138,5 @@ def open_workspace(
 ) -> Iterator[Workspace]:
     """Other runs wait meanwhile. With `to_keep`, what is built there is the run's result."""
     workspace = Workspace(request, generated_names(name), to_keep)
-    with workspace.held(), reporting_out_of_memory():
+    with reporting_file_faults(), workspace.held(), reporting_out_of_memory():
         yield workspace

@@ -19,7 +19,9 @@ def with_classes(
     classes = None
     notes: list[str] = []
     if request.labels is not None:
-        classes = read_labels(request.labels, program, evidence.recordings)
+        classes = read_labels(
+            request.labels, request.preparation.classes, program, evidence.recordings
+        )
     elif evidence.labels:
         classes, *notes = labels_of_data(evidence.labels, program, len(evidence.inputs))
     if classes is None and request.limits.max_top1_drop is not None:

@@ -1,15 +1,16 @@
 """Top-1 accuracy of a classifier, for float and for the device."""
 
 import math
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 from pathlib import Path
 
 import numpy as np
 
-from armsdk.data.csv_file import read_table
+from armsdk.data.csv_file import read_label_column
+from armsdk.data.csv_rows import as_number
 from armsdk.data.folders import kind_of
 from armsdk.data.items import Data, is_path
-from armsdk.data.labels import UNLABELLED, Labels
+from armsdk.data.labels import UNLABELLED, Label, Labels, NotClassesError, label_names
 from armsdk.data.samples import blaming, load_if_file
 from armsdk.data.tensors import as_array, is_tensor
 from armsdk.errors import InputError
@@ -23,23 +24,28 @@ _MOST_LUCK = (
 )
 
 
-def read_labels(data: Data, program: Program, recordings: Sequence[Sized]) -> Array:
+def read_labels(
+    data: Data, classes: Sequence[str] | None, program: Program, recordings: Sequence[Sized]
+) -> Array:
     """One class index for each row of scores in the first output, or for each recording."""
     origin, labels = _given_labels(data)
     shape = model_spec(program.outputs[0]).shape
     if not shape or shape[-1] < 2:
         raise InputError(f"--labels needs class scores in the last axis, but output_0 is {shape}.")
     ends = np.cumsum([len(recording) for recording in recordings]) * math.prod(shape[:-1])
-    is_by_recording = labels.size == len(recordings) > 1
-    if labels.size != ends[-1] and not is_by_recording:
+    is_by_recording = len(labels) == len(recordings) > 1
+    if len(labels) != ends[-1] and not is_by_recording:
         raise InputError(
-            f"{origin} holds {labels.size} values, but the inputs need {ends[-1]} labels: "
+            f"{origin} holds {len(labels)} values, but the inputs need {ends[-1]} labels: "
             "one class index for each, not one-hot rows."
         )
-    if labels.dtype.kind not in "iuf" or not np.isin(labels, np.arange(shape[-1])).all():
-        raise InputError(f"{origin} must hold class indices from 0 to {shape[-1] - 1}.")
+    if not classes and not set(labels) <= set(range(shape[-1])):
+        raise InputError(
+            f"{origin} must hold class indices from 0 to {shape[-1] - 1}, or --classes their names."
+        )
     spread = np.full(ends[-1], UNLABELLED)
-    spread[ends - 1 if is_by_recording else ...] = labels.reshape(-1)
+    with blaming(origin):
+        spread[ends - 1 if is_by_recording else ...] = Labels(labels, classes).indices(shape[-1])[0]
     return spread
 
 
@@ -51,7 +57,7 @@ def labels_of_data(labels: Labels, program: Program, samples: int) -> tuple[Arra
         return None, f"{unused}: output_0 is {shape}, not one row of class scores for each."
     try:
         return labels.indices(shape[-1])
-    except InputError as error:
+    except NotClassesError as error:
         return None, f"{unused}: {error}"
 
 
@@ -89,20 +95,22 @@ def guessing(labels: Array, actual: Sequence[Sample]) -> str | None:
     )
 
 
-def _given_labels(data: Data) -> tuple[str, Array]:
+def _given_labels(data: Data) -> tuple[str, list[Label]]:
     if is_path(data) and kind_of(Path(data)) == "CSV file":
         with blaming(data):
-            table = read_table(Path(data), lambda columns: columns == 1, None, only_labels=True)
-        return str(data), table.values
-    origin, data = load_if_file(data, "labels")
+            origin, cells = str(data), read_label_column(Path(data))
+        data = [cell if (number := as_number(cell)) is None else number for cell in cells]
+    else:
+        origin, data = load_if_file(data, "labels")
     if isinstance(data, dict):
         if len(data) != 1 and "labels" not in data:
             raise InputError(f"{origin} holds several arrays. Name the right one `labels`.")
         data = data.get("labels", next(iter(data.values())))
-    try:
-        return origin, as_array(data) if is_tensor(data) else np.array([int(x) for x in data])
-    except (TypeError, ValueError):
-        raise InputError(f"{origin} must hold one integer class for each sample.") from None
+    given = as_array(data).reshape(-1).tolist() if is_tensor(data) else data
+    each = list(map(label_names, given)) if isinstance(given, Iterable) else [None]
+    if None in each:
+        raise InputError(f"{origin} must hold class indices, as whole numbers.")
+    return origin, [label for labels in each for label in labels or ()]
 
 
 def _classes(samples: Sequence[Sample]) -> Array:

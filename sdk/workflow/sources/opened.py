@@ -53,7 +53,10 @@ class OpenModel(ABC):
 
     def _with_classes(self, prepared: Prepared) -> Prepared:
         evidence, notes = with_classes(prepared.evidence, self.request, prepared.program)
-        return replace(prepared, evidence=evidence).noting(*notes)
+        prepared = replace(prepared, evidence=evidence)
+        return (
+            prepared.noting(warnings=notes) if evidence.classes is None else prepared.noting(*notes)
+        )
 
 
 def refuse_limits(request: Request) -> None:

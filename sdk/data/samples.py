@@ -26,7 +26,7 @@ from armsdk.data.tables import TableReader
 from armsdk.data.tensors import Fitter, Role, arrays_by_name, is_tensor
 from armsdk.errors import InputError
 from armsdk.program.interface import TensorSpec
-from armsdk.program.plan import Sample
+from armsdk.program.plan import Array, Sample
 
 MAX_ITEMS = 1_000_000  # An iterable may have no end.
 
@@ -47,9 +47,13 @@ class Intake:
     specs: Sequence[TensorSpec]
     has_state: bool = False
     preparation: Preparation = field(default_factory=Preparation)
+    # By their places, further inputs in the data, which the model was built for one value of.
+    fixed: Mapping[int, Array] = field(default_factory=dict)
 
     def read(self, data: Data, role: Role, like: DataSet | None = None) -> DataSet:
         """Give at least one sample. Sound must have the rate of `like`, and tables its columns."""
+        if self.fixed:
+            return self._without_fixed(data, role, like)
         reader = _Reader(self, role, like or DataSet(SampleSet.of([])))
         origin = os.fspath(data) if items.is_path(data) else f"`{role}`"
         if items.is_path(data):
@@ -62,6 +66,20 @@ class Intake:
         if not result.samples:
             raise InputError(f"{origin} holds no samples. Give at least one.")
         return result
+
+    def _without_fixed(self, data: Data, role: Role, like: DataSet | None) -> DataSet:
+        specs = list(self.specs)
+        for place, value in sorted(self.fixed.items()):
+            specs.insert(place, TensorSpec(value.shape, value.dtype))
+        whole = replace(self, specs=specs, fixed={}).read(data, role, like)
+        for place, value in self.fixed.items():
+            for sample in (sample for sample in whole.samples if sample[place] != value):
+                raise InputError(
+                    f"input_{place} chooses a branch of the model, so it must be the same in all "
+                    f"the data. It is both {value.item()} and {sample[place].item()}."
+                )
+        kept = [place for place in range(len(specs)) if place not in self.fixed]
+        return replace(whole, samples=whole.samples.map(lambda x: tuple(x[i] for i in kept)))
 
 
 def read_samples(data: Data, specs: Sequence[TensorSpec], role: Role) -> list[Sample]:

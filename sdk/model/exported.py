@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,7 +21,7 @@ from armsdk.errors import InputError
 from armsdk.model.dependencies import Dependencies
 from armsdk.model.original import Original
 from armsdk.program.interface import TensorSpec
-from armsdk.program.plan import Sample
+from armsdk.program.plan import Array, Sample
 from armsdk.support.digest import digest
 
 _TORCH_OPERATORS = ("aten", "higher_order", "prims", "quantized_decomposed", "torchao")
@@ -38,6 +38,10 @@ class Model:
     warnings: tuple[str, ...] = ()
     # What was exported, or why that cannot be run.
     original: Original | str = "An exported program does not hold the module that it came from."
+    runtime: str | None = (
+        None  # What runs `original`, if the model was rebuilt from another format.
+    )
+    fixed_inputs: Mapping[int, Array] = field(default_factory=dict)  # As in `Intake`.
     dependencies: Dependencies = field(default_factory=Dependencies)
     preparation: Preparation = field(default_factory=Preparation)
     # In which the model file's functions find their imports.
@@ -49,7 +53,9 @@ class Model:
 
     @property
     def intake(self) -> Intake:
-        return Intake(self.input_specs, _has_state(self.program), self.preparation)
+        return Intake(
+            self.input_specs, _has_state(self.program), self.preparation, self.fixed_inputs
+        )
 
     @property
     def is_quantized(self) -> bool:

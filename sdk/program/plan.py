@@ -74,6 +74,7 @@ class KernelCall:
     outputs: tuple[Tensor, ...]
     fast: bool = False  # Whether it runs in float32; see fast_kernels.py.
     guard: Guard | None = None  # Checked on its inputs before it runs.
+    plain: "tuple[KernelCall, ...]" = ()  # The calls that it stands for; see fused.py.
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:

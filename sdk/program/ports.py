@@ -10,12 +10,15 @@ from armsdk.program.plan import Port, Quantization, Tensor
 from armsdk.program.pte import MethodField, PteFile, StoredValue, ValueTable
 
 
+def read_constant(file: PteFile, name: str) -> StoredValue:
+    method = file.methods.get(name) or file.methods.get(f"forward_{name}")
+    outputs = method.numbers(MethodField.OUTPUTS, "i") if method else ()
+    return ValueTable(file, method)[outputs[0]] if method and outputs else None
+
+
 def read_port(file: PteFile, side: Literal["input", "output"], index: int, tensor: Tensor) -> Port:
     def setting(key: str) -> StoredValue:
-        name = f"{side}{index}_{key}"
-        method = file.methods.get(name) or file.methods.get(f"forward_{name}")
-        outputs = method.numbers(MethodField.OUTPUTS, "i") if method else ()
-        return ValueTable(file, method)[outputs[0]] if method and outputs else None
+        return read_constant(file, f"{side}{index}_{key}")
 
     quantization = None
     match [setting(key) for key in ("scale", "zp", "quant_min", "quant_max")]:

@@ -6,9 +6,10 @@ from armsdk.program.conversions import DEQUANTIZE, QUANTIZE
 from armsdk.program.delegates import DelegateReader, check_tensors, common_target
 from armsdk.program.fast_kernels import FAST_KERNELS_METHOD, has_fast_kernel
 from armsdk.program.flatbuffer import DamagedFileError, Table
+from armsdk.program.fused import FUSED_METHOD, FusedRun, runs_from_text
 from armsdk.program.indices import with_checked_casts
 from armsdk.program.plan import Argument, DelegateCall, KernelCall, Program, Step, Storage, Tensor
-from armsdk.program.ports import read_port
+from armsdk.program.ports import read_constant, read_port
 from armsdk.program.pte import (
     InstructionKind,
     MethodField,
@@ -84,13 +85,17 @@ class _MethodReader:
             read_port(self._file, "input", index, self._buffers.write(stored))
             for index, stored in self._tensors_among(self._method.numbers(MethodField.INPUTS, "i"))
         )
-        for kind, instruction in self._instructions:
+        runs = runs_from_text(read_constant(self._file, FUSED_METHOD))
+        ending = {run.start + run.count - 1: run for run in runs}
+        for place, (kind, instruction) in enumerate(self._instructions):
             if kind == InstructionKind.KERNEL:
                 self._read_kernel(instruction)
             elif kind == InstructionKind.DELEGATE:
                 self._read_delegate(instruction)
             elif kind != InstructionKind.FREE:
                 raise DamagedFileError(f"an instruction is of unknown kind {kind}")
+            if place in ending:
+                self._fuse(ending[place])
         outputs = tuple(
             read_port(self._file, "output", index, self._output(stored))
             for index, stored in self._tensors_among(self._user_outputs())
@@ -160,6 +165,17 @@ class _MethodReader:
         call = KernelCall(operator, overload, arguments, outputs)
         fast = FAST_KERNELS_METHOD in self._file.methods and has_fast_kernel(call)
         self._steps.append(KernelCall(operator, overload, arguments, outputs, fast))
+
+    def _fuse(self, run: FusedRun) -> None:
+        plain = tuple(step for step in self._steps[-run.count :] if isinstance(step, KernelCall))
+        arguments = tuple(self._argument(self._values[index]) for index in run.arguments)
+        outputs = tuple(self._buffers.read(self._values.tensor(index)) for index in run.outputs)
+        written = {tensor.buffer for call in plain for tensor in call.outputs}
+        if len(plain) != run.count or not written >= {tensor.buffer for tensor in outputs}:
+            raise DamagedFileError("a fused kernel does not match the calls that it stands for")
+        self._steps[-run.count :] = [
+            KernelCall(run.operator, "out", arguments, outputs, plain=plain)
+        ]
 
     def _add_in_place(
         self, operator: str, overload: str, values: list[StoredValue], target: Tensor

@@ -8,6 +8,8 @@ import flatbuffers
 import numpy as np
 
 from armsdk.program.delegate_blob import pack_stream
+from armsdk.program.fast_kernels import FAST_KERNELS_METHOD
+from armsdk.program.fused import FUSED_METHOD, FusedRun, runs_to_text
 from armsdk.program.guards import GUARD_SPEC, guard_to_text
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
 from armsdk.program.plan import Argument, Buffer, DelegateCall, KernelCall, Program, Storage, Tensor
@@ -30,7 +32,7 @@ _Table = Mapping[int, Any]
 
 
 def write_program(program: Program) -> bytes:
-    """Serialize a program without state, so that `read_program` gives it back."""
+    """Serialize a program, so that `read_program` gives it back."""
     forward = _Method("forward")
     inputs = [forward.value(port.tensor) for port in program.inputs]
     for step in program.steps:
@@ -39,16 +41,23 @@ def write_program(program: Program) -> bytes:
         else:
             forward.add_kernel(step)
     methods = [forward.table(inputs, [forward.value(port.tensor) for port in program.outputs])]
-    for name, setting in _port_settings(program).items():
+    settings = _port_settings(program)
+    if forward.fused:
+        settings[FUSED_METHOD] = runs_to_text(forward.fused)
+    if any(call.fast for call in program.kernels):
+        settings[FAST_KERNELS_METHOD] = True
+    for name, setting in settings.items():
         method = _Method(name)
         methods.append(method.table([], [method.value(setting)]))
 
-    root = {
+    root: dict[int, Any] = {
         ProgramField.METHODS: methods,
         ProgramField.INLINE_DELEGATES: [{0: blob} for blob in forward.blobs],
         ProgramField.SEGMENTS: [{1: _Number("Uint64", len(forward.constants))}],
         ProgramField.CONSTANT_SEGMENT: {1: np.array(forward.constant_offsets, "<u8")},
     }
+    if program.has_state:  # Its first values lie among the constants.
+        root[ProgramField.MUTABLE_SEGMENTS] = [root[ProgramField.CONSTANT_SEGMENT]]
     builder = flatbuffers.Builder()
     builder.Finish(_build(builder, root), file_identifier=b"ET12")
     return _with_segment(bytes(builder.Output()), bytes(forward.constants))
@@ -76,10 +85,12 @@ class _Method:
     """One execution plan. No two buffers share an address: armsdk plans memory anew anyway."""
 
     def __init__(self, name: str) -> None:
-        self.blobs: list[bytes] = []
+        self.blobs: dict[bytes, int] = {}
         self.constants = bytearray()
         self.constant_offsets = [0]  # Index 0 means that a tensor is no constant.
+        self.fused: list[FusedRun] = []
         self._name = name
+        self._stored: dict[bytes, int] = {}
         self._values: list[_Table] = []
         self._tensors: dict[Tensor, int] = {}
         self._places: dict[Buffer, _Table] = {}
@@ -98,6 +109,14 @@ class _Method:
         return len(self._values) - 1
 
     def add_kernel(self, call: KernelCall) -> None:
+        if call.plain:
+            ends = (tuple(map(self.value, values)) for values in (call.arguments, call.outputs))
+            self.fused.append(
+                FusedRun(len(self._instructions), len(call.plain), call.operator, *ends)
+            )
+            for part in call.plain:
+                self.add_kernel(part)
+            return
         index = self._operators.setdefault((call.operator, call.overload), len(self._operators))
         returned = call.outputs if len(call.outputs) > 1 else call.outputs[0]
         self._add(InstructionKind.KERNEL, index, [*call.arguments, *call.outputs, returned])
@@ -111,11 +130,10 @@ class _Method:
             specs[RESIDENT_SPEC] = spans_to_text(call.stream.resident)
         if call.guard:
             specs[GUARD_SPEC] = guard_to_text(call.guard)
-        index = len(self.blobs)
-        self.blobs.append(pack_stream(call.stream))
+        index = self.blobs.setdefault(pack_stream(call.stream), len(self.blobs))
         listed = [{0: key, 1: text.encode()} for key, text in specs.items()]
         self._delegates.append({0: "EthosUBackend", 1: {1: _Number("Uint32", index)}, 2: listed})
-        self._add(InstructionKind.DELEGATE, index, [*call.inputs, *call.outputs])
+        self._add(InstructionKind.DELEGATE, len(self._delegates) - 1, [*call.inputs, *call.outputs])
 
     def table(self, inputs: Sequence[int], outputs: Sequence[int]) -> _Table:
         ends = np.array(inputs, "<i4"), np.array(outputs, "<i4")
@@ -167,14 +185,19 @@ class _Method:
         }
 
     def _place(self, buffer: Buffer) -> _Table:
-        if buffer.storage is Storage.CONSTANT:
-            self.constant_offsets.append(len(self.constants))
-            self.constants += _padded(buffer.data or b"")
-            return {TensorField.DATA_INDEX: _Number("Uint32", len(self.constant_offsets) - 1)}
-        address = _ARENA, self._arena_size % (1 << 32), self._arena_size >> 32
-        self._arena_size += buffer.size + -buffer.size % _ALIGNMENT
-        fields = {field: _Number("Uint32", number) for field, number in enumerate(address)}
-        return {TensorField.ALLOCATION: fields}
+        place: dict[int, Any] = {}
+        if buffer.storage is not Storage.TEMPORARY:
+            data = buffer.data or bytes(buffer.size)
+            if data not in self._stored:
+                self._stored[data] = len(self.constant_offsets)
+                self.constant_offsets.append(len(self.constants))
+                self.constants += _padded(data)
+            place[TensorField.DATA_INDEX] = _Number("Uint32", self._stored[data])
+        if buffer.storage is not Storage.CONSTANT:
+            address = _ARENA, self._arena_size % (1 << 32), self._arena_size >> 32
+            self._arena_size += buffer.size + -buffer.size % _ALIGNMENT
+            place[TensorField.ALLOCATION] = {i: _Number("Uint32", x) for i, x in enumerate(address)}
+        return place
 
 
 def _union(kind: int, member: _Table) -> _Table:

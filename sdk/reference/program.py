@@ -1,6 +1,6 @@
 """The integer reference: TOSA's reference model for delegates, and PyTorch for the rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -25,12 +25,21 @@ class Computation(Protocol):
     def run(self, sample: Sample) -> Sample: ...
 
 
+def outputs_of(computation: Computation, recordings: Iterable[Iterable[Sample]]) -> list[Sample]:
+    outputs = []
+    for recording in recordings:
+        computation.reset()
+        outputs += [computation.run(sample) for sample in recording]
+    return outputs
+
+
 class Reference:
     """Runs a program on the host. It never looks at a command stream."""
 
     def __init__(self, program: Program, graphs: Sequence[bytes]) -> None:
         self._program = program
         self._graphs = graphs
+        self._steps = [x for step in program.steps for x in getattr(step, "plain", ()) or [step]]
         self._opened: dict[int, bytes] = {}
         self._written: dict[Buffer, bytes] = {}
 
@@ -48,7 +57,7 @@ class Reference:
             if buffer.storage is Storage.STATE
         }
         self._write([port.tensor for port in self._program.inputs], inputs)
-        for step in self._program.steps:
+        for step in self._steps:
             step_inputs = tuple(map(self._read, step.inputs))
             if step.guard:
                 enforce(step.guard, list(map(Tensor.to_bytes, step.inputs, step_inputs)))

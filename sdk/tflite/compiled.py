@@ -11,30 +11,32 @@ from armsdk.program.plan import Array, Program
 from armsdk.program.stream import FAST_SCRATCH_REGION, SCRATCH_REGION, Stream, StreamTensor
 from armsdk.spec.npu import MemoryMode, Npu
 from armsdk.tflite.cpu import has_kernel, no_kernel_error, run_on_cpu
-from armsdk.tflite.flatbuffer import TfliteFile
+from armsdk.tflite.flatbuffer import NPU_OPERATOR, TfliteFile
+from armsdk.tflite.flatten import flattened
 from armsdk.tflite.graph import Operator, Subgraph, Tensor
+from armsdk.tflite.recurrent import with_recurrent_layers_apart
 from armsdk.tflite.steps import Steps
 
-_NPU_OPERATOR = "ethos-u"
 _OWN_INPUTS = 4  # Commands, constants, scratch and fast scratch come before the model's tensors.
 _ARENA_PLAN = "OfflineMemoryAllocation"  # Three words, then each tensor's offset in the arena.
 
 
 def is_compiled(graph: Subgraph) -> bool:
-    return any(operator.kind == _NPU_OPERATOR for operator in graph.operators)
+    return any(operator.kind == NPU_OPERATOR for operator in graph.operators)
 
 
 def compiled_program(file: TfliteFile, open_mode: MemoryMode) -> Program:
     """The file does not name its memory mode: without fast scratch it runs in `open_mode`."""
-    on_cpu = [operator for operator in file.graph.operators if operator.kind != _NPU_OPERATOR]
+    graph = with_recurrent_layers_apart(flattened(file))
+    on_cpu = [operator for operator in graph.operators if operator.kind != NPU_OPERATOR]
     if lacking := [operator for operator in on_cpu if not has_kernel(operator)]:
         raise no_kernel_error(dict.fromkeys(lacking, "Vela left it to the CPU"))
     plan = file.metadata.get(_ARENA_PLAN, b"")
     offsets = np.frombuffer(plan, "<i4", len(plan) // 4)[3:]
-    steps = Steps(file.graph)
+    steps = Steps(graph)
     targets: list[tuple[Npu, MemoryMode | None]] = []
-    for operator in file.graph.operators:
-        if operator.kind != _NPU_OPERATOR:
+    for operator in graph.operators:
+        if operator.kind != NPU_OPERATOR:
             run_on_cpu(steps, operator)
             continue
         stream = _stream(operator, offsets)

@@ -1,23 +1,28 @@
 """The tensors and operators of a .tflite file."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from numpy.typing import ArrayLike, DTypeLike
 
 from armsdk.program.plan import Array, Quantization
 
 # These give the bytes that they take.
 VIEWS = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS"})
+CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
+_WITH_EFFECTS = ("ASSIGN_VARIABLE", "CALL_ONCE", "IF", "WHILE")
 
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    index: int  # In the user's file, by which LiteRT knows it too.
+    index: int  # In its graph of the user's file, by which LiteRT knows it too.
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
@@ -25,6 +30,12 @@ class Tensor:
     scales: tuple[float, ...] = ()  # None, one, or one for each position along `axis`.
     zero_points: tuple[int, ...] = ()
     axis: int = 0
+    is_variable: bool = False  # Its one reader also writes it, and it keeps that value.
+
+    @classmethod
+    def holding(cls, values: ArrayLike, dtype: DTypeLike = np.int32) -> Self:
+        data = np.asarray(values).astype(dtype)
+        return cls(-1, "", data.dtype, data.shape, data)
 
     @property
     def size(self) -> int:
@@ -58,6 +69,7 @@ class Operator:
     outputs: tuple[Tensor, ...]
     code: Any = field(repr=False)  # The schema's OperatorCodeT and OperatorT, to write it again.
     stored: Any = field(repr=False)
+    intermediates: tuple[Tensor, ...] = ()  # They only hold scales.
 
     @classmethod
     def builtin(cls, kind: str, inputs: tuple[Tensor, ...], output: Tensor) -> Self:
@@ -65,6 +77,13 @@ class Operator:
         number = getattr(schema.BuiltinOperator, kind)
         code = schema.OperatorCodeT(deprecatedBuiltinCode=number, builtinCode=number)
         return cls(-1, kind, inputs, (output,), code, schema.OperatorT())
+
+    def part(
+        self, kind: str, inputs: Sequence[Tensor], *outputs: Tensor, **options: Any
+    ) -> "Operator":
+        """One that does some of this one's work. It is not for LiteRT, so it can be of any kind."""
+        stored = schema.OperatorT(builtinOptions=SimpleNamespace(**options))
+        return Operator(self.index, kind, tuple(inputs), outputs, schema.OperatorCodeT(), stored)
 
     @property
     def is_custom(self) -> bool:
@@ -81,7 +100,8 @@ class Operator:
     @property
     def layer(self) -> str:
         """The converter joins the names of all layers that it fused, the last one first."""
-        return self.output.name.partition(";")[0][:100] or f"operator {self.index}"
+        name = self.output.name if self.outputs else ""
+        return name.partition(";")[0][:100] or f"operator {self.index}"
 
     @property
     def label(self) -> str:
@@ -92,6 +112,12 @@ class Operator:
         return getattr(self.stored.builtinOptions, name, default)
 
 
+class State(NamedTuple):
+    first: Array
+    old: Tensor  # As a run finds it.
+    new: Tensor
+
+
 @dataclass(frozen=True, eq=False)
 class Subgraph:
     """Operators in an order in which they can run."""
@@ -99,29 +125,60 @@ class Subgraph:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
+    # So many of the last inputs are state, which the last outputs replace after each run.
+    first_state: tuple[Array, ...] = ()
+
+    @property
+    def own_inputs(self) -> tuple[Tensor, ...]:
+        return self.inputs[: len(self.inputs) - len(self.first_state)]
+
+    @property
+    def own_outputs(self) -> tuple[Tensor, ...]:
+        return self.outputs[: len(self.outputs) - len(self.first_state)]
+
+    @property
+    def state(self) -> list["State"]:
+        old, new = self.inputs[len(self.own_inputs) :], self.outputs[len(self.own_outputs) :]
+        return list(map(State, self.first_state, old, new))
+
+    @property
+    def has_state(self) -> bool:
+        return bool(self.first_state) or any(tensor.is_variable for tensor in self.tensors)
+
+    def with_state(self, state: Sequence["State"]) -> "Subgraph":
+        return Subgraph(
+            (*self.own_inputs, *(each.old for each in state)),
+            (*self.own_outputs, *(each.new for each in state)),
+            self.operators,
+            tuple(each.first for each in state),
+        )
 
     @cached_property
     def tensors(self) -> tuple[Tensor, ...]:
-        used = (tensor for op in self.operators for tensor in (*op.operands, *op.outputs))
+        used = (
+            tensor
+            for op in self.operators
+            for tensor in (*op.operands, *op.outputs, *op.intermediates)
+        )
         return tuple(dict.fromkeys((*self.inputs, *used, *self.outputs)))
 
     def part(self, operators: Sequence[Operator]) -> "Subgraph":
         """These operators, from what they need of the others to what the others need of them."""
-        inside = set(operators)
-        needed = {*self.outputs, *_read_by(op for op in self.operators if op not in inside)}
+        reads = Counter(tensor for op in operators for tensor in op.operands)
         written = dict.fromkeys(tensor for op in operators for tensor in op.outputs)
-        inputs = (t for t in _read_by(operators) if t not in written and t.data is None)
-        return Subgraph(tuple(inputs), tuple(t for t in written if t in needed), tuple(operators))
+        inputs = (t for t in reads if t not in written and t.data is None)
+        outputs = (t for t in written if self.uses[t] > reads[t])
+        return Subgraph(tuple(inputs), tuple(outputs), tuple(operators))
+
+    @cached_property
+    def uses(self) -> Counter[Tensor]:
+        return Counter([*self.outputs, *(t for op in self.operators for t in op.operands)])
 
     def pruned(self) -> "Subgraph":
         """Without the operators on which no output depends."""
         needed, kept = set(self.outputs), []
         for operator in reversed(self.operators):
-            if needed.intersection(operator.outputs):
+            if needed.intersection(operator.outputs) or operator.kind in _WITH_EFFECTS:
                 kept.append(operator)
                 needed.update(operator.operands)
-        return Subgraph(self.inputs, self.outputs, tuple(reversed(kept)))
-
-
-def _read_by(operators: Iterable[Operator]) -> Iterable[Tensor]:
-    return dict.fromkeys(tensor for operator in operators for tensor in operator.operands)
+        return replace(self, operators=tuple(reversed(kept)))

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from armsdk.program.plan import Array
 from armsdk.tflite.graph import Operator, Tensor
 
 Rule = TypeVar("Rule")
@@ -16,7 +17,9 @@ UNSUPPORTED_FORM = (ArithmeticError, AttributeError, LookupError, TypeError, Val
 
 # By ActivationFunctionType: none, RELU, RELU_N1_TO_1 and RELU6.
 _FUSED_RANGES = {0: (-math.inf, math.inf), 1: (0.0, math.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
+_TANH = 4
 _PADDING_SAME = 0
+_LSTM_EXTRAS = (9, 10, 11, 16, 17, 20, 21, 22, 23)
 
 
 class RuleTable(dict[str, Rule]):
@@ -30,11 +33,36 @@ class RuleTable(dict[str, Rule]):
         return register
 
 
-def fixed(tensor: Tensor) -> Any:
-    """An input that only sets the operator up, as a number or as nested lists."""
+class LstmParts(NamedTuple):
+    """The inputs of an LSTM. Its gates are in the order input, forget, output, cell."""
+
+    x: Tensor
+    input_weights: list[Tensor]
+    recurrent_weights: list[Tensor]
+    biases: list[Tensor]
+
+    @classmethod
+    def of(cls, lstm: Operator) -> Self:
+        given = dict(enumerate(lstm.inputs))
+        if any(given.get(place) for place in _LSTM_EXTRAS) or not given[1]:
+            raise ValueError("it has peepholes, a projection, layer norms or coupled gates")
+        if lstm.option("fusedActivationFunction") != _TANH or lstm.option(
+            "diagonalRecurrentTensors"
+        ):
+            raise ValueError("its activation is not tanh, or its recurrent weights are diagonal")
+        groups = ([given[start + gate] for gate in (0, 1, 3, 2)] for start in (1, 5, 12))
+        return cls(lstm.operands[0], *(list(filter(None, group)) for group in groups))
+
+
+def fixed_array(tensor: Tensor) -> Array:
     if tensor.data is None:
         raise ValueError(f"its input {tensor.name[:100]!r} is not a constant")
-    return tensor.data.tolist()
+    return tensor.data
+
+
+def fixed(tensor: Tensor) -> Any:
+    """An input that only sets the operator up, as a number or as nested lists."""
+    return fixed_array(tensor).tolist()
 
 
 def fixed_axes(tensor: Tensor, rank: int) -> tuple[int, ...]:

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from armsdk.program import plan
+from armsdk.program.fast_kernels import has_fast_kernel
 from armsdk.program.flatbuffer import DamagedFileError
+from armsdk.program.fused import FUSED_NAMESPACE
 from armsdk.program.guards import Guard
 from armsdk.program.plan import Argument, Buffer, DelegateCall, KernelCall, Port, Program, Storage
 from armsdk.program.stream import Stream
@@ -27,7 +29,12 @@ class Steps:
         self._indices = itertools.count()
         self._delegate_indices = itertools.count()
         self._steps: list[plan.Step] = []
-        self._values = {tensor: self.new(tensor.shape, tensor.dtype) for tensor in graph.inputs}
+        self._values = {tensor: self.new(tensor.shape, tensor.dtype) for tensor in graph.own_inputs}
+        for first, tensor, _ in graph.state:
+            value = self.new(tensor.shape, tensor.dtype, first.tobytes())
+            self._values[tensor] = replace(
+                value, buffer=replace(value.buffer, storage=Storage.STATE)
+            )
 
     def __getitem__(self, tensor: Tensor) -> plan.Tensor:
         if tensor not in self._values:
@@ -54,7 +61,21 @@ class Steps:
     def call_into(self, name: str, arguments: Sequence[Argument], *outputs: plan.Tensor) -> None:
         """`name` is an out variant such as "add.out", in aten unless it has a namespace."""
         operator, overload = (name if "::" in name else f"aten::{name}").split(".")
-        self._steps.append(KernelCall(operator, overload, tuple(arguments), outputs))
+        call = KernelCall(operator, overload, tuple(arguments), outputs)
+        self._steps.append(replace(call, fast=has_fast_kernel(call)))
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def fuse(
+        self, since: int, name: str, arguments: Sequence[Argument], *outputs: plan.Tensor
+    ) -> None:
+        """Have the firmware do the calls after the first `since` with one kernel of its own."""
+        plain = tuple(step for step in self._steps[since:] if isinstance(step, KernelCall))
+        fused = KernelCall(
+            f"{FUSED_NAMESPACE}{name}", "out", tuple(arguments), outputs, plain=plain
+        )
+        self._steps[since:] = [fused]
 
     def call(
         self, name: str, *arguments: Argument, shape: Shape | None = None, dtype: DTypeLike = None
@@ -91,11 +112,22 @@ class Steps:
         self._steps.append(DelegateCall(index, stream, arguments, results, vela_cycles, guard))
 
     def finish(self, npu: Npu | None, memory_mode: MemoryMode | None) -> Program:
-        inputs, outputs = (
-            tuple(Port(self[t], t.grid, in_codes=t.grid is not None) for t in tensors)
-            for tensors in (self._graph.inputs, self._graph.outputs)
-        )
+        graph = self._graph
+        results = [self._apart_from_state(self[tensor]) for tensor in graph.outputs]
+        for each, value in zip(graph.state, results[len(graph.own_outputs) :], strict=True):
+            state = self[each.old]
+            self.call_into("copy.out", [state, view(value, state.shape), False], state)
+
+        def port(tensor: Tensor, value: plan.Tensor) -> Port:
+            return Port(value, tensor.grid, in_codes=tensor.grid is not None)
+
+        inputs = tuple(port(tensor, self[tensor]) for tensor in graph.own_inputs)
+        outputs = tuple(map(port, graph.own_outputs, results))
         return Program(inputs, outputs, tuple(self._steps), npu, memory_mode)
+
+    def _apart_from_state(self, value: plan.Tensor) -> plan.Tensor:
+        is_state = value.buffer.storage is Storage.STATE
+        return self.call("clone.out", value, None) if is_state else value
 
 
 def view(value: plan.Tensor, shape: Shape) -> plan.Tensor:

@@ -9,10 +9,11 @@ from armsdk.errors import InputError
 from armsdk.lower.compile.cases import Case
 from armsdk.lower.compile.repair import prevent, repair
 from armsdk.lower.tflite.operators import NotImportedError, import_graph
-from armsdk.lower.tflite.prepare import settled, trace
 from armsdk.reference.tosa import run_tosa
 from armsdk.spec.npu import Family, Npu
 from armsdk.tflite.flatbuffer import read_tflite
+from armsdk.tflite.flatten import flattened
+from armsdk.tflite.settle import settled, traces
 from armsdk.tosa import write_graph
 from testkit.npu_trials import settings_for
 from testkit.random_tflite import FAMILIES, random_model
@@ -33,19 +34,17 @@ NOT_AT_16_BITS = {U55: {"dense_computed", "matmul", "matmul_constant"}, U85: {"d
 
 def imported(data, samples, family):
     """The graph, and cases with LiteRT's results."""
-    file = read_tflite(data)
-    traces = [trace(file, sample) for sample in samples]
-    whole = settled(file.graph, traces[0])
+    whole = settled(flattened(read_tflite(data)), samples[0])
     part = whole.part(whole.operators)
     graph = import_graph(part, family)
 
     def arrays(values, tensors, ports):
         pairs = zip(tensors, ports, strict=True)
-        return [values[t.index].ravel().view(v.dtype.numpy).reshape(v.shape) for t, v in pairs]
+        return [values[t].ravel().view(v.dtype.numpy).reshape(v.shape) for t, v in pairs]
 
     cases = [
         Case(arrays(x, part.inputs, graph.inputs), arrays(x, part.outputs, graph.outputs))
-        for x in traces
+        for x in traces(whole, samples)
     ]
     return graph, cases
 

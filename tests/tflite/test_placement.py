@@ -14,6 +14,8 @@ from armsdk.lower.tflite.operators.importer import IMPORTS
 from armsdk.program.reader import read_program
 from armsdk.spec.options import LowerOptions
 from armsdk.tflite.flatbuffer import read_tflite
+from armsdk.tflite.flatten import flattened
+from armsdk.tflite.settle import settled
 from armsdk.tosa import read_graph, rewrite, write_graph
 from testkit.random_tflite.forms import FORMS
 from testkit.random_tflite.nets import RELU, Net
@@ -29,8 +31,9 @@ def chain(*names, seed=0):
 
 
 def lowered(net, *outputs, folder, board="corstone-300"):
-    file = read_tflite(net.file(*outputs))
-    return lower_tflite(file, [tuple(net.sample())], load_board(board), LowerOptions(), folder)
+    sample = tuple(net.sample())
+    graph = settled(flattened(read_tflite(net.file(*outputs))), sample)
+    return lower_tflite(graph, [sample], load_board(board), LowerOptions(), folder)
 
 
 def layers_by_stream(result):

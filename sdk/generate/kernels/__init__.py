@@ -6,6 +6,7 @@ from armsdk.errors import InputError
 
 # Importing a module registers its binders.
 from armsdk.generate.kernels import (  # noqa: F401
+    codes,
     elementwise,
     indexing,
     movement,

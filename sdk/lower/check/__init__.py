@@ -4,7 +4,6 @@ Nothing here imports ExecuTorch, so a cached lowering is checked on new inputs w
 """
 
 from armsdk.lower.check.chain import Chain
-from armsdk.lower.check.floats import outputs_of
 from armsdk.lower.check.integers import Lowering
 
-__all__ = ["Chain", "Lowering", "outputs_of"]
+__all__ = ["Chain", "Lowering"]

@@ -3,21 +3,31 @@
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
+from msgspec.structs import replace
 from torch.export import ExportedProgram
 
 import armsdk.lower.norm.operator  # noqa: F401  Listings name it.
 from armsdk.errors import InputError
 from armsdk.lower.check import floats, grids, integers
 from armsdk.lower.check.faults import Deviation
-from armsdk.lower.check.floats import ListedGraph, Recording, Watchable, agree, outputs_of
+from armsdk.lower.check.floats import ListedGraph, Recording, Watchable, agree
 from armsdk.lower.graph.listing import Listing
 from armsdk.lower.graph.trail import Snapshot, Trail
 from armsdk.program.plan import Sample
 from armsdk.reference.checks import Check, LinkName
+from armsdk.reference.program import outputs_of
 from armsdk.support.host_memory import is_out_of_memory
 
 _FITTED_SAMPLES = 4
 _RESTART = "The chain restarts after your own passes, which may change the numbers on purpose."
+_LOST_IN_EXPORT = (
+    "Export records one call. It loses state that is kept outside the module's buffers, "
+    "random numbers, and code that runs only when the module is not being exported."
+)
+_MISREAD = (
+    "armsdk has misread an operator of the file, or the model draws random numbers. Please "
+    "report it. Saving the model with that layer in another form may avoid it."
+)
 
 
 class Chain:
@@ -35,16 +45,24 @@ class Chain:
         self.after_passes: list[Sample] | None = None
         self.notes: list[str] = []
 
-    def check_export(self, original: Watchable, outputs: Sequence[Sample]) -> Check:
-        """`outputs` are those of `original`."""
+    def check_export(
+        self, original: Watchable, outputs: Sequence[Sample], runtime: str | None = None
+    ) -> Check:
+        """`outputs` are those of `original`, which for another format's file `runtime` runs."""
 
         def find_fault() -> Deviation | None:
             if agree(outputs, self.exported):
                 return None
             return floats.find_fault(self._listing, original, self._recordings)
 
-        holds = f"The exported program equals your model {self._samples}."
-        return _check("export", find_fault, holds, "The exported program differs from your model")
+        ours, theirs = "The exported program", "your model"
+        if runtime:
+            ours, theirs = "The model as armsdk read it", f"what {runtime} computes"
+        holds = f"{ours} equals {theirs} {self._samples}."
+        check = _check("export", find_fault, holds, f"{ours} differs from {theirs}")
+        if check.result != "broken":
+            return check
+        return replace(check, detail=f"{check.detail} {_MISREAD if runtime else _LOST_IN_EXPORT}")
 
     def check_rewrites(self, snapshots: Sequence[Snapshot], calibration: Recording) -> Check:
         def find_fault() -> Deviation | None:

@@ -66,14 +66,6 @@ def as_array(tensor: Tensor) -> Array:
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 
-def outputs_of(computation: Watchable, recordings: Sequence[Recording]) -> list[Sample]:
-    outputs = []
-    for recording in recordings:
-        computation.reset()
-        outputs += [computation.run(sample) for sample in recording]
-    return outputs
-
-
 def rounding_of(value: Array, fraction: float = FLOAT_ROUNDING, extra: Any = 0) -> Allowed:
     """Integers and truth values have none."""
     if value.dtype.kind != "f":
@@ -158,6 +150,8 @@ class _Follower:
         if call.name not in self._listing.varying or not _is_real(value):
             return value
         own = as_array(value)
+        if call.operator == "quantize_per_tensor":
+            return self._codes(call, values, value)
         allowed = rounding_of(own, self._fraction, _ABSOLUTE.get(call.operator, 0))
         found = self._witnesses.closest(call.name, allowed)
         if found is None and own.dtype.kind == "f" and not call.shares_memory:
@@ -171,6 +165,21 @@ class _Follower:
             return value
         # With the same strides, since a view may follow.
         return value.clone().copy_(torch.tensor(np.where(np.isnan(own), own, found)))
+
+    def _codes(self, call: Call, values: dict[str, Any], own: Tensor) -> Tensor:
+        """A value that lies halfway between two codes, but for float rounding, may take either."""
+
+        def moved(sign: int) -> Array:
+            def operand(name: str) -> Any:
+                return values[name] + sign * self._fraction * values[name].abs()
+
+            return as_array(call.evaluate(operand))
+
+        found = self._witnesses.closest(call.name, Allowed(as_array(own), moved(-1), moved(1)))
+        if found is None:
+            return own
+        self.confirmed.add(call.name)
+        return own.clone().copy_(torch.tensor(found))
 
     def _spread(self, call: Call, values: dict[str, Any], own: Array) -> Array:
         """How far the last bits of its operands move the result, as they do where terms cancel."""

@@ -17,7 +17,6 @@ from armsdk.lower.check.floats import (
     Recording,
     Watchable,
     as_array,
-    outputs_of,
     rounding_of,
     sample_as_tensors,
     saturating,
@@ -36,6 +35,7 @@ from armsdk.lower.graph import kinds
 from armsdk.lower.graph.listing import Call, Listing, Run, substitute
 from armsdk.program.plan import Array, Sample
 from armsdk.reference.compare import steps_apart
+from armsdk.reference.program import outputs_of
 
 _QUANTIZE = "quantized_decomposed.quantize_per_tensor.default"
 _DEQUANTIZE = "quantized_decomposed.dequantize_per_tensor.default"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from armsdk.boards.board import Board
@@ -70,10 +70,11 @@ def choose_streams(
     artifacts: Path,
 ) -> Choice:
     """Do all but the packaging. `assemble` gives the program round a first set of streams."""
-    compilers = [
-        DelegateCompiler(graph, board, artifacts / f"delegate-{index}-fault")
-        for index, graph in enumerate(graphs)
-    ]
+    distinct: dict[bytes, DelegateCompiler] = {}  # The steps of a recurrent layer are one graph.
+    for index, graph in enumerate(graphs):
+        if graph not in distinct:
+            distinct[graph] = DelegateCompiler(graph, board, artifacts / f"delegate-{index}-fault")
+    compilers = [distinct[graph] for graph in graphs]
     program = assemble([compiler.first for compiler in compilers])
     count = sample_count([compiler.original for compiler in compilers])
     device_samples = [
@@ -81,8 +82,9 @@ def choose_streams(
         for sample in samples[:: max(1, len(samples) // count)][:count]
     ]
     observed = calibration_cases(program, graphs, device_samples)
-    for compiler, cases, call in zip(compilers, observed, program.delegates, strict=True):
-        compiler.set_cases(cases, count, call.guard)
+    last_calls = dict(zip(compilers, program.delegates, strict=True))
+    for compiler, call in last_calls.items():
+        compiler.set_cases(observed[call.index], count, call.guard)
 
     def search(place: Board = board) -> Search:
         """This costs little while no variant changes, since each remembers its streams."""
@@ -111,7 +113,7 @@ def choose_streams(
     if refined.remark and refined.rank < chosen.rank and agrees(refined):
         chosen, candidates = refined, [refined, *candidates]
 
-    delegates = tuple(map(DelegateCompiler.describe, compilers, chosen.compiled))
+    delegates = tuple(map(cache(DelegateCompiler.describe), compilers, chosen.compiled))
     trade_offs = tuple(candidate.trade_off(candidate is chosen) for candidate in candidates)
     if any(compiler.strips for compiler in compilers):
         notes.append(strips_note(compilers, whole[0], chosen))
@@ -124,11 +126,11 @@ def _improve(
 ) -> None:
     start = search().first_choice()
     objective = options.optimize if start.fits else "size"
-    for compiler in compilers:
+    for compiler in dict.fromkeys(compilers):
         compiler.improve(start.settings, objective, options)
     # What is faster may no longer fit.
     while search().first_choice().rank > start.rank:
-        if not sum(compiler.step_back() for compiler in compilers):
+        if not sum(compiler.step_back() for compiler in set(compilers)):
             return
 
 
@@ -141,7 +143,7 @@ def _search_and_repair(
         candidates = latest.run()
         variants = [compiler.variant for compiler in compilers]
         if candidates[0].fits or any(compiler.strips for compiler in compilers):
-            for compiler in compilers:
+            for compiler in dict.fromkeys(compilers):
                 compiler.repair(candidates[0].settings)
         if variants == [compiler.variant for compiler in compilers]:
             require_fit([candidate.memory for candidate in candidates], options.sram_budget)

@@ -50,7 +50,8 @@ def use_strips(
         candidate = Search(program, cut, board, options).attempt(start.settings)
         if candidate and _is_better(candidate, best):
             best = candidate
-            for compiler, variant, plan in zip(compilers, cut, plans, strict=True):
+            changes = dict(zip(compilers, zip(cut, plans, strict=True), strict=True))
+            for compiler, (variant, plan) in changes.items():
                 compiler.adopt(variant, _in_words(plan))
         if best.fits and options.optimize == "speed":
             break

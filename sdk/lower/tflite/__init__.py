@@ -14,24 +14,23 @@ from armsdk.lower.compile.placed import (
     vela_objection,
 )
 from armsdk.lower.tflite.place import place
-from armsdk.lower.tflite.prepare import settled, trace
+from armsdk.lower.tflite.prepare import prepared
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Sample
 from armsdk.spec.options import LowerOptions
-from armsdk.tflite.flatbuffer import TfliteFile
+from armsdk.tflite.graph import Subgraph
 
 
 def lower_tflite(
-    file: TfliteFile,
+    graph: Subgraph,
     samples: Sequence[Sample],
     board: Board,
     options: LowerOptions,
     artifacts: Path,
     progress: Callable[[str], None] = lambda stage: None,
 ) -> Lowered:
-    """Compile a quantized model for the NPU of `board`, and verify its streams on `samples`."""
-    graph = settled(file.graph, trace(file, samples[0]))
-    placing = partial(place, graph, board.npu.name.family, options.io)
+    """Compile a settled graph for the NPU of `board`, and verify its streams on `samples`."""
+    placing = partial(place, prepared(graph), board.npu.name.family, options.io)
 
     def without_faults(_: Objection) -> Placed:
         return placing(partial(vela_objection, board=board, on_data=True))

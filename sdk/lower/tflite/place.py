@@ -49,15 +49,14 @@ def place(whole: Subgraph, family: Family, io: Io, objection: Objection) -> Plac
     if lacking := {op: reason for op, reason in on_cpu.items() if not has_kernel(op)}:
         raise no_kernel_error(lacking)
     computing = [op for op in inner.operators if op in on_cpu and op.kind not in VIEWS]
+    described = (
+        CpuOperator(name=op.kind, module=op.layer, source=f"operator {op.index}", reason=on_cpu[op])
+        for op in computing
+    )
     return Placed(
         graphs=list(graphs.values()),
         package=partial(_package, whole, graph, parts),
-        cpu_operators=tuple(
-            CpuOperator(
-                name=op.kind, module=op.layer, source=f"operator {op.index}", reason=on_cpu[op]
-            )
-            for op in computing
-        ),
+        cpu_operators=tuple(dict.fromkeys(described)),
     )
 
 
@@ -111,5 +110,8 @@ def _package(
         pairs = zip(own, tensors, strict=True)
         return tuple(replace(port, in_codes=tensor.grid is not None) for port, tensor in pairs)
 
-    inputs, outputs = ports(program.inputs, whole.inputs), ports(program.outputs, whole.outputs)
+    inputs, outputs = (
+        ports(program.inputs, whole.own_inputs),
+        ports(program.outputs, whole.own_outputs),
+    )
     return write_program(replace(program, inputs=inputs, outputs=outputs))

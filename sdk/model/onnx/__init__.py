@@ -1,4 +1,4 @@
-"""Float .onnx models, rebuilt in PyTorch. ONNX and its runtime are an extra."""
+""".onnx models, rebuilt in PyTorch. ONNX and its runtime are an extra."""
 
 from armsdk.support.extras import require_extra
 

@@ -1,6 +1,7 @@
 """Reads a .onnx file, with the weights that it keeps beside it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,14 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.inliner
+import onnx.version_converter
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from armsdk.errors import InputError
 from armsdk.model.dependencies import Dependencies
 
-OLDEST_OPSET = 9
+_OLDEST_CONVERTED, _RAISED_TO = 9, 13
+_OLDEST_RUN = 7  # By ONNX Runtime.
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class OnnxPort:
 @dataclass(frozen=True)
 class OnnxFile:
     model: Any  # A ModelProto, whole and without local functions.
+    original: Any  # The same in the file's own opset, if ONNX Runtime runs that.
     opset: int
     inputs: tuple[OnnxPort, ...]
     outputs: tuple[OnnxPort, ...]
@@ -52,11 +56,37 @@ def read_onnx(path: Path) -> OnnxFile:
     except (KeyError, OSError, RuntimeError, ValueError, onnx.checker.ValidationError) as error:
         raise InputError(f"{path} is damaged: {first_line(error)}") from None
     opset = max(entry.version for entry in model.opset_import if is_standard(entry.domain))
-    if opset < OLDEST_OPSET:
-        raise InputError(f"{path} has opset {opset}. Export it with opset {OLDEST_OPSET} or later.")
+    raised = _with_newer_opset(model, path, opset) if opset < _OLDEST_CONVERTED else model
     if not inputs:
         raise InputError(f"{path} has no inputs. A model needs at least one tensor.")
-    return OnnxFile(model, opset, inputs, outputs, Dependencies.on([path, *weight_files]))
+    return OnnxFile(
+        model=raised,
+        original=model if opset >= _OLDEST_RUN else raised,
+        opset=opset if raised is model else _RAISED_TO,
+        inputs=inputs,
+        outputs=outputs,
+        dependencies=Dependencies.on([path, *weight_files]),
+    )
+
+
+def _with_newer_opset(model: Any, path: Path, opset: int) -> Any:
+    try:
+        raised = onnx.version_converter.convert_version(model, _RAISED_TO)
+    except Exception as error:  # It has an error class for each of its steps.
+        raise InputError(
+            f"{path} has opset {opset}, which onnx's converter cannot raise: {first_line(error)}. "
+            f"Export it with opset {_OLDEST_CONVERTED} or later."
+        ) from None
+    raised.ir_version = max(raised.ir_version, onnx.IR_VERSION_2020_5_8)
+    return raised
+
+
+def walk(graph: Any) -> Iterator[Any]:
+    """Its nodes in order, each after those of the graphs inside it."""
+    for node in graph.node:
+        for attribute in node.attribute:
+            yield from walk(attribute.g) if attribute.HasField("g") else ()
+        yield node
 
 
 def is_standard(domain: str) -> bool:
@@ -82,7 +112,7 @@ def _parse(path: Path) -> Any:
 
 
 def _weight_files(model: Any, path: Path) -> set[Path]:
-    attributes = (attribute.t for node in model.graph.node for attribute in node.attribute)
+    attributes = (attribute.t for node in walk(model.graph) for attribute in node.attribute)
     entries = (
         e for tensor in (*model.graph.initializer, *attributes) for e in tensor.external_data
     )

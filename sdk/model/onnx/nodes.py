@@ -1,7 +1,8 @@
 """The nodes of a graph for fixed input shapes, with all that does not depend on values folded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,16 +11,18 @@ import torch
 from onnx.reference import ReferenceEvaluator
 
 from armsdk.errors import InputError
+from armsdk.model.onnx.choices import OF_SHAPES
 from armsdk.model.onnx.file import OnnxFile, first_line, is_standard
 from armsdk.model.onnx.operators import CONVERTERS
 from armsdk.program.interface import TensorSpec
 from armsdk.program.plan import Array
+from armsdk.spec.limits import MAX_OPERATORS, too_many_operators
 
 # A computed tensor by its name, a constant, or None for an optional input that is left out.
 Operand: TypeAlias = str | Array | None
 
-_OF_SHAPES = ("Shape", "Size")
-_QUANTIZED = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinear", "Integer")
+_CONVERSIONS, _CODES_OPSET = ("QuantizeLinear", "DequantizeLinear"), 19
+_QUANTIZED = ("DynamicQuantizeLinear", "QLinear", "Integer", "microsoft.Q")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,9 @@ class Nodes:
     outputs: tuple[Operand, ...]
     nodes: list[Node]
     shapes: dict[str, tuple[int, ...]]  # Of each computed tensor.
+    flat: Any  # A GraphProto with the file's own nodes, of the branches that are taken.
+    # Each constant that the file holds in codes, with its scales and zero points.
+    coded: list[tuple[Array, Array, Array]]
 
 
 def refuse_unknown_operators(file: OnnxFile) -> None:
@@ -56,15 +62,15 @@ def refuse_unknown_operators(file: OnnxFile) -> None:
         has_body = any(attribute.HasField("g") for attribute in node.attribute)
         if not is_standard(node.domain):
             unknown.setdefault(f"{node.domain}.{node.op_type}", _name_of(node))
-        elif not has_body and (node.op_type in _OF_SHAPES or varying.isdisjoint(node.input)):
+        elif not has_body and (node.op_type in OF_SHAPES or varying.isdisjoint(node.input)):
             continue
         elif node.op_type not in CONVERTERS and node.op_type not in ("Identity", "If"):
             unknown.setdefault(node.op_type, _name_of(node))
         varying.update(filter(None, node.output))
     if any(part in kind for kind in unknown for part in _QUANTIZED):
         raise InputError(
-            f"The model is quantized already ({', '.join(unknown)}). Give the float .onnx, which "
-            "armsdk quantizes for the NPU, or an int8 .tflite."
+            f"The model is quantized already ({', '.join(unknown)}). Quantize it statically in "
+            "the QDQ format, or give the float .onnx, which armsdk quantizes for the NPU."
         )
     if unknown:
         listed = ", ".join(f"{kind} (node {name!r})" for kind, name in unknown.items())
@@ -74,19 +80,26 @@ def refuse_unknown_operators(file: OnnxFile) -> None:
         )
 
 
-def read_nodes(file: OnnxFile, specs: Sequence[TensorSpec]) -> Nodes:
-    names = tuple(port.name for port in file.inputs)
-    folder = _Folder(file.opset)
+def read_nodes(
+    file: OnnxFile, specs: Sequence[TensorSpec], settings: Mapping[str, Array] | None = None
+) -> Nodes:
+    """`settings` are the values of the inputs that are fixed. `specs` are those of the others."""
+    names = tuple(port.name for port in file.inputs if port.name not in (settings or ()))
+    folder = _Folder(file, settings or {})
     for name, spec in zip(names, specs, strict=True):
         folder.computed[name] = torch.empty(spec.shape, dtype=torch_type(spec.dtype), device="meta")
     folder.add_graph(file.model.graph)
     outputs = tuple(folder.operand(port.name) for port in file.outputs)
     shapes = {name: tuple(tensor.shape) for name, tensor in folder.computed.items()}
-    return Nodes(names, outputs, folder.nodes, shapes)
+    return Nodes(names, outputs, folder.nodes, shapes, folder.flat, folder.coded)
 
 
 def torch_type(dtype: np.dtype[Any]) -> torch.dtype:
     return torch.from_numpy(np.empty(0, dtype)).dtype
+
+
+def numpy_type(tensor: torch.Tensor) -> np.dtype[Any]:
+    return torch.empty(0, dtype=tensor.dtype).numpy().dtype
 
 
 def as_argument(kind: str, operands: Sequence[Operand], position: int) -> Any:
@@ -100,19 +113,25 @@ def as_argument(kind: str, operands: Sequence[Operand], position: int) -> Any:
 
 
 class _Folder:
-    def __init__(self, opset: int) -> None:
+    def __init__(self, file: OnnxFile, settings: Mapping[str, Array]) -> None:
+        self.flat = onnx.GraphProto()
+        self.coded: list[tuple[Array, Array, Array]] = []
         self.nodes: list[Node] = []
         self.computed: dict[str, torch.Tensor] = {}  # Without data: only shapes and types.
-        self._known: dict[str, Operand] = {"": None}  # Constants, and other names of a tensor.
-        self._opset = opset
+        # Constants, and other names of a tensor.
+        self._known: dict[str, Operand] = {"": None, **settings}
+        self._opset, self._producer = file.opset, file.model.producer_name
 
     def operand(self, name: str) -> Operand:
         return name if name in self.computed else self._known[name]
 
     def add_graph(self, graph: Any) -> None:
         self._known |= {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
+        if len(self.flat.node) + len(graph.node) > MAX_OPERATORS:
+            raise too_many_operators()
         for stored in graph.node:
             try:
+                self.flat.node.extend([stored] * (stored.op_type != "If"))
                 self._add(stored, [self.operand(name) for name in stored.input])
             except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
                 place = f"{stored.op_type} (node {_name_of(stored)!r})"
@@ -120,10 +139,10 @@ class _Folder:
 
     def _add(self, stored: Any, operands: list[Operand]) -> None:
         kind, first = stored.op_type, next(iter(operands), None)
-        if kind in _OF_SHAPES and isinstance(first, str):
+        if kind in OF_SHAPES and isinstance(first, str):
             operands = [np.broadcast_to(0, self.computed[first].shape)]
         elif kind == "CastLike" and isinstance(like := operands[1], str):
-            operands[1] = torch.empty(0, dtype=self.computed[like].dtype).numpy()
+            operands[1] = np.empty(0, numpy_type(self.computed[like]))
 
         results: list[Operand]
         if kind == "If":
@@ -135,8 +154,18 @@ class _Folder:
             return
         else:
             feeds = {name: x for name, x in zip(stored.input, operands, strict=True) if name}
-            values = ReferenceEvaluator(_as_graph(stored), {"": self._opset}).run(None, feeds)
+            # The evaluator lacks the first forms of these, which the later ones include.
+            opset = max(self._opset, _CODES_OPSET) if kind in _CONVERSIONS else self._opset
+            values = ReferenceEvaluator(_as_graph(stored), {"": opset}).run(None, feeds)
             results = list(map(np.asarray, values))
+            if kind == "DequantizeLinear":
+                zeros = next(iter(operands[2:]), None)
+                zeros = (
+                    np.zeros((), self._type_of_codes(stored, operands)) if zeros is None else zeros
+                )
+                self.coded.append(
+                    (np.asarray(values[0]), np.asarray(operands[1]), np.asarray(zeros))
+                )
         self._known.update(zip(filter(None, stored.output), results, strict=True))
 
     def _add_branch(self, stored: Any, condition: Operand) -> list[Operand]:
@@ -144,17 +173,47 @@ class _Folder:
             raise ValueError("it branches on a tensor's value. Use torch.where in place of `if`.")
         branch = _attributes(stored)["then_branch" if condition.item() else "else_branch"]
         self.add_graph(branch)
+        self.flat.initializer.extend(branch.initializer)
+        for inner, outer in zip(branch.output, stored.output, strict=True):
+            self.flat.node.append(onnx.helper.make_node("Identity", [inner.name], [outer]))
         return [self.operand(value.name) for value in branch.output]
 
+    def _type_of_codes(self, stored: Any, operands: list[Operand]) -> Any:
+        if stored.op_type == "QuantizeLinear":
+            code = _attributes(stored).get("output_dtype") or onnx.TensorProto.UINT8
+            return onnx.helper.tensor_dtype_to_np_dtype(code)
+        codes = operands[0]
+        return (
+            numpy_type(self.computed[codes]) if isinstance(codes, str) else np.asarray(codes).dtype
+        )
+
+    def _without_full_lengths(self, operands: list[Operand], axis: int) -> list[Operand]:
+        x, lengths = operands[0], next(iter(operands[4:]), None)
+        if isinstance(x, str) and isinstance(lengths, np.ndarray):
+            is_full = (lengths == self.computed[x].shape[axis]).all()
+            return [*operands[:4], None if is_full else lengths, *operands[5:]]
+        return operands
+
     def _add_node(self, stored: Any, operands: list[Operand]) -> None:
-        converter, settings = CONVERTERS[stored.op_type], _attributes(stored)
+        if stored.op_type not in CONVERTERS:
+            raise ValueError("it has no form in PyTorch.")
+        converter, defaults = CONVERTERS[stored.op_type], _defaults(stored.op_type, self._opset)
+        settings = {
+            name: value
+            for name, value in _attributes(stored).items()
+            if converter.takes(name) or name not in defaults or value != defaults[name]
+        }
         for position, name in converter.settings_among(len(operands)):
             if isinstance(setting := operands[position], str):
                 raise ValueError(f"its input `{name}` depends on the data, and must be a constant.")
             if setting is not None and (setting.size or name == "shape"):
-                settings[name] = setting.tolist()
-        context = {"opset": self._opset, "outputs": len(stored.output)}
+                settings[name] = setting if name == "zero_point" else setting.tolist()
+        if stored.op_type in _CONVERSIONS:
+            settings.setdefault("zero_point", np.zeros((), self._type_of_codes(stored, operands)))
+        context = {"opset": self._opset, "outputs": len(stored.output), "producer": self._producer}
         settings |= {name: value for name, value in context.items() if converter.takes(name)}
+        if stored.op_type in ("GRU", "LSTM"):
+            operands = self._without_full_lengths(operands, settings.get("layout", 0))
         tensors = tuple(operands[: converter.tensors])
         node = Node(_name_of(stored), stored.op_type, tensors, tuple(stored.output), settings)
 
@@ -180,8 +239,18 @@ def _as_graph(node: Any) -> Any:
 
 
 def _attributes(node: Any) -> dict[str, Any]:
-    values = {item.name: onnx.helper.get_attribute_value(item) for item in node.attribute}
-    return {name: x.decode() if isinstance(x, bytes) else x for name, x in values.items()}
+    return {item.name: _value_of(item) for item in node.attribute}
+
+
+@cache
+def _defaults(kind: str, opset: int) -> dict[str, Any]:
+    known = onnx.defs.get_schema(kind, opset).attributes if onnx.defs.has(kind, opset) else {}
+    return {name: _value_of(x.default_value) for name, x in known.items() if x.default_value.type}
+
+
+def _value_of(attribute: Any) -> Any:
+    value = onnx.helper.get_attribute_value(attribute)
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def _name_of(node: Any) -> str:

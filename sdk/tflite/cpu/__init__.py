@@ -1,9 +1,16 @@
 """TFLite operators as calls of the CPU kernels."""
 
 from armsdk.errors import InputError
-from armsdk.tflite.cpu import arithmetic, movement, products  # noqa: F401  They fill KERNELS.
+from armsdk.tflite.cpu import (  # noqa: F401  They fill KERNELS.
+    arithmetic,
+    movement,
+    pools,
+    products,
+    recurrent,
+)
 from armsdk.tflite.cpu.codes import KERNELS
-from armsdk.tflite.graph import Operator
+from armsdk.tflite.cpu.exact import table_of
+from armsdk.tflite.graph import Operator, Tensor
 from armsdk.tflite.rules import UNSUPPORTED_FORM
 from armsdk.tflite.steps import Steps
 
@@ -23,6 +30,9 @@ def no_kernel_error(reasons: dict[Operator, str]) -> InputError:
 
 def run_on_cpu(steps: Steps, operator: Operator) -> None:
     try:
+        if (table := table_of(operator)) is not None:
+            entries = Tensor.holding(table, operator.output.dtype)
+            operator = operator.part("LOOKUP", (*operator.operands, entries), operator.output)
         results = KERNELS[operator.kind](steps, operator, *operator.inputs)
         listed = results if isinstance(results, list) else [results]
         for tensor, result in zip(operator.outputs, listed, strict=True):

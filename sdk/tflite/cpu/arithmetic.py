@@ -1,4 +1,4 @@
-"""Operators that are computed on real values, and so can be one step from LiteRT's integers."""
+"""Operators without weights. Those that go through real values can be one step from LiteRT."""
 
 import numpy as np
 
@@ -6,13 +6,12 @@ from armsdk.program import plan
 from armsdk.program.plan import Argument
 from armsdk.tflite.cpu.codes import (
     KERNELS,
-    centred,
     finished,
     has_byte_codes,
     real_values,
-    requantized,
     stored_as,
 )
+from armsdk.tflite.cpu.exact import add_codes, multiply_codes
 from armsdk.tflite.graph import Operator, Tensor
 from armsdk.tflite.rules import fixed_axes, fixed_axis
 from armsdk.tflite.steps import Steps, as_nchw, view
@@ -59,6 +58,8 @@ _L2_EPSILON = 1e-6
 
 @KERNELS.of(*_ELEMENTWISE)
 def elementwise(steps: Steps, operator: Operator, *inputs: Tensor) -> plan.Tensor:
+    if operator.kind in ("ADD", "SUB") and has_byte_codes(*inputs):
+        return add_codes(steps, operator, *inputs)
     name, *settings = _ELEMENTWISE[operator.kind]
     operands = [real_values(steps, x) for x in inputs]
     return finished(steps, operator, steps.call(name, *operands, *settings))
@@ -95,8 +96,7 @@ def multiply(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Ten
     if not has_byte_codes(x, y):
         product = steps.call("mul.out", real_values(steps, x), real_values(steps, y))
         return finished(steps, operator, product)
-    product = steps.call("mul.out", centred(steps, x, np.int32), centred(steps, y, np.int32))
-    return requantized(steps, operator, product, x.scales[0] * y.scales[0], round_twice=True)
+    return multiply_codes(steps, operator, x, y)
 
 
 @KERNELS.of("DIV")

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from armsdk.program import plan
 from armsdk.program.conversions import DEQUANTIZE, QUANTIZE
-from armsdk.program.plan import Argument, Quantization
+from armsdk.program.plan import Argument, Array, Quantization
 from armsdk.program.tensor_types import SCALAR_TYPE_CODES
 from armsdk.tflite.graph import Operator, Tensor
 from armsdk.tflite.rules import RuleTable, codes_between, fused_range
@@ -50,38 +51,69 @@ def finished(steps: Steps, operator: Operator, value: plan.Tensor) -> plan.Tenso
 
 def centred(steps: Steps, tensor: Tensor, dtype: type[np.generic]) -> plan.Tensor:
     """Codes less their zero point. Weights with several scales have none."""
-    zero_point = tensor.zero_points[0]
+    zero_point = next(iter(tensor.zero_points), 0)
     if tensor.data is not None:
         return steps.constant(tensor.data.astype(np.int64) - zero_point, dtype)
     return steps.call("sub.Scalar_out", steps.cast(steps[tensor], dtype), zero_point, 1)
 
 
-def requantized(
-    steps: Steps, operator: Operator, sums: plan.Tensor, scales: ArrayLike, *, round_twice: bool
-) -> plan.Tensor:
-    """An operator's codes from 32-bit sums, in whose last axis `scales` may vary.
+class Scale(NamedTuple):
+    """multipliers / 2**shifts, which may vary along the last axis.
 
-    Both ways take ties away from zero. Rounding twice first rounds the product at bit 31.
+    Both ways of rounding take ties away from zero. Rounding twice first rounds at bit 31.
     """
-    grid = _grid(operator.output)
-    fractions, exponents = np.frexp(np.asarray(scales, np.float64) / grid.scale)
-    shifts = np.clip(_MULTIPLIER_BITS - exponents.astype(np.int64), 1, _MAX_SHIFT)
-    multipliers = np.floor(np.ldexp(fractions, exponents + shifts) + 0.5)
+
+    multipliers: Array
+    shifts: Array
+    round_twice: bool
+
+    @classmethod
+    def of(cls, factors: ArrayLike, *, round_twice: bool) -> Self:
+        fractions, exponents = np.frexp(np.atleast_1d(factors).astype(np.float64))
+        shifts = np.clip(_MULTIPLIER_BITS - exponents.astype(np.int64), 1, _MAX_SHIFT)
+        multipliers = np.floor(np.ldexp(fractions, exponents + shifts) + 0.5).astype(np.int64)
+        carries = multipliers >> _MULTIPLIER_BITS
+        if (shifts <= carries).any():
+            raise ValueError("its scales are too far apart")
+        return cls(multipliers >> carries, shifts - carries, round_twice)
+
+    def arguments(self, steps: Steps, count: int = 1) -> tuple[plan.Tensor, ...]:
+        """As the firmware's own kernels take it, for `count` channels."""
+        return tuple(steps.constant(np.broadcast_to(x, count), np.int32) for x in self[:2])
+
+
+def rescaled(steps: Steps, value: plan.Tensor, scale: Scale) -> plan.Tensor:
+    """In 64 bits."""
+    multipliers, shifts, round_twice = scale
     nudges = np.where(round_twice & (shifts > _MULTIPLIER_BITS), 1 << 30, 0)
     upward = (1 << shifts - 1) + nudges
     downward = upward - (2 * nudges if round_twice else 1)
 
-    def wide(values: ArrayLike) -> plan.Tensor:
-        return steps.constant(values, np.int64)
+    def wide(values: Array) -> plan.Tensor:
+        return steps.constant(values.squeeze(), np.int64)
 
-    value = steps.call("mul.out", steps.cast(sums, np.int64), wide(multipliers))
+    value = steps.call("mul.out", steps.cast(value, np.int64), wide(multipliers))
     is_negative = steps.call("lt.Scalar_out", value, 0, dtype=np.bool_)
     half = steps.call("where.self_out", is_negative, wide(downward), wide(upward), dtype=np.int64)
     value = steps.call("add.out", value, half, 1)
-    value = steps.call("bitwise_right_shift.Tensor_out", value, wide(shifts))
-    value = steps.call("add.Scalar_out", value, grid.zero_point, 1)
-    low, high = codes_between(operator.output, fused_range(operator))
+    return steps.call("bitwise_right_shift.Tensor_out", value, wide(shifts))
+
+
+def requantized(steps: Steps, operator: Operator, sums: plan.Tensor, scale: Scale) -> plan.Tensor:
+    """An operator's codes, with its fused activation."""
+    zero_point, low, high = result_codes(operator)
+    value = steps.call("add.Scalar_out", rescaled(steps, sums, scale), zero_point, 1)
     return steps.cast(steps.call("clamp.out", value, low, high), operator.output.dtype)
+
+
+def result_codes(operator: Operator) -> tuple[int, int, int]:
+    """The zero point of its result, and the lowest and the highest code."""
+    return operator.output.zero_point, *codes_between(operator.output, fused_range(operator))
+
+
+def are_int8(*tensors: Tensor) -> bool:
+    """Whether the firmware's own kernels take them."""
+    return all(tensor.scales and tensor.dtype == np.int8 and tensor.size for tensor in tensors)
 
 
 def has_byte_codes(*tensors: Tensor) -> bool:

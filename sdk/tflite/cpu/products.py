@@ -1,28 +1,40 @@
-"""Matrix products, convolutions and pooling. With 8-bit codes they round as LiteRT does."""
+"""Matrix products and convolutions. With 8-bit codes they round as LiteRT does."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from armsdk.program import plan
+from armsdk.program.plan import Storage
 from armsdk.tflite.cpu.codes import (
     KERNELS,
+    Scale,
+    are_int8,
     centred,
     finished,
     has_byte_codes,
     real_values,
     requantized,
+    result_codes,
 )
 from armsdk.tflite.cpu.movement import pad
 from armsdk.tflite.graph import Operator, Tensor
-from armsdk.tflite.rules import dilation, overhang, pool_size, strides
+from armsdk.tflite.rules import dilation, overhang, strides
 from armsdk.tflite.steps import Steps, as_nchw, view
 
 
 def _factors(steps: Steps, x: Tensor, y: Tensor, dtype: type[np.generic]) -> list[plan.Tensor]:
-    if has_byte_codes(x, y):
+    if _are_codes(x, y):
         return [centred(steps, x, dtype), centred(steps, y, dtype)]
     return [real_values(steps, x), real_values(steps, y)]
+
+
+def _scale(operator: Operator, x: Tensor, y: Tensor) -> Scale:
+    factors = operator.option("factors", None)
+    if factors is None:
+        factors = np.multiply(x.scales, y.scales) / operator.output.scale
+    return Scale.of(factors, round_twice=operator.kind != "FULLY_CONNECTED")
 
 
 def _scaled(
@@ -31,70 +43,116 @@ def _scaled(
     sums: plan.Tensor,
     factors: tuple[Tensor, Tensor],
     bias: Tensor | None,
-    *,
-    round_twice: bool,
 ) -> plan.Tensor:
-    x, y = factors
-    if not has_byte_codes(x, y):
+    if not _are_codes(*factors):
         biased = steps.call("add.out", sums, real_values(steps, bias), 1) if bias else sums
         return finished(steps, operator, biased)
     sums = steps.cast(sums, np.int32)
     biased = steps.call("add.out", sums, steps[bias], 1) if bias else sums
-    scales = np.multiply(x.scales, y.scales)
-    return requantized(steps, operator, biased, scales, round_twice=round_twice)
+    return requantized(steps, operator, biased, _scale(operator, *factors))
+
+
+def _are_codes(x: Tensor, y: Tensor) -> bool:
+    """The weights of a recurrent layer's parts have their scales in the operator."""
+    return has_byte_codes(x) and y.dtype.itemsize == 1
+
+
+def _fuse(
+    steps: Steps,
+    start: int,
+    name: str,
+    operator: Operator,
+    operands: tuple[Tensor, Tensor, Tensor | None],
+    result: plan.Tensor,
+) -> None:
+    """The last axis of both factors is the one that is summed over."""
+    x, y, bias = operands
+    if are_int8(x, y, operator.output) and (not bias or bias.dtype == np.int32):
+        scale = _scale(operator, x, y)
+        tensors = (
+            steps[x],
+            steps[y],
+            bias and steps[bias],
+            *scale.arguments(steps, result.shape[-1]),
+        )
+        codes = (x.zero_point, y.zero_point), result_codes(operator)
+        is_image = operator.kind.endswith("CONV_2D")
+        geometry = (strides(operator), dilation(operator)) if is_image else (scale.round_twice,)
+        steps.fuse(start, name, (*tensors, *codes, *geometry), result)
+
+
+def _holding(steps: Steps, like: Tensor, value: plan.Tensor) -> Tensor:
+    """Codes that have only been moved."""
+    data = value.buffer.data if value.buffer.storage is Storage.CONSTANT else None
+    tensor = replace(like, shape=value.shape, data=value.from_bytes(data) if data else None)
+    steps[tensor] = value
+    return tensor
 
 
 def _transposed(steps: Steps, matrices: plan.Tensor) -> plan.Tensor:
     *leading, rows, columns = range(len(matrices.shape))
-    if (data := matrices.buffer.data) is not None:
+    if matrices.buffer.storage is Storage.CONSTANT and (data := matrices.buffer.data):
         return steps.constant(matrices.from_bytes(data).swapaxes(rows, columns), matrices.dtype)
     return steps.permute(matrices, [*leading, columns, rows])
 
 
-@KERNELS.of("FULLY_CONNECTED")
+@KERNELS.of("FULLY_CONNECTED", "SCALED_PRODUCT")
 def fully_connected(
     steps: Steps, operator: Operator, x: Tensor, weights: Tensor, bias: Tensor | None = None
 ) -> plan.Tensor:
     if operator.option("weightsFormat"):
         raise ValueError("its weights are shuffled")
-    units, depth = weights.shape
+    start, (units, depth) = len(steps), weights.shape
     rows, matrix = _factors(steps, x, weights, np.int32)
     rows = view(rows, [-1, depth])
     sums = steps.call("mm.out", rows, _transposed(steps, matrix), shape=[rows.shape[0], units])
-    return _scaled(steps, operator, sums, (x, weights), bias, round_twice=False)
+    result = _scaled(steps, operator, sums, (x, weights), bias)
+    _fuse(steps, start, "matmul", operator, (x, weights, bias), result)
+    return result
 
 
 @KERNELS.of("BATCH_MATMUL")
 def matrix_product(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Tensor:
     *batches, rows, columns = operator.output.shape
-    stacks = []
-    for value, flag in zip(_factors(steps, x, y, np.int32), ("adjX", "adjY"), strict=True):
-        value = _transposed(steps, value) if operator.option(flag) else value
+
+    def stack(tensor: Tensor, turns: bool) -> Tensor:
+        value = _transposed(steps, steps[tensor]) if turns else steps[tensor]
         shape = (*batches, *value.shape[-2:])
         if value.count != math.prod(shape):
             value = steps.call("expand_copy.out", value, shape, False, shape=shape)
-        stacks.append(view(value, [-1, *shape[-2:]]))
-    sums = steps.call("bmm.out", *stacks, shape=[math.prod(batches), rows, columns])
-    return _scaled(steps, operator, sums, (x, y), None, round_twice=True)
+        return _holding(steps, tensor, view(value, [-1, *shape[-2:]]))
+
+    x, y = stack(x, operator.option("adjX")), stack(y, not operator.option("adjY"))
+    start = len(steps)
+    left, right = _factors(steps, x, y, np.int32)
+    shape = [math.prod(batches), rows, columns]
+    sums = steps.call("bmm.out", left, _transposed(steps, right), shape=shape)
+    result = _scaled(steps, operator, sums, (x, y), None)
+    _fuse(steps, start, "matmul", operator, (x, y, None), result)
+    return result
 
 
 @KERNELS.of("CONV_2D", "DEPTHWISE_CONV_2D")
 def convolution(
     steps: Steps, operator: Operator, x: Tensor, weights: Tensor, bias: Tensor | None = None
 ) -> plan.Tensor:
+    pairs = np.clip(overhang(operator, x.shape, operator.output.shape, weights.shape[1:3]), 0, None)
+    x = _holding(steps, x, pad(steps, steps[x], pairs.tolist(), x.zero_point))
+    start = len(steps)
     # The kernel gives floats, which hold sums of codes exactly up to 2**24.
     image, filters = _factors(steps, x, weights, np.float32)
     if operator.kind == "DEPTHWISE_CONV_2D":
         filters = steps.permute(filters, [3, 1, 2, 0])
-    image = pad(
-        steps, image, overhang(operator, x.shape, operator.output.shape, filters.shape[1:3]), 0
-    )
     groups = x.shape[3] // filters.shape[3]
     geometry = strides(operator), (0, 0), dilation(operator), False, (0, 0), groups
     sums = steps.new(operator.output.shape, np.float32)
     arguments = [as_nchw(image), as_nchw(filters), None, *geometry]
     steps.call_into("convolution.out", arguments, as_nchw(sums))
-    return _scaled(steps, operator, sums, (x, weights), bias, round_twice=True)
+    result = _scaled(steps, operator, sums, (x, weights), bias)
+    if x.shape[3] == weights.shape[3]:
+        name = "convolution" if operator.kind == "CONV_2D" else "depthwise_convolution"
+        _fuse(steps, start, name, operator, (x, weights, bias), result)
+    return result
 
 
 @KERNELS.of("TRANSPOSE_CONV")
@@ -115,34 +173,4 @@ def transposed_convolution(
         "convolution.out", [*arguments, (0, 0), (1, 1), True, (0, 0), 1], as_nchw(whole)
     )
     pairs = [(-before, -after) for before, after in overhang(operator, shape, x.shape, taps)]
-    return _scaled(
-        steps, operator, pad(steps, whole, pairs, 0), (x, weights), bias, round_twice=True
-    )
-
-
-@KERNELS.of("MAX_POOL_2D", "AVERAGE_POOL_2D")
-def pool(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
-    taps, shape = pool_size(operator), operator.output.shape
-    pairs = overhang(operator, x.shape, shape, taps)
-    window = taps, strides(operator), (0, 0)
-    result = steps.new(shape, np.float32)
-    if operator.kind == "MAX_POOL_2D":
-        image = as_nchw(pad(steps, real_values(steps, x), pairs, -math.inf))
-        outputs = as_nchw(result), as_nchw(steps.new(shape, np.int64))
-        steps.call_into("max_pool2d_with_indices.out", [image, *window, (1, 1), False], *outputs)
-        return finished(steps, operator, result)
-
-    # LiteRT averages the codes themselves, over the part of each window that is inside the image.
-    image = as_nchw(pad(steps, steps.cast(steps[x], np.float32), pairs, 0))
-    steps.call_into("avg_pool2d.out", [image, *window, False, True, 1], as_nchw(result))
-    counts = np.ones((1, 1, 1))
-    for axis, stride in zip((1, 2), strides(operator), strict=True):
-        starts = np.arange(shape[axis]) * stride - pairs[axis][0]
-        inside = np.minimum(starts + taps[axis - 1], x.shape[axis]) - np.maximum(starts, 0)
-        counts = counts * inside.reshape(-1, *[1] * (3 - axis))
-    mean = steps.call("div.out", result, steps.constant(counts, np.float32))
-    if grid := x.grid:
-        halfway = steps.call("add.out", mean, steps.call("sign.out", mean), 0.5)
-        codes = steps.call("sub.Scalar_out", steps.call("trunc.out", halfway), grid.zero_point, 1)
-        mean = steps.call("mul.Scalar_out", codes, grid.scale)
-    return finished(steps, operator, mean)
+    return _scaled(steps, operator, pad(steps, whole, pairs, 0), (x, weights), bias)

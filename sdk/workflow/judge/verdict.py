@@ -24,6 +24,7 @@ from armsdk.workflow.judge.prepared import Prepared
 from armsdk.workflow.request import Request
 
 _NOT_RUN = "Nothing was run on a device. `armsdk deploy` does that."
+_OUR_FAULT = "This is a fault in armsdk or in ExecuTorch, not in your model. Please report it."
 _WORST_SHOWN = 5
 _HISTOGRAM_BINS = 41
 
@@ -109,7 +110,8 @@ class Judge:
         checks = (*evidence.checks, device)
         if broken := first_broken(evidence.checks):
             details = (check.detail for check in checks if check.result == "broken")
-            return Judgement("fail", outputs, checks, broken.name, (*details, _advice(broken)))
+            advice = [_OUR_FAULT] * (broken.name != "export")  # That one gives its own.
+            return Judgement("fail", outputs, checks, broken.name, (*details, *advice))
         findings = Findings()
         if evidence.exact and device.result != "broken":
             findings = self.limits.examine(actual, evidence)
@@ -160,15 +162,6 @@ class Judge:
             worst=tuple(worst),
             histogram=_histogram(got, exact) if exact else None,
         )
-
-
-def _advice(broken: Check) -> str:
-    if broken.name == "export":
-        return (
-            "Export records one call. It loses state that is kept outside the module's buffers, "
-            "random numbers, and code that runs only when the module is not being exported."
-        )
-    return "This is a fault in armsdk or in ExecuTorch, not in your model. Please report it."
 
 
 def _histogram(actual: list[Array], exact: list[Array]) -> Histogram:

@@ -36,6 +36,7 @@ class Format(Enum):
     SCRIPT = auto()
     EXPORTED = auto()
     ONNX = auto()
+    FLOAT_TFLITE = auto()
     TFLITE = auto()
     COMPILED_TFLITE = auto()
     PTE = auto()
@@ -78,6 +79,10 @@ def format_of(model: ModelSource) -> Format:
             codes = Flatbuffer(data, b"TFL3", ".tflite").root.tables(_OPERATOR_CODES)
             if any(code.text(_CUSTOM_CODE) == "ethos-u" for code in codes):
                 return Format.COMPILED_TFLITE
+            from armsdk.tflite.flatbuffer import read_tflite
+
+            if read_tflite(data).is_float:
+                return Format.FLOAT_TFLITE
     return _SUFFIXES[suffix]
 
 
@@ -99,6 +104,8 @@ def accept(request: Request, *, to_lower: bool = False) -> Format:
             )
     if form != "float":
         refuse_limits(request)
+    if found is Format.FLOAT_TFLITE and request.lowering.layout == "nhwc":
+        raise InputError("--layout nhwc cannot apply: a .tflite has its channels last already.")
     return found
 
 
@@ -143,6 +150,14 @@ def load_model(
 
             model = load_onnx(source, inputs, calibration, preparation)
             return replace(model, preparation=preparation)
+        case Format.FLOAT_TFLITE:
+            from armsdk.model.tflite.load import load_tflite
+            from armsdk.tflite.flatbuffer import read_tflite
+
+            with reading(source) as data:
+                has_data = inputs is not None or calibration is not None
+                model = load_tflite(source, read_tflite(data), has_data=has_data)
+            return replace(model, preparation=preparation)
     return load_module(source, inputs, preparation)
 
 
@@ -150,7 +165,7 @@ def inspect_file(path: Path) -> ProgramFacts | GraphFacts:
     match found := format_of(path):
         case Format.PTE | Format.COMPILED_TFLITE:
             return program_facts(path, is_tflite=found is Format.COMPILED_TFLITE)
-        case Format.TFLITE:
+        case Format.TFLITE | Format.FLOAT_TFLITE:
             return tflite_facts(path)
         case Format.ONNX:
             return onnx_facts(path)

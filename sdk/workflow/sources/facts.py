@@ -67,17 +67,20 @@ def tflite_facts(path: Path) -> GraphFacts:
     from armsdk.tflite.steps import Steps
 
     with reading(path) as data:
-        graph = read_tflite(data).graph
+        file = read_tflite(data)
+    graph = file.graph
+    tensors = (tensor for each in file.graphs.values() for tensor in each.tensors)
+    weight_bytes = sum(tensor.size for tensor in tensors if tensor.data is not None)
     steps = Steps(graph)
     inputs, outputs = (
-        [Port(steps.new(t.shape, t.dtype), t.grid, "nhwc") for t in tensors]
-        for tensors in (graph.inputs, graph.outputs)
+        [Port(steps.new(t.shape, t.dtype), t.grid, "nhwc") for t in side]
+        for side in (graph.inputs, graph.outputs)
     )
     return GraphFacts(
         inputs=_ports("input", inputs),
         outputs=_ports("output", outputs),
-        operators=dict(Counter(operator.kind for operator in graph.operators)),
-        weight_bytes=sum(tensor.size for tensor in graph.tensors if tensor.data is not None),
+        operators=dict(Counter(operator.kind for operator in file.operators)),
+        weight_bytes=weight_bytes,
     )
 
 

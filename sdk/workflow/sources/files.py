@@ -13,7 +13,8 @@ from armsdk.program.plan import Sample
 SEEDED_NOTE = "No --inputs were given, so the model ran on seeded random data."
 
 # Shares of the range of codes. Noise at full strength saturates most classifiers.
-_STRENGTHS = (1, 1 / 4, 1 / 32)
+_STRENGTHS: tuple[float, ...] = (1, 1 / 4, 1 / 32)
+_STEPS_WITH_STATE = 24
 
 
 @contextmanager
@@ -27,10 +28,11 @@ def reading(path: Path) -> Iterator[bytes]:
         raise InputError(f"{path}: {error}") from None
 
 
-def seeded_samples(specs: Sequence[TensorSpec]) -> list[Sample]:
-    """One sample, or with quantized inputs one of each strength."""
+def seeded_samples(specs: Sequence[TensorSpec], *, has_state: bool = False) -> list[Sample]:
+    """One sample, or with quantized inputs one of each strength. State takes more to fill."""
     random = np.random.default_rng(0)
     strengths = _STRENGTHS if any(spec.quantization for spec in specs) else _STRENGTHS[:1]
+    strengths = strengths * (_STEPS_WITH_STATE // len(strengths) if has_state else 1)
     return [
         tuple(random_tensor(spec, random, strength) for spec in specs) for strength in strengths
     ]

@@ -1,6 +1,5 @@
 """A quantized .tflite, with LiteRT's results as the reference."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import distributions
 from itertools import chain, islice
@@ -11,15 +10,17 @@ from armsdk.data.samples import DataSet, Intake
 from armsdk.data.tensors import Role
 from armsdk.lower.tflite import lower_tflite
 from armsdk.lower.tflite.check import check_import
-from armsdk.lower.tflite.prepare import input_codes, refuse_unsupported
+from armsdk.lower.tflite.prepare import input_codes
 from armsdk.model.dependencies import Dependencies
 from armsdk.program.interface import TensorSpec
 from armsdk.program.lowered import Lowered
-from armsdk.program.plan import Sample
 from armsdk.reference.checks import Check, compiler_check
 from armsdk.reference.litert import LitertReference
+from armsdk.reference.program import outputs_of
 from armsdk.report.model import Analysis
 from armsdk.tflite.flatbuffer import read_tflite
+from armsdk.tflite.flatten import flattened
+from armsdk.tflite.settle import settled
 from armsdk.workflow.folder.cache import cached_lowering
 from armsdk.workflow.folder.workspace import Workspace
 from armsdk.workflow.judge.evidence import Evidence
@@ -41,21 +42,24 @@ class TfliteModel(OpenModel):
         super().__init__(request, workspace)
         with reading(request.model) as data:
             self._file = read_tflite(data)
-            refuse_unsupported(self._file.graph)
-        graph = self._file.graph
-        specs = [TensorSpec(t.shape, t.dtype, t.grid) for t in graph.inputs]
+            self._file.refuse_custom_operators()
+            graph = flattened(self._file)
+        specs = [TensorSpec(t.shape, t.dtype, t.grid) for t in graph.own_inputs]
 
-        def given(source: Data, role: Role) -> DataSet:
-            intake = Intake(specs, preparation=request.preparation)
-            return DataSet(as_set([])) if source is None else intake.read(source, role)
+        def given(source: Data, role: Role, like: DataSet | None = None) -> DataSet:
+            intake = Intake(specs, graph.has_state, request.preparation)
+            return DataSet(as_set([])) if source is None else intake.read(source, role, like)
 
-        self._data = given(request.inputs, "inputs")
-        self._calibration = given(request.calibration, "calibration").samples
+        calibration = given(request.calibration, "calibration")
+        self._data = given(request.inputs, "inputs", calibration)
+        self._calibration = calibration.samples
         # A float input is drawn over the range to which the model quantizes it.
         self._seeded = seeded_samples(
-            [TensorSpec(t.shape, t.dtype, input_codes(graph, t).grid) for t in graph.inputs]
+            [TensorSpec(t.shape, t.dtype, input_codes(graph, t).grid) for t in graph.own_inputs],
+            has_state=graph.has_state,
         )
-        self._inputs: Sequence[Sample] = self._data.samples or self._seeded
+        self._inputs = self._data if self._data.samples else DataSet(as_set(self._seeded))
+        self._graph = settled(graph, self._inputs.samples[0])
 
     def lower(self) -> Prepared:
         request, workspace = self.request, self.workspace
@@ -64,29 +68,32 @@ class TfliteModel(OpenModel):
 
         def compute() -> Lowered:
             place = request.board, request.lowering, workspace.folder, workspace.progress
-            return lower_tflite(self._file, cases, *place)
+            return lower_tflite(self._graph, cases, *place)
 
         litert = [package.version for package in distributions(name="ai-edge-litert")]
         content = self._file.data, cases, request.lowering, litert
         lowered = cached_lowering(content, request, workspace, compute)
         notes = [_CALIBRATION_NOTE] * bool(self._calibration)
         notes += self._data.notes if self._data.samples else [SEEDED_NOTE]
+        notes += self._file.notes
         return Prepared.of(lowered, Dependencies.on([request.model])).noting(*notes)
 
     def analyze(self, prepared: Prepared) -> Analysis:
         assert prepared.lowered
-        return analyze_tflite(self._file, prepared.lowered, self._inputs)
+        return analyze_tflite(self._graph, prepared.lowered, self._inputs.samples)
 
     def _with_evidence(self, prepared: Prepared) -> Prepared:
         assert prepared.lowered
         self.workspace.progress("Checking against LiteRT's reference kernels")
-        reference = LitertReference(self._file.data, prepared.program)
-        results = list(map(reference.run, self._inputs))
+        reference, recordings = (
+            LitertReference(self._file, prepared.program),
+            self._inputs.samples.sequences,
+        )
+        results = outputs_of(reference, recordings)
         family = self.request.board.npu.name.family
-        imported = check_import(self._file, prepared.lowered, family, self._inputs, results)
-        evidence = Evidence(
-            inputs=self._inputs,
-            labels=self._data.labels,
+        imported = check_import(self._graph, prepared.lowered, family, recordings, results)
+        evidence = Evidence.on(
+            self._inputs,
             reference=results,
             reference_name="LiteRT's reference kernels",
             checks=(_CAME_QUANTIZED, imported, compiler_check(prepared.lowered)),

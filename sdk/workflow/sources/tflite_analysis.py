@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from armsdk.lower.tflite.prepare import Trace, settled, trace, without_conversions
+from armsdk.lower.tflite.prepare import without_conversions
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Sample
 from armsdk.report.model import Analysis, Layer
 from armsdk.spec.options import precision_with
-from armsdk.tflite.flatbuffer import TfliteFile
-from armsdk.tflite.graph import Operator, Tensor
+from armsdk.tflite.graph import Operator, Subgraph, Tensor
+from armsdk.tflite.settle import Trace, traces
 
 _MAX_SAMPLES = 8
 _CLIPPING_WORTH_ADVICE = 0.01
@@ -18,10 +18,12 @@ _BOUNDED = ("LOGISTIC", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "SOFTMAX", "TANH
 _UP_TO_RELU = (0, 1)  # The other fused activations have an upper bound.
 
 
-def analyze_tflite(file: TfliteFile, lowered: Lowered, inputs: Sequence[Sample]) -> Analysis:
-    cases = [trace(file, sample) for sample in inputs[:_MAX_SAMPLES]]
+def analyze_tflite(graph: Subgraph, lowered: Lowered, inputs: Sequence[Sample]) -> Analysis:
+    cases = list(traces(graph, inputs[:_MAX_SAMPLES]))
     cycles = lowered.cycles_by_module()
     on_cpu = {operator.module for operator in lowered.cpu_operators}
+    # The turns of a loop share their layers.
+    operators = {(op.layer, op.index): op for op in without_conversions(graph).operators}
     layers = tuple(
         Layer(
             module=operator.layer,
@@ -34,7 +36,7 @@ def analyze_tflite(file: TfliteFile, lowered: Lowered, inputs: Sequence[Sample])
             clipped=_saturated_share(operator, cases),
             cycles_estimate=cycles.pop(operator.layer, 0),
         )
-        for operator in without_conversions(settled(file.graph, cases[0])).operators
+        for operator in operators.values()
     )
     return Analysis(samples=len(cases), layers=layers, sqnr_db=None, advice=tuple(_advice(layers)))
 
@@ -50,7 +52,7 @@ def _saturated_share(operator: Operator, cases: Sequence[Trace]) -> float:
     if grid is None or is_bounded or operator.kind in _BOUNDED:
         return 0.0
     ends = [end for end in (grid.minimum, grid.maximum) if end != grid.zero_point]
-    return float(np.mean([np.isin(case[operator.output.index], ends) for case in cases]))
+    return float(np.mean([np.isin(case[operator.output], ends) for case in cases]))
 
 
 def _advice(layers: Sequence[Layer]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from armsdk.lower.tflite.operators import (  # noqa: F401  They fill IMPORTS.
     elementwise,
     layers,
     movement,
+    recurrent,
     reductions,
     resize,
     softmax,

@@ -177,7 +177,7 @@ def transposed_convolution(
     return whole if whole.shape == wanted else b.slice(whole, (0, *starts.tolist(), 0), wanted)
 
 
-def _dense(
+def dense(
     b: Importer, x: Tensor, rows: Value, weights: Value, zero: int, bias: Array | None
 ) -> Value:
     """`weights` are a constant of units by depth."""
@@ -212,7 +212,7 @@ def fully_connected(
         if offsets is not None:
             sums = b.binary("ADD", sums, constant(offsets.reshape(1, 1, -1), DType.INT32))
         return finished(b, operator, sums, Factor.rounding_once(factors))
-    sums = _dense(b, x, b[x], matrix, zero_of(weights), offsets)
+    sums = dense(b, x, b[x], matrix, zero_of(weights), offsets)
     reach = (np.abs(matrix.data.astype(np.int64)).sum(1) << 15) + np.abs(
         0 if offsets is None else offsets
     )
@@ -233,7 +233,7 @@ def matrix_product(b: Importer, operator: Operator, x: Tensor, y: Tensor) -> Val
     right = b.transpose(right, swapped) if operator.option("adjY") else right
     if right.data is not None and right.dtype is DType.INT8 and math.prod(right.shape[:-2]) == 1:
         matrix = b.transpose(b.reshape(right, right.shape[-2:]), (1, 0))
-        return finished(b, operator, _dense(b, x, left, matrix, zero_of(y), None), scale)
+        return finished(b, operator, dense(b, x, left, matrix, zero_of(y), None), scale)
 
     def stack(value: Value) -> Value:
         value = b.tile(value, (*np.floor_divide(batches, value.shape[:-2]).astype(int), 1, 1))

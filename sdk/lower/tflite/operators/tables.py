@@ -1,30 +1,15 @@
-"""Tables that LiteRT itself fills, by running an operator on every code."""
-
-from dataclasses import replace
+"""Functions of one tensor as TOSA's tables."""
 
 import numpy as np
 
 from armsdk.lower.tflite.operators.importer import Importer, offset_of, type_of
 from armsdk.lower.tflite.operators.scaling import Factor, clamped, scaled
 from armsdk.program.plan import Array
-from armsdk.reference.litert import run_litert
-from armsdk.tflite.flatbuffer import write_tflite
-from armsdk.tflite.graph import Operator, Subgraph, Tensor
+from armsdk.tflite.graph import Operator, Tensor
+from armsdk.tflite.tables import results_of
 from armsdk.tosa import DType, Rounding, Value, constant
 
 SEGMENT = 128  # The codes between two knots of a 16-bit table.
-
-_WITHOUT_NEGATIVES = ("RSQRT", "SQRT")  # LiteRT stops at one.
-
-
-def results_of(operator: Operator, x: Tensor, codes: Array) -> Array:
-    """What an operator makes of these codes of `x`. Its other inputs are single constants."""
-    flat, y = (replace(tensor, shape=codes.shape, data=None) for tensor in (x, operator.output))
-    inputs = tuple(flat if tensor is x else tensor for tensor in operator.inputs)
-    if operator.kind in _WITHOUT_NEGATIVES:
-        codes = np.maximum(codes, x.zero_point)
-    model = write_tflite(Subgraph((flat,), (y,), (replace(operator, inputs=inputs, outputs=(y,)),)))
-    return run_litert(model, [codes.astype(x.dtype)])[0].ravel().astype(np.int64)
 
 
 def tabulated(b: Importer, operator: Operator, x: Tensor) -> Value:

@@ -23,9 +23,10 @@ from armsdk.lower.tflite.operators.scaling import (
     codes_of,
     scaled,
 )
-from armsdk.lower.tflite.operators.tables import results_of, tabulated, with_fraction
+from armsdk.lower.tflite.operators.tables import tabulated, with_fraction
 from armsdk.program.plan import Array
 from armsdk.tflite.graph import Operator, Tensor
+from armsdk.tflite.tables import results_of
 from armsdk.tosa import DType, Rounding, Value
 
 _TABULATED = "ABS CEIL COS ELU EXP FLOOR GELU HARD_SWISH LOG NEG ROUND RSQRT SIN SQRT SQUARE"
@@ -54,6 +55,11 @@ def function(b: Importer, operator: Operator, x: Tensor) -> Value:
     return value if is_wide(x) else codes_of(b, output, value, scale)
 
 
+@IMPORTS.of("LOOKUP")
+def look_up(b: Importer, operator: Operator, x: Tensor, _table: Tensor) -> Value:
+    return tabulated(b, operator, x)
+
+
 @IMPORTS.of(*_RECTIFIERS)
 def rectifier(b: Importer, operator: Operator, x: Tensor) -> Value:
     require_codes(x, operator.output)
@@ -63,8 +69,13 @@ def rectifier(b: Importer, operator: Operator, x: Tensor) -> Value:
 
 @IMPORTS.of("QUANTIZE")
 def requantize(b: Importer, operator: Operator, x: Tensor) -> Value:
+    output = operator.output
+    if x.dtype == np.int16 and x.grid and x.zero_point:  # As a softmax of bytes gives them.
+        value = b.binary("SUB", scaled(b, b[x], DType.INT32), x.zero_point)
+        value = scaled(b, value, DType.INT32, Factor.of(x.scale / output.scale))
+        return scaled(b, b.binary("ADD", value, zero_of(output)), type_of(output))
     require_codes(x)
-    return _requantized(b, x, operator.output, x.scale / operator.output.scale)
+    return _requantized(b, x, output, x.scale / output.scale)
 
 
 def _requantized(b: Importer, x: Tensor, output: Tensor, factor: float) -> Value:

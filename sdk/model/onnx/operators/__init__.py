@@ -1,6 +1,7 @@
 """ONNX operators as the PyTorch calls that a module would make."""
 
 from armsdk.model.onnx.operators import (  # noqa: F401  They fill CONVERTERS.
+    codes,
     elementwise,
     layers,
     movement,

@@ -63,6 +63,8 @@ def instance_norm(x: Tensor, gain: Tensor, bias: Tensor, epsilon: float = 1e-5) 
 def group_norm(
     x: Tensor, gain: Tensor, bias: Tensor, num_groups: int, epsilon: float = 1e-5, **_: int
 ) -> Tensor:
+    repeats = x.shape[1] // len(gain)  # In opset 18 they have one entry for each group.
+    gain, bias = (p if repeats == 1 else p.repeat_interleave(repeats) for p in (gain, bias))
     return F.group_norm(x, num_groups, gain, bias, epsilon)
 
 

@@ -13,6 +13,7 @@ from armsdk.model.onnx.operators.registry import CONVERTERS, Converter, converts
 
 Sizes = Sequence[int]
 
+_LARGEST_INTEGERS = (2**31 - 1, 2**63 - 1)
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
 
 
@@ -70,6 +71,10 @@ def cut(x: Tensor, starts: Sizes, ends: Sizes, axes: Sizes = (), steps: Sizes = 
     bounds = zip(starts, ends, steps or [1] * len(starts), strict=True)
     for axis, (start, end, step) in zip(axes or range(len(starts)), bounds, strict=True):
         size = x.shape[axis]
+        if (
+            step < 0
+        ):  # ONNX Runtime starts at the first element at least, and takes these for no end.
+            start, end = max(start, -size), -size - 1 if end in _LARGEST_INTEGERS else end
         kept = range(size)[start:end:step]
         if step < 0:
             x, kept = x.flip(axis), range(size - 1 - kept.start, size - 1 - kept.stop, -step)

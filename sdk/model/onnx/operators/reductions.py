@@ -22,6 +22,7 @@ def _product(x: Tensor, axes: list[int], keep: bool) -> Tensor:
 _REDUCTIONS: dict[str, Reduction] = {
     "ReduceL1": lambda x, axes, keep: x.abs().sum(axes, keep),
     "ReduceL2": lambda x, axes, keep: torch.linalg.vector_norm(x, 2, axes, keep),
+    "ReduceLogSum": lambda x, axes, keep: x.sum(axes, keep).log(),
     "ReduceLogSumExp": torch.logsumexp,
     "ReduceMax": torch.amax,
     "ReduceMean": torch.mean,
@@ -41,7 +42,7 @@ def _reduce(
 ) -> Tensor:
     chosen = np.ravel(axes).tolist()
     if not chosen and noop_with_empty_axes:
-        return x
+        return reduction(x.unsqueeze(-1), [-1], False).to(x.dtype)  # It may square, for example.
     result = reduction(x, chosen or list(range(x.ndim)), bool(keepdims))
     return result if result.dtype == x.dtype else result.to(x.dtype)
 
@@ -79,4 +80,6 @@ def cumulative_sum(x: Tensor, axis: Any, exclusive: int = 0, reverse: int = 0) -
 def top_k(
     x: Tensor, k: Any, axis: int = -1, largest: int = 1, **_sorted: int
 ) -> tuple[Tensor, ...]:
-    return tuple(x.topk(np.ravel(k).item(), axis, bool(largest)))
+    """Of equal values the lower index comes first, which torch.topk does not promise."""
+    ordered = x.sort(stable=True, dim=axis, descending=bool(largest))
+    return tuple(part.narrow(axis, 0, np.ravel(k).item()) for part in ordered)

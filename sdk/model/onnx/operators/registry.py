@@ -13,7 +13,8 @@ class Converter:
     """The function takes tensors by position and settings by name.
 
     Many settings are attributes in one opset and inputs in the next, under one name. It raises
-    ValueError for a form that it lacks, and is given `opset` and `outputs` if it asks for them.
+    ValueError for a form that it lacks, and is given `opset`, `outputs` and `producer` if it asks
+    for them.
     """
 
     function: Callable[..., Any]

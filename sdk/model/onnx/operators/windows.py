@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from armsdk.model.onnx.operators.registry import converts
-from armsdk.program.plan import Array
+from armsdk.model.resizing import resized_linearly, resized_nearest, source_places
 
 Sizes = Sequence[int]
 
@@ -47,6 +47,13 @@ class _Window:
         pairs = zip(self.before[::-1], self.after[::-1], strict=True)
         return F.pad(x, [n for pair in pairs for n in pair], value=value), [0] * len(self.before)
 
+    def trimmed(self, pooled: Tensor, x: Tensor) -> Tensor:
+        """With `ceil_mode`, no window may start in the padding at the end."""
+        for axis, (before, step) in enumerate(zip(self.before, self.strides, strict=True), 2):
+            count = -(-(x.shape[axis] + before) // step)
+            pooled = pooled.narrow(axis, 0, count) if count < pooled.shape[axis] else pooled
+        return pooled
+
 
 @converts("Conv")
 def convolution(x: Tensor, weights: Tensor, bias: Tensor | None = None, **settings: Any) -> Any:
@@ -62,11 +69,17 @@ def convolution(x: Tensor, weights: Tensor, bias: Tensor | None = None, **settin
 def transposed_convolution(
     x: Tensor, weights: Tensor, bias: Tensor | None = None, **settings: Any
 ) -> Any:
-    if "output_shape" in settings or settings.get("auto_pad", "").startswith("SAME"):
-        raise ValueError("it has an output_shape or auto_pad. Give it pads.")
     window = _Window.of(x, weights.shape[2:], settings)
+    mode, extra = settings.get("auto_pad", ""), settings.get("output_padding", 0)
+    if "output_shape" in settings or mode.startswith("SAME"):
+        sizes, reach = np.array(x.shape[2:]), np.subtract(weights.shape[2:], 1) * window.dilations
+        wanted = settings.get("output_shape", sizes * window.strides)[-len(sizes) :]
+        totals = (sizes - 1) * window.strides + reach + 1 + extra - wanted
+        extra, totals = (extra - totals.clip(max=0)).tolist(), totals.clip(0)
+        before = totals // 2 if mode == "SAME_UPPER" else totals - totals // 2
+        window = replace(window, before=before.tolist(), after=(totals - before).tolist())
     common = list(map(min, window.before, window.after))
-    extra, groups = settings.get("output_padding", 0), settings.get("group", 1)
+    groups = settings.get("group", 1)
     convolve = getattr(F, f"conv_transpose{x.ndim - 2}d")
     y = convolve(x, weights, bias, window.strides, common, extra, groups, window.dilations)
     for axis, (before, after, done) in enumerate(
@@ -80,9 +93,10 @@ def transposed_convolution(
 @converts("MaxPool")
 def max_pool(x: Tensor, kernel_shape: Sizes, ceil_mode: int = 0, **settings: Any) -> Any:
     window = _Window.of(x, kernel_shape, settings)
-    x, padding = window.padded(x, -math.inf, kernel_shape)
+    padded, padding = window.padded(x, -math.inf, kernel_shape)
     pool = getattr(F, f"max_pool{x.ndim - 2}d")
-    return pool(x, kernel_shape, window.strides, padding, window.dilations, bool(ceil_mode))
+    peaks = pool(padded, kernel_shape, window.strides, padding, window.dilations, bool(ceil_mode))
+    return window.trimmed(peaks, x) if ceil_mode else peaks
 
 
 @converts("AveragePool")
@@ -95,10 +109,16 @@ def average_pool(
     padded, padding = window.padded(x, 0, kernel_shape)
     pool = getattr(F, f"avg_pool{x.ndim - 2}d")
     geometry = kernel_shape, window.strides, padding, bool(ceil_mode)
-    mean = pool(padded, *geometry, bool(count_include_pad))
+
+    def averaged(image: Tensor) -> Any:
+        mean = pool(image, *geometry, bool(count_include_pad))
+        return window.trimmed(mean, x) if ceil_mode else mean
+
     if padded is x or count_include_pad:
-        return mean
-    return mean / pool(window.padded(torch.ones(1, 1, *x.shape[2:]), 0, kernel_shape)[0], *geometry)
+        return averaged(padded)
+    return averaged(padded) / averaged(
+        window.padded(torch.ones(1, 1, *x.shape[2:]), 0, kernel_shape)[0]
+    )
 
 
 @converts("GlobalAveragePool")
@@ -114,11 +134,22 @@ def global_max_pool(x: Tensor) -> Tensor:
 @converts("Upsample", "scales")
 def upsample(x: Tensor, scales: Sequence[float], mode: str = "nearest") -> Tensor:
     floor = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    if mode == "nearest":  # Where it shrinks, ONNX Runtime rounds up.
+        axes = zip(x.shape, np.float32(scales), strict=True)
+        places = [
+            (np.ceil if s < 1 else np.floor)(
+                source_places("asymmetric", n, int(s * np.float32(n)), s)
+            )
+            for n, s in axes
+        ]
+        return resized_nearest(x, places, "floor")
     return resize(x, 11, scales=scales, mode=mode, **floor)
 
 
 @converts("Resize", "roi scales sizes")
-def resize(x: Tensor, opset: int, mode: str = "nearest", **settings: Any) -> Tensor:
+def resize(
+    x: Tensor, opset: int, producer: str = "", mode: str = "nearest", **settings: Any
+) -> Tensor:
     if opset == 10:  # Its second input is the scales.
         return upsample(x, settings["roi"], mode)
     if (
@@ -135,67 +166,18 @@ def resize(x: Tensor, opset: int, mode: str = "nearest", **settings: Any) -> Ten
             scales[axis] = settings["scales"][entry]
             sizes[axis] = int(np.float32(scales[axis]) * np.float32(x.shape[axis]))
     transform = settings.get("coordinate_transformation_mode", "half_pixel")
-    sources = [_sources(transform, *axis) for axis in zip(x.shape, sizes, scales, strict=True)]
+    is_uneven = not np.allclose(np.multiply(x.shape, scales), sizes, rtol=1e-6)
+    if transform == "align_corners" and is_uneven and producer != "pytorch":
+        raise ValueError(
+            "it aligns corners, and its scales give no whole size. The specification and ONNX "
+            "Runtime differ on that, so give it sizes."
+        )
+    sources = [source_places(transform, *axis) for axis in zip(x.shape, sizes, scales, strict=True)]
     if mode == "nearest":
-        return _nearest(x, sources, settings.get("nearest_mode", "round_prefer_floor"))
+        return resized_nearest(x, sources, settings.get("nearest_mode", "round_prefer_floor"))
     if mode != "linear":
         raise ValueError(f"its mode is {mode}.")
-    return _linear(x, sources)
-
-
-def _sources(transform: str, before: int, after: int, scale: float) -> Array:
-    """Where along an axis of the input each element of the output lies."""
-    places = np.arange(after, dtype=np.float32)
-    if transform == "asymmetric":
-        return places / np.float32(scale)
-    if transform == "align_corners":
-        return places * (before - 1) / max(after - 1, 1)
-    if transform not in ("half_pixel", "pytorch_half_pixel"):
-        raise ValueError(f"its coordinate_transformation_mode is {transform}.")
-    return (
-        (places + 0.5) / np.float32(scale) - 0.5
-        if after > 1 or transform == "half_pixel"
-        else places
-    )
-
-
-def _nearest(x: Tensor, sources: Sequence[Array], rounding: str) -> Tensor:
-    shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
-    whole = np.ceil if rounding in ("ceil", "round_prefer_floor") else np.floor
-    axes = list(zip(x.shape, sources, strict=True))
-    chosen = [whole(places + shift).clip(0, size - 1).astype(int) for size, places in axes]
-    repeats = [np.arange(len(places)) * size // len(places) for size, places in axes]
-    sizes = [len(places) for places in sources]
-    if x.ndim > 2 and sizes[:2] == list(x.shape[:2]) and all(map(np.array_equal, chosen, repeats)):
-        return F.interpolate(x, sizes[2:])
-    for axis, positions in enumerate(chosen):
-        if not np.array_equal(positions, np.arange(x.shape[axis])):
-            x = x.index_select(axis, torch.tensor(positions))
-    return x
-
-
-def _linear(x: Tensor, sources: Sequence[Array]) -> Tensor:
-    axes = list(zip(x.shape, sources, strict=True))
-    sizes = [len(places) for places in sources]
-    for transform in ("half_pixel", "align_corners"):
-        usual = (
-            _sources(transform, size, len(places), len(places) / size) for size, places in axes
-        )
-        if (
-            x.ndim in (3, 4)
-            and sizes[:2] == list(x.shape[:2])
-            and all(map(np.allclose, sources, usual))
-        ):
-            mode = "linear" if x.ndim == 3 else "bilinear"
-            return F.interpolate(
-                x, sizes[2:], mode=mode, align_corners=transform == "align_corners"
-            )
-    for axis, (size, places) in enumerate(axes):
-        if not np.array_equal(places, np.arange(size)):
-            distances = np.abs(places.clip(0, size - 1)[:, None] - np.arange(size))
-            weights = torch.tensor((1 - distances).clip(0), dtype=x.dtype)
-            x = F.linear(x.transpose(axis, -1), weights).transpose(axis, -1)
-    return x
+    return resized_linearly(x, sources)
 
 
 @converts("GridSample")

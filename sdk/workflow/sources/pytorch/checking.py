@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from armsdk.data.noise import is_trial
 from armsdk.data.sample_set import SampleSet, as_set
 from armsdk.errors import InputError, ToolError
-from armsdk.lower.check import Chain, Lowering, outputs_of
+from armsdk.lower.check import Chain, Lowering
 from armsdk.model.exported import Model
 from armsdk.program.interface import model_spec
 from armsdk.program.lowered import Lowered
@@ -16,7 +16,7 @@ from armsdk.program.plan import Program, Sample
 from armsdk.program.reader import read_program
 from armsdk.reference.checks import Check, compiler_check, first_broken
 from armsdk.reference.compare import output_scales
-from armsdk.reference.program import ModelReference
+from armsdk.reference.program import ModelReference, outputs_of
 from armsdk.workflow.judge.evidence import Evidence
 from armsdk.workflow.sources.pytorch.usual import ENOUGH_TO_JUDGE, measure_usual
 
@@ -85,7 +85,7 @@ def check_export(model: Model, recordings: Recordings) -> tuple[Chain, Check, li
         raise InputError(f"PyTorch cannot run the model on these inputs: {error}") from error
     if exact is None or isinstance(original, str):
         return chain, Check("export", "unchecked", str(original)), chain.exported
-    return chain, chain.check_export(original, exact), exact
+    return chain, chain.check_export(original, exact, model.runtime), exact
 
 
 def _with_more_calls(

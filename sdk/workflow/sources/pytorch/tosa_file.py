@@ -5,10 +5,11 @@ from msgspec.structs import replace
 from armsdk.data.noise import is_trial
 from armsdk.errors import AccuracyError, InputError, MiscompileError, ToolError
 from armsdk.lower.analysis.tosa_reference import TosaReference
-from armsdk.lower.check import Lowering, outputs_of
+from armsdk.lower.check import Lowering
 from armsdk.lower.pipeline import lower_to_tosa
 from armsdk.program.lowered import Lowered
 from armsdk.reference.checks import first_broken
+from armsdk.reference.program import outputs_of
 from armsdk.report.text import describe_checks, describe_failure
 from armsdk.workflow.judge.accuracy_limits import AccuracyLimits
 from armsdk.workflow.judge.evidence import Evidence

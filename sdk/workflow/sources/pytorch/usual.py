@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from armsdk.data.sample_set import SampleSet, as_set
-from armsdk.lower.check import outputs_of
 from armsdk.lower.check.floats import Watchable
 from armsdk.program.plan import Sample
 from armsdk.reference.baseline import measure_baselines
+from armsdk.reference.program import outputs_of
 from armsdk.workflow.judge.calibration_fit import InputRanges, what_it_lacks
 from armsdk.workflow.judge.evidence import Evidence, Usual
 

@@ -1,0 +1,1 @@
+"""Float .tflite models, rebuilt in PyTorch."""

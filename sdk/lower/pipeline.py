@@ -3,6 +3,7 @@
 Each leaves its graph on a trail, against which `check/` holds the result on any samples.
 """
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,6 +36,8 @@ from armsdk.program.reader import read_program
 from armsdk.spec.options import LowerOptions
 
 SIGMOID_NOTE = "Sigmoid was decomposed, because the stream with its table failed verification."
+
+_MOST_PRICED_NODES = 4000  # Lowering a larger graph a second time would take minutes.
 
 _TOSA_PROFILES = {"int": "TOSA-1.0+INT+int16+int4", "fp": "TOSA-1.0+FP+cf"}
 
@@ -82,12 +85,12 @@ def _lower_widened(
         )
         failed = replace(widening, failure=str(error))
         return replace(plain, warnings=(*plain.warnings, warning), widening=failed)
-    try:
+    note = widening_note(widening, mixed)
+    if len(quantized.graph.graph.nodes) <= _MOST_PRICED_NODES:
         source.progress("Pricing the 16-bit layers against int8")
-        plain = _lower_quantized(quantized.narrow, source, board, options, artifacts / "int8")
-        note = widening_note(widening, mixed, plain)
-    except (InputError, MiscompileError):
-        note = widening_note(widening)
+        with contextlib.suppress(InputError, MiscompileError):
+            plain = _lower_quantized(quantized.narrow, source, board, options, artifacts / "int8")
+            note = widening_note(widening, mixed, plain)
     return replace(mixed, notes=(*mixed.notes, note), widening=widening)
 
 

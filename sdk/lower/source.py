@@ -19,7 +19,7 @@ from armsdk.lower.prepare import prepare_model
 from armsdk.lower.prepare.user_passes import UserPass
 from armsdk.lower.quantize import Quantized, is_quantized, quantize
 from armsdk.lower.quantize.scalar_results import restore_scalar_results, scalar_results
-from armsdk.lower.rewrite import rewrite_model
+from armsdk.lower.rewrite import rewrite_model, rewrite_quantized
 from armsdk.program.plan import Sample
 from armsdk.spec.npu import Npu
 from armsdk.spec.options import LowerOptions
@@ -61,6 +61,8 @@ class Source:
         u55 = self.spec.tosa_spec.is_U55_subset
         has_cpu = isinstance(self.spec, EthosUCompileSpec)  # A TOSA file has none.
         notes = rewrite_model(module, samples, u55, options, trail, has_cpu) if calibrates else []
+        if not calibrates:
+            rewrite_quantized(module, u55)
         scalars = scalar_results(module)
 
         def finished(quantized: Quantized) -> Quantized:

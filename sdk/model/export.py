@@ -59,6 +59,13 @@ def inference_copy(model: object) -> tuple[torch.nn.Module, bool]:
             "a class; make an instance of it" if isinstance(model, type) else type(model).__name__
         )
         raise InputError(f"The model must be a torch.nn.Module, but it is {kind}.")
+    packed = (name for name, part in model.named_modules() if hasattr(part, "_packed_params"))
+    if (name := next(packed, None)) is not None:
+        raise InputError(
+            f"Layer {name or type(model).__name__!r} has packed weights from quantize_dynamic or "
+            "eager-mode quantization, which only PyTorch's own CPU kernels read. Give the float "
+            "model, which armsdk quantizes, or one that is quantized with PT2E."
+        )
     with users_code("The model cannot be copied"):
         # Tensors computed from parameters, as weight_norm keeps them, refuse a plain deep copy.
         computed = {

@@ -16,7 +16,7 @@ _TYPES = schema.TensorType
 
 def kind_of(code: Any) -> str:
     number = max(code.builtinCode, code.deprecatedBuiltinCode)  # Old files have only the latter.
-    return _KINDS.get(number, f"operator number {number}")
+    return str(_KINDS.get(number, f"operator number {number}"))
 
 
 def mend_axes(model: Any) -> bool:
@@ -101,7 +101,9 @@ def _add_svdf(editor: "_Editor", svdf: Any) -> None:
 
     def sliced(source: int, start: int, target: int) -> int:
         bounds = [0, 0, start], [batch, filters, memory - start]
-        return editor.add("SLICE", [source, *map(editor.constant, np.int32(bounds))], target)
+        return editor.add(
+            "SLICE", [source, *map(editor.constant, np.array(bounds, np.int32))], target
+        )
 
     kept = sliced(indices[4], 1, codes(state, batch, filters, memory - 1))
     parts = [kept, reshaped(newest, codes(state, batch, filters, 1))]
@@ -111,7 +113,7 @@ def _add_svdf(editor: "_Editor", svdf: Any) -> None:
 
     rows = [
         reshaped(new, codes(state, batch, 1, units, taps)),
-        editor.constant(np.int32([0, 1, 3, 2])),
+        editor.constant(np.array([0, 1, 3, 2], np.int32)),
     ]
     image = editor.add("TRANSPOSE", rows, codes(state, batch, 1, taps, units))
     weights = editor.values(times, np.int8).reshape(1, 1, units, taps).swapaxes(2, 3)

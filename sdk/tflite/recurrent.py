@@ -108,7 +108,8 @@ def _svdf(operator: Operator, state: Tensor) -> _Parts:
         return replace(state, name=y.name, shape=(batch, *shape), zero_points=(zero,))
 
     def factors(before: Tensor, weights: Tensor, after: Tensor) -> Array:
-        return np.float32([before.scale]) * np.float32(weights.scale) / np.float32(after.scale)
+        scale = np.array([before.scale], np.float32)
+        return scale * np.float32(weights.scale) / np.float32(after.scale)
 
     newest, old, kept = rows(filters, 1), rows(filters, memory), rows(filters, memory - 1)
     new, by_unit = rows(filters, memory), rows(units, filters * memory // units)

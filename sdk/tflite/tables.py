@@ -16,7 +16,9 @@ _WITHOUT_NEGATIVES = ("RSQRT", "SQRT")  # LiteRT stops at one.
 def results_of(operator: Operator, x: Tensor, codes: Array) -> Array:
     """What an operator makes of these codes of `x`. Its other inputs are single constants."""
     if operator.kind == "LOOKUP":
-        return np.asarray(operator.operands[1].data, np.int64)[codes - np.iinfo(x.dtype).min]
+        return np.take(
+            np.asarray(operator.operands[1].data, np.int64), codes - np.iinfo(x.dtype).min
+        )
     flat, y = (replace(tensor, shape=codes.shape, data=None) for tensor in (x, operator.output))
     inputs = tuple(flat if tensor is x else tensor for tensor in operator.inputs)
     if operator.kind in _WITHOUT_NEGATIVES:

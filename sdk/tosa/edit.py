@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from armsdk.tosa.builder import Builder
-from armsdk.tosa.graph import Graph, Operator, Value
+from armsdk.tosa.graph import DType, Graph, Operator, Value
 
 # Builds what takes the place of an operator and returns its result, or returns None to keep it.
 # It may read any value of the graph that is computed before the operator.
 Rule = Callable[[Graph, Operator, Builder], Value | None]
+
+_NO_PORTS = (DType.INT4, DType.INT48, DType.SHAPE)
 
 
 def cut(graph: Graph, outputs: Sequence[Value], inputs: Sequence[Value] | None = None) -> Graph:
@@ -22,6 +24,28 @@ def cut(graph: Graph, outputs: Sequence[Value], inputs: Sequence[Value] | None =
             kept.append(operator)
             needed.update(value for value in operator.inputs if value not in given)
     return replace(graph, inputs=tuple(inputs), outputs=tuple(outputs), operators=tuple(kept[::-1]))
+
+
+def in_pieces(graph: Graph, length: int) -> list[Graph]:
+    """Graphs of about `length` operators that do the same, one after the other."""
+    runs: list[list[Operator]] = [[]]
+    last_readers = {value: readers[-1] for value, readers in graph.consumers.items()}
+    inner: set[Value] = set()  # Wanted later, and of a type that no graph takes.
+    for operator in graph.operators:
+        if len(runs[-1]) >= length and not inner:
+            runs.append([])
+        runs[-1].append(operator)
+        inner -= {value for value in operator.inputs if last_readers[value] is operator}
+        inner |= {x for x in operator.outputs if x.dtype in _NO_PORTS and x in last_readers}
+    pieces, wanted = [], set(graph.outputs)
+    for run in reversed(runs):
+        made = dict.fromkeys(value for operator in run for value in operator.outputs)
+        read = dict.fromkeys(x for operator in run for x in operator.inputs if x.data is None)
+        inputs = tuple(value for value in read if value not in made)
+        outputs = tuple(value for value in made if value in wanted)
+        pieces.append(replace(graph, inputs=inputs, outputs=outputs, operators=tuple(run)))
+        wanted.update(inputs)
+    return [piece for piece in reversed(pieces) if piece.outputs]
 
 
 def without_unused_inputs(graph: Graph) -> Graph:

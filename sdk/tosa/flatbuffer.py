@@ -45,6 +45,11 @@ def read_graph(data: bytes) -> Graph:
     return replace(main, branches=tuple(branches), version=version)
 
 
+def operator_count(data: bytes) -> int:
+    """Of the main graph, with its constants."""
+    return int(TosaGraph.TosaGraph.GetRootAs(data).Regions(0).Blocks(0).OperatorsLength())
+
+
 def _items(table: Any, field: str) -> list[Any]:
     item = getattr(table, field)
     return [item(index) for index in range(getattr(table, f"{field}Length")())]

@@ -11,6 +11,7 @@ from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.plan import Sample
 from armsdk.report.model import MemoryReport, Report
 from armsdk.support.names import as_text
+from armsdk.workflow.device.cpu_share import cpu_share_note
 from armsdk.workflow.device.device_notes import with_device_notes
 from armsdk.workflow.device.profile import with_profile
 from armsdk.workflow.device.target import Target
@@ -42,6 +43,8 @@ def make_report(
         build_hash=firmware.build_hash,
         device_outputs=outputs,
     )
+    if note := cpu_share_note(report, prepared.program):
+        report = replace(report, notes=(*report.notes, note))
     report = with_device_notes(report, target)
     return with_profile(report, prepared, target) if request.profile else report
 

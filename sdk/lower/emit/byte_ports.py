@@ -61,7 +61,13 @@ def _absorb_inputs(program: ExportedProgram, call: Node, delegate: Any) -> None:
 
 def _cast_to_bytes(item: Node) -> Node | None:
     """The cast that alone reads a delegate's result, if it keeps the order in memory."""
-    if len(item.users) != 1 or not is_call(values := next(iter(item.users)), DEQUANTIZE):
+    values = next(iter(item.users), None)
+    values = values if is_call(values, DEQUANTIZE) else item
+    if (
+        len(item.users) != 1
+        or not values
+        or (values is item and item.meta["val"].dtype != torch.int8)
+    ):
         return None
     cast, *others = values.users
     if others or not operator_name(cast).endswith("_to_dim_order_copy"):
@@ -86,7 +92,9 @@ def _absorb_output(item: Node, cast: Node, delegate: Any) -> None:
             DEQUANTIZE(torch.tensor(numbers.astype(codes.dtype.numpy)), *values.args[1:])
         )
 
-    if codes.dtype is DType.INT8:
+    if values is item:  # Integers, whose bytes the cast keeps.
+        new = codes
+    elif codes.dtype is DType.INT8:
         new = _looked_up(builder, codes, floats(_SIGNED).astype(np.int64), DType.INT8)
     elif low_byte := _low_byte(builder, codes, floats):
         new = _looked_up(builder, low_byte, _SIGNED + 128, DType.INT8)

@@ -1,16 +1,17 @@
 """Small tools for editing a functional ATen graph."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any, cast
 
 import torch
 import torch.ao.quantization.fx._decomposed  # Defines the operators below.
 from torch import Tensor
-from torch.fx import Graph, GraphModule, Interpreter, Node
+from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
-from torchao.quantization.pt2e.utils import get_new_attr_name_with_prefix
 
 QUANTIZE = torch.ops.quantized_decomposed.quantize_per_tensor.default
 DEQUANTIZE = torch.ops.quantized_decomposed.dequantize_per_tensor.default
@@ -76,7 +77,7 @@ class Replacement(Inserter):
         return node
 
     def constant(self, tensor: Tensor) -> Node:
-        name = get_new_attr_name_with_prefix("_constant_")(self._module)
+        name = unused_name(self._module, "_constant_")
         self._module.register_buffer(name, tensor)
         with self._module.graph.inserting_before(self._before):
             node = self._module.graph.get_attr(name)
@@ -94,7 +95,7 @@ def replacing(module: GraphModule, node: Node) -> Iterator[Replacement]:
 
 def add_weight(module: GraphModule, before: Node, tensor: Tensor) -> Node:
     tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
-    name = get_new_attr_name_with_prefix("_rewritten_")(module)
+    name = unused_name(module, "_rewritten_")
     # Batch norm is folded only into parameters.
     module.register_parameter(name, torch.nn.Parameter(tensor, requires_grad=False))
     with module.graph.inserting_before(before):
@@ -110,13 +111,29 @@ def calls(module: GraphModule, *targets: Any) -> list[Node]:
 
 def constant_value(module: GraphModule, node: Node) -> Tensor | None:
     """The value of a node that depends on no input."""
-    if node.is_impure():  # Inputs and random numbers.
-        return None
-    interpreter = Interpreter(module)
-    for source in node.all_input_nodes:
-        interpreter.env[source] = constant_value(module, source)
-        if interpreter.env[source] is None:
+    values: dict[Node, Any] = {}
+    waiting = [node]
+    while waiting:
+        step = waiting[-1]
+        if step.is_impure():  # Inputs and random numbers.
             return None
-    with torch.no_grad():
-        value: Tensor = interpreter.run_node(node)
+        if source := next((x for x in step.all_input_nodes if x not in values), None):
+            waiting.append(source)
+        else:
+            values[step] = _evaluated(module, waiting.pop(), values)
+    value: Tensor = values[node]
     return value
+
+
+@torch.no_grad()
+def _evaluated(module: GraphModule, node: Node, values: dict[Node, Any]) -> Any:
+    target = attrgetter(node.target)(module) if isinstance(node.target, str) else node.target
+    args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+    return target if node.op == "get_attr" else target(*args, **kwargs)
+
+
+def unused_name(module: torch.nn.Module, prefix: str) -> str:
+    """torch's own helper counts up from 0 each time, which takes long in a large model."""
+    taken = len(module._modules) + len(module._parameters) + len(module._buffers)
+    names = (f"{prefix.replace('.', '_')}{number}" for number in itertools.count(taken))
+    return next(name for name in names if not hasattr(module, name))

@@ -3,8 +3,12 @@
 A release may change any of them without notice. Before moving the pin, read what each does there.
 """
 
+from collections.abc import Iterable
+from functools import partial
+from types import FunctionType
 from typing import Any
 
+import torch
 from executorch.backends.arm import _passes as arm_passes
 from executorch.backends.arm._passes.insert_table_ops import InsertTableOpsPass, TableOps
 from executorch.backends.arm._passes.quant_args import QuantArgs
@@ -22,9 +26,16 @@ from executorch.exir.dialects._ops import ops as dialects
 from executorch.exir.pass_base import _ExportPassBase
 from executorch.exir.program._program import lift_constant_tensor_pass
 from executorch.exir.tracer import _default_decomposition_table as decomposition_table
+from torch.ao.quantization.fx.prepare import _insert_obs_or_fq
 from torch.fx import GraphModule, Node
 from torch.fx.graph import CodeGen
 from torchao.quantization import pt2e
+from torchao.quantization.pt2e import quantize_pt2e
+from torchao.quantization.pt2e.convert import _convert_to_reference_decomposed_fx
+from torchao.quantization.pt2e.prepare import prepare
+from torchao.quantization.pt2e.utils import create_getattr_from_value
+
+from armsdk.lower.graph.editing import unused_name
 
 __all__ = [
     "InsertTableOpsPass",
@@ -46,6 +57,44 @@ UNCHECKED = EdgeCompileConfig(_check_ir_validity=False)
 spec_from_list = TosaCompileSpec._from_list
 type_branch_ports = TOSABackend._regularize_submodule
 tosa_pipeline = arm_passes.ArmPassManager._tosa_pipeline
+
+
+def rebound(function: Any, **names: Any) -> Any:
+    """A copy of `function` for which, and for the functions beside it, these globals differ."""
+    scope = dict(function.__globals__)
+
+    def copy(stock: Any) -> FunctionType:
+        own = FunctionType(stock.__code__, scope, None, stock.__defaults__, stock.__closure__)
+        own.__kwdefaults__ = stock.__kwdefaults__
+        return own
+
+    for name, value in function.__globals__.items():
+        if isinstance(value, FunctionType) and value.__globals__ is function.__globals__:
+            scope[name] = copy(value)
+    scope.update(names)
+    return copy(function)
+
+
+# For each tensor, the stock ones look through all names and all weights of the model.
+_SHORTCUTS: dict[str, Any] = {
+    "get_new_attr_name_with_prefix": lambda prefix: partial(unused_name, prefix=prefix),
+    "_assert_and_get_unique_device": lambda module: torch.device("cpu"),
+    "assert_and_get_unique_device": lambda module: torch.device("cpu"),
+}
+prepare_pt2e = rebound(
+    quantize_pt2e.prepare_pt2e,
+    prepare=rebound(
+        prepare, _insert_obs_or_fq=rebound(_insert_obs_or_fq, **_SHORTCUTS), **_SHORTCUTS
+    ),
+)
+convert_pt2e = rebound(
+    quantize_pt2e.convert_pt2e,
+    _convert_to_reference_decomposed_fx=rebound(
+        _convert_to_reference_decomposed_fx,
+        create_getattr_from_value=rebound(create_getattr_from_value, **_SHORTCUTS),
+        **_SHORTCUTS,
+    ),
+)
 
 
 def spec_as_list(spec: ArmCompileSpec) -> list[Any]:
@@ -127,7 +176,20 @@ class DuplicatesPass(arm_passes.FuseDuplicateUsersPass):  # type: ignore[misc]
         return signature and (*signature, self.beside_arguments(node))
 
 
-class PermuteUpPass(arm_passes.PropagateViewCopyPermuteUpPass):  # type: ignore[misc]
+class _LocalStaleness:
+    def _mark_stale_region(self, changed: Iterable[Node], stale: set[Node]) -> None:
+        """Arm marks all that follows, and so retraces a long chain once for each move in it."""
+        near = set(changed)
+        for _ in range(2):
+            near |= {x for node in near for x in (*node.users, *node.all_input_nodes)}
+        stale |= near
+
+
+class PermuteDownPass(_LocalStaleness, arm_passes.PropagateViewCopyPermuteDownPass):  # type: ignore[misc]
+    pass
+
+
+class PermuteUpPass(_LocalStaleness, arm_passes.PropagateViewCopyPermuteUpPass):  # type: ignore[misc]
     def _can_move_through_elementwise(self, moving: Node, frontier: Node, crossed: Node) -> bool:
         allowed = super()._can_move_through_elementwise(moving, frontier, crossed)
         return bool(allowed and self.may_cross(crossed))
@@ -137,6 +199,10 @@ class ArmPartitioner(TOSAPartitioner):  # type: ignore[misc]
     def __init__(self, spec: TosaCompileSpec) -> None:
         super().__init__(spec)
         self._requires_resolved_tensor_shapes = True
+
+    def _tag_module(self, *arguments: Any, **named: Any) -> Any:
+        own = rebound(TOSAPartitioner._tag_module, CapabilityBasedPartitioner=self.grouping)
+        return own(self, *arguments, **named)
 
     def _create_operator_support(self, program: Any, reporter: Any) -> Any:
         stock = super()._create_operator_support(program, reporter)

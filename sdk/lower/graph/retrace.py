@@ -9,7 +9,6 @@ classes stay as they are for anyone else in the process.
 from collections.abc import Callable
 from copy import copy, deepcopy
 from functools import cache
-from types import FunctionType
 from typing import Any
 
 import torch
@@ -22,7 +21,7 @@ from torch.fx.passes.infra.pass_base import PassResult
 from torch.fx.proxy import _COPY_META_FIELDS
 
 from armsdk.lower.graph.inference import PLAIN, infer
-from armsdk.lower.graph.internals import PassRoot, arm_passes, inherit_substitutions
+from armsdk.lower.graph.internals import PassRoot, arm_passes, inherit_substitutions, rebound
 from armsdk.lower.graph.origin import track_origins
 
 
@@ -37,11 +36,9 @@ def fast(stock: type, *mixins: type) -> type:
 
 def building(function: Any, choose: Callable[[type], type] = fast) -> Any:
     """A copy of `function` that builds `choose(cls)` wherever it would build the pass `cls`."""
-    scope = dict(function.__globals__)
-    for name in function.__code__.co_names:
-        if isinstance(scope.get(name), type) and issubclass(scope[name], ExportPass):
-            scope[name] = choose(scope[name])
-    return FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
+    named = {name: function.__globals__.get(name) for name in function.__code__.co_names}
+    passes = {n: x for n, x in named.items() if isinstance(x, type) and issubclass(x, ExportPass)}
+    return rebound(function, **{name: choose(stock) for name, stock in passes.items()})
 
 
 def working_copy(module: GraphModule) -> GraphModule:

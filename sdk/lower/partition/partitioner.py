@@ -22,6 +22,7 @@ from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.graph.state import state_names
 from armsdk.lower.norm.operator import NORMALIZE
 from armsdk.lower.partition.decompose import SOURCE_NODE
+from armsdk.lower.partition.regions import Regions
 from armsdk.lower.partition.support import reason_against
 from armsdk.program.lowered import CpuOperator
 
@@ -48,6 +49,8 @@ def _leak(node: Node) -> str:
 
 class Partitioner(internals.ArmPartitioner):
     """Partitions as EthosUPartitioner does, but its delegates hold TOSA graphs."""
+
+    grouping = Regions
 
     def __init__(
         self, spec: ArmCompileSpec, backend: type, excluded: Excluded | None = None

@@ -4,17 +4,16 @@ import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
-import torch
 from executorch.backends.arm.common.arm_compile_spec import ArmCompileSpec
 from executorch.backends.arm.ethosu import EthosUCompileSpec
 from msgspec import structs
 from torch import Tensor
 from torch.fx import GraphModule, Node
-from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
+from armsdk.lower.graph.internals import convert_pt2e, prepare_pt2e
 from armsdk.lower.graph.listing import Listing
 from armsdk.lower.graph.module_precision import precision_of
-from armsdk.lower.graph.origin import describe, module_path
+from armsdk.lower.graph.origin import module_path
 from armsdk.lower.graph.retrace import working_copy
 from armsdk.lower.graph.trail import Snapshot, Trail
 from armsdk.lower.norm.replace import (
@@ -25,15 +24,15 @@ from armsdk.lower.norm.replace import (
 )
 from armsdk.lower.quantize.calibration import Samples, calibrate
 from armsdk.lower.quantize.measuring import signals_against
-from armsdk.lower.quantize.prequantized import adopt, is_quantized, parameters_around
+from armsdk.lower.quantize.prequantized import adopt, is_quantized
 from armsdk.lower.quantize.quantizer import Quantizer
 from armsdk.lower.quantize.tune import SimulationError, Written, tune
 from armsdk.lower.rewrite.abs import canonicalize_abs
+from armsdk.lower.rewrite.saturation import curves, is_coarse
 from armsdk.lower.rewrite.sigmoid import (
     canonicalize_sigmoid,
     decompose_float_sigmoids,
     sigmoids,
-    table_error,
 )
 from armsdk.program.lowered import Widening
 from armsdk.reference.signal import Signal
@@ -48,9 +47,6 @@ _TINY_TENSOR = 512
 _AS_ACCURATE_DB = 0.25
 # A decomposition fitted to a few samples measures well on them, and clips on any other.
 _FEWEST_COMPARED_SAMPLES = 8
-
-# A table that errs by more than this is worse than the decomposition.
-_TABLE_TOLERANCE = 2**-10
 
 
 @dataclass(frozen=True)
@@ -135,14 +131,14 @@ class _Recipe:
     options: LowerOptions
     is_trial: bool
     decomposed_norms: Collection[str] = ()
-    decomposed_sigmoids: Collection[str] = ()
+    clamped_curves: Collection[str] = ()
 
     def apply(self) -> Quantized:
         graph = working_copy(self.graph)
         chosen = [norm for norm in find_norms(graph) if norm.node.name in self.decomposed_norms]
         decompose_norms(graph, chosen)
         use_norm_operator(graph, find_norms(graph))
-        prepared = prepare_pt2e(graph, Quantizer(self.spec, self.options, self._decomposes))
+        prepared = prepare_pt2e(graph, Quantizer(self.spec, self.options, self.clamped_curves))
         calibrate(prepared, self.calibration)
         unrounded = Snapshot(Listing.of(prepared), "exact")
         quantized = convert_pt2e(prepared)
@@ -151,26 +147,18 @@ class _Recipe:
     def measure(self) -> Callable[[GraphModule], list[Signal]]:
         return signals_against(self.graph, self.calibration, is_trial=self.is_trial)
 
-    def _decomposes(self, sigmoid: Node) -> bool:
-        return self.options.sigmoid == "decompose" or sigmoid.name in self.decomposed_sigmoids
-
 
 def _calibrated(recipe: _Recipe) -> Quantized:
     graph, options = recipe.graph, recipe.options
     quantized = recipe.apply()
-    notes = []
-    if options.sigmoid == "auto" and (coarse := _coarse_sigmoids(quantized.graph)):
-        recipe = replace(recipe, decomposed_sigmoids={node.name for node in coarse})
+    notes: list[str] = []
+    kept = set() if options.sigmoid == "auto" else set(sigmoids(quantized.graph))
+    if coarse := {x.name for x in curves(quantized.graph) if is_coarse(x) and x not in kept}:
+        recipe = replace(recipe, clamped_curves=coarse)
         quantized = recipe.apply()
-        notes += [
-            f"{describe(node)} is decomposed: its input is so wide that one table would be off "
-            f"by {error:.2g}."
-            for node, error in coarse.items()
-        ]
     small = [norm.node for norm in find_norms(graph) if _is_small(norm, recipe.spec, options)]
     if small and len(recipe.calibration) >= _FEWEST_COMPARED_SAMPLES:
-        quantized, more = _choose_small_norms(recipe, quantized, small)
-        notes += more
+        quantized, notes = _choose_small_norms(recipe, quantized, small)
     return replace(quantized, notes=tuple(notes), sigmoid_tables=bool(sigmoids(quantized.graph)))
 
 
@@ -207,16 +195,6 @@ def _prequantized_notes(options: LowerOptions) -> tuple[str, ...]:
     if options.precision != "int8" or options.module_precision or options.sigmoid == "decompose":
         note += " The precision and sigmoid options do not apply to it."
     return (note,)
-
-
-def _coarse_sigmoids(quantized: GraphModule) -> dict[Node, float]:
-    """An int8 table has an entry for every code, but an int16 table interpolates."""
-    errors = {}
-    for node in sigmoids(quantized):
-        around = parameters_around(node)
-        if around and around[0].dtype == torch.int16:
-            errors[node] = table_error(*around)
-    return {node: error for node, error in errors.items() if error > _TABLE_TOLERANCE}
 
 
 def _is_small(norm: FoundNorm, spec: ArmCompileSpec, options: LowerOptions) -> bool:

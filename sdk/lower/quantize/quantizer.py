@@ -1,6 +1,6 @@
 """What torchao's flow calls: Arm's decompositions, and then our annotation."""
 
-from collections.abc import Callable
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from armsdk.lower.graph.retrace import building, working_copy
 from armsdk.lower.quantize.annotate import Annotation
 from armsdk.lower.quantize.arm_fixes import corrected
 from armsdk.lower.quantize.loops import check_loops
+from armsdk.lower.rewrite.saturation import clamp_inputs, curves
 from armsdk.lower.rewrite.sigmoid import decompose_sigmoids, sigmoids
 from armsdk.spec.options import LowerOptions
 
@@ -29,18 +30,20 @@ _UNWANTED_PASSES = (
 
 class Quantizer(quantizer.Quantizer):  # type: ignore[misc]
     def __init__(
-        self, spec: ArmCompileSpec, options: LowerOptions, decomposes: Callable[[Node], bool]
+        self, spec: ArmCompileSpec, options: LowerOptions, clamped: Collection[str] = ()
     ) -> None:
-        """`decomposes` tells for each sigmoid whether to decompose it."""
+        """`clamped` names the curves whose input is too wide for a table."""
         super().__init__()
-        self._spec, self._options, self._decomposes = spec, options, decomposes
+        self._spec, self._options, self._clamped = spec, options, clamped
 
     def transform_for_annotation(self, model: GraphModule) -> GraphModule:
         """Decompose what will be quantized. The CPU runs an operator better whole."""
         model = without_culprits(list(model.graph.nodes), partial(self._decomposed, model))
         check_loops(model, self._spec)
         # Only now, since the passes bring out the sigmoids of recurrent layers.
-        decompose_sigmoids(model, filter(self._decomposes, sigmoids(model)))
+        clamp_inputs(model, [node for node in curves(model) if node.name in self._clamped])
+        if self._options.sigmoid == "decompose":
+            decompose_sigmoids(model, sigmoids(model))
         return model
 
     def _decomposed(self, original: GraphModule, excluded: Excluded) -> GraphModule:

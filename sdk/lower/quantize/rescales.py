@@ -1,31 +1,56 @@
-"""Adds the rescale that Arm leaves out after an operator that only moves or negates codes.
+"""Adds the rescale that Arm leaves out at an operator that only moves or negates codes.
 
-Such an operator has a scale of its own, which usually comes out as that of its operand. It does not
-where the operand or the result shares a scale with other tensors, as in a concatenation.
+Arm takes the scales on both sides to be equal. They differ where a tensor shares its scale with
+others, and in models from other quantizers.
 """
 
 from typing import Any
 
-import torch
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 
-from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE, Inserter, calls, is_call
+from armsdk.lower.graph import kinds
+from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE, Inserter, is_call
+from armsdk.lower.graph.kinds import kind
 
-aten = torch.ops.aten
-
-_MOVES = (aten.movedim.int, aten.movedim.intlist, aten.moveaxis.int, aten.moveaxis.intlist)
+_MOVES = (kinds.COPIES | {"movedim", "moveaxis", "max_pool1d"}) - kinds.JOINS - {"relu"}
 
 
 def add_missing_rescales(module: GraphModule) -> None:
-    for node in calls(module, aten.neg.default, *_MOVES):
-        source, result = node.all_input_nodes[0], next(iter(node.users), node)
-        if not is_call(source, DEQUANTIZE) or not is_call(result, QUANTIZE):
-            continue
-        grids: Any = source.args[1:], result.args[1:]
-        (scale, zero_point, least, most, dtype), (new_scale, new_zero_point, *_) = grids
-        is_move = node.target in _MOVES
-        # TOSA's negation does apply both zero points.
-        if scale != new_scale or (is_move and zero_point != new_zero_point):
-            exact = scale, zero_point if is_move else least + most - zero_point, least, most, dtype
-            call = Inserter(result, node)
-            result.update_arg(0, call(DEQUANTIZE, call(QUANTIZE, node, *exact), *exact))
+    for node in list(module.graph.nodes):
+        results = [user for user in node.users if is_call(user, QUANTIZE)]
+        if results and kind(node) in kinds.CONCATENATIONS:
+            _rescale_operands(node, results[0])
+        elif kind(node) in _MOVES | {"neg"}:
+            for result in results:
+                _rescale_result(node, result)
+
+
+def _rescale_operands(join: Node, result: Node) -> None:
+    if not all(is_call(source, DEQUANTIZE) for source in join.all_input_nodes):
+        return
+    call, grid = Inserter(join, join), result.args[1:]
+    for source in join.all_input_nodes:
+        if _differ(source.args[1:], grid):
+            join.replace_input_with(source, call(DEQUANTIZE, call(QUANTIZE, source, *grid), *grid))
+
+
+def _rescale_result(node: Node, result: Node) -> None:
+    source = node.all_input_nodes[0]
+    if kind(node) == "getitem" and kind(source) in kinds.SPLITS:
+        source = source.all_input_nodes[0]
+    if not is_call(source, DEQUANTIZE):
+        return
+    grid: Any = source.args[1:]
+    scale, zero_point, least, most, dtype = grid
+    if kind(node) == "neg":  # TOSA's negation does apply both zero points.
+        if scale == result.args[1]:
+            return
+        grid = scale, least + most - zero_point, least, most, dtype
+    elif not _differ(grid, result.args[1:]):
+        return
+    call = Inserter(result, node)
+    result.update_arg(0, call(DEQUANTIZE, call(QUANTIZE, node, *grid), *grid))
+
+
+def _differ(grid: Any, other: Any) -> bool:
+    return bool(grid[:2] != other[:2])

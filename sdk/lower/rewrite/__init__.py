@@ -1,7 +1,10 @@
 """The second stage: rewrites of the float graph that keep more of a model on the NPU."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import partial
+from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,21 +17,34 @@ from armsdk.lower.rewrite import (
     convolution,
     data_movement,
     pooling,
+    recurrent,
     resize,
+    single_layers,
+    sizes,
     transposed_convolution,
 )
 from armsdk.lower.rewrite.batch_norm import fold_batch_norms, scale_and_shift_norms
 from armsdk.lower.rewrite.constants import fold_constants
-from armsdk.lower.rewrite.engine import apply_rules
+from armsdk.lower.rewrite.engine import Rules, apply_rules
 from armsdk.lower.rewrite.masks import soften_masks
 from armsdk.lower.rewrite.moves import move_to_npu
+from armsdk.lower.rewrite.quantized import with_same_scales
 from armsdk.lower.rewrite.scales import mend_scales
 from armsdk.lower.rewrite.spectra import use_real_arithmetic
 from armsdk.lower.rewrite.spectra.front_end import pin_front_ends
 from armsdk.lower.rewrite.weight_products import use_linear_layers
 from armsdk.spec.options import LowerOptions
 
-_RULES = (activations, convolution, data_movement, pooling, resize, transposed_convolution)
+_RULES = (
+    sizes,
+    activations,
+    convolution,
+    data_movement,
+    pooling,
+    recurrent,
+    resize,
+    transposed_convolution,
+)
 
 
 def rewrite_model(
@@ -52,10 +68,30 @@ def rewrite_model(
     return notes + mend_scales(module, samples, len(trail.state), converts_ports=converts_ports)
 
 
+def rewrite_quantized(module: GraphModule, u55: bool) -> None:
+    """For a model that comes quantized: the rewrites that need no scale of their own."""
+    with_same_scales(module, _rules((single_layers, *_RULES), u55))
+
+
+def _rules(parts: Sequence[ModuleType], u55: bool) -> Rules:
+    """Where two have a rule for an operator, the first that takes a call gets it."""
+    found: dict[Any, list[Callable[..., Any]]] = defaultdict(list)
+    for part in parts:
+        for key, rule in part.rules(u55).items():
+            found[key].append(rule)
+    return {key: partial(_first_of, rules) for key, rules in found.items()}
+
+
+def _first_of(rules: Sequence[Callable[..., Any]], *args: Any, **kwargs: Any) -> Any:
+    results = (rule(*args, **kwargs) for rule in rules)
+    return next((result for result in results if result is not NotImplemented), NotImplemented)
+
+
 def rewrite_for_npu(module: GraphModule, u55: bool) -> None:
     """The rewrites that are exact."""
     if module.graph.find_nodes(op="call_function", target=torch.ops.aten.conv_transpose2d.input):
         fold_batch_norms(module)  # Before a pixel shuffle comes between the two.
-    apply_rules(module, {key: rule for part in _RULES for key, rule in part.rules(u55).items()})
+    apply_rules(module, _rules(_RULES, u55))
+    recurrent.shorten_grus(module)
     fold_batch_norms(module)
     scale_and_shift_norms(module)

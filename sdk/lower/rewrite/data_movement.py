@@ -21,6 +21,7 @@ def rules(u55: bool) -> Rules:
         aten.channel_shuffle.default: _channel_shuffle,
         aten.copy.default: _copy,
         aten.expand_as.default: lambda x, other: x.expand(other.shape),
+        aten.fill.Tensor: _copy,
         aten.hstack.default: lambda parts: _join(parts, 1, int(parts[0].dim() > 1)),
         aten.mT.default: lambda x: x.transpose(-2, -1),
         aten.narrow.default: _narrow,

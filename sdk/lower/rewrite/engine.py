@@ -10,12 +10,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import GraphModule, Node, map_arg
+from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from armsdk.lower.graph.editing import Replacement, add_weight, constant_value
+from armsdk.lower.graph.kinds import LAYERS, kind
+from armsdk.lower.graph.pins import float_reason
 
 Rules = Mapping[Any, Callable[..., Any]]
+Test = Callable[[Node, Graph], bool]  # Of a call, and of what a rule makes of it.
 
 
 class _DeclinedError(Exception):
@@ -23,15 +26,24 @@ class _DeclinedError(Exception):
 
 
 def apply_rules(module: GraphModule, rules: Rules) -> None:
+    rewrite_all(module, rules)
+    module.graph.eliminate_dead_code()
+    module.recompile()
+
+
+def rewrite_all(module: GraphModule, rules: Rules, accepts: Test | None = None) -> None:
     """Rewrite until no rule applies, so that a rule may build on others."""
     node = next(iter(module.graph.nodes))
     while node.op != "output":
         before = node.prev
-        if node.target in rules and rewrite_call(module, node, rules[node.target]):
+        is_cpu_layer = kind(node) in LAYERS and float_reason(node)  # The CPU takes any size.
+        if (
+            node.target in rules
+            and not is_cpu_layer
+            and rewrite_call(module, node, rules[node.target], accepts)
+        ):
             node = before
         node = node.next
-    module.graph.eliminate_dead_code()
-    module.recompile()
 
 
 def copy_origin(source: Node, node: Node) -> None:
@@ -45,13 +57,17 @@ def is_any(node: Node, operators: tuple[Any, ...]) -> bool:
     return node.target in operators or getattr(node.target, "overloadpacket", None) in operators
 
 
-def rewrite_call(module: GraphModule, node: Node, rule: Callable[..., Any]) -> bool:
+def rewrite_call(
+    module: GraphModule, node: Node, rule: Callable[..., Any], accepts: Test | None = None
+) -> bool:
     """Gives whether the rule took the call."""
     is_tuple = not isinstance(node.meta["val"], Tensor)
     operands = node.all_input_nodes
     try:
         piece = _trace(node, rule)
     except _DeclinedError:
+        return False
+    if accepts and not accepts(node, piece.graph):
         return False
     results: Any = piece.graph.output_node().args[0]
     # A rule gives None for a result that it cannot compute, such as indices.

@@ -1,4 +1,4 @@
-"""Sigmoid as exp, add and reciprocal: the way round a table that is wrong or too coarse."""
+"""Sigmoid as exp, add and reciprocal: the way round a table that is wrong."""
 
 import math
 from collections.abc import Iterable
@@ -7,13 +7,11 @@ import torch
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.editing import Replacement, calls, replacing
-from armsdk.lower.graph.internals import InsertTableOpsPass, QuantArgs
 
 aten = torch.ops.aten
 
 # Beyond this, sigmoid is within a quarter of a 16-bit step of 0 or 1.
 _SATURATION = math.log(2**18)
-_SEGMENT_CODES = 128
 
 
 def canonicalize_sigmoid(module: GraphModule) -> None:
@@ -55,13 +53,3 @@ def _capped_exp(add: Replacement, x: Node, sign: int) -> Node:
     factor = torch.full([1] * x.meta["val"].dim(), float(sign))
     signed = add(aten.mul.Tensor, x, add.constant(factor))
     return add(aten.exp.default, add(aten.clamp.default, signed, -_SATURATION, 0.0))
-
-
-def table_error(source: QuantArgs, result: QuantArgs) -> float:
-    """The greatest distance of the backend's int16 table from sigmoid, over all input codes."""
-    knots, _ = InsertTableOpsPass.generate_16_bit_table_values(torch.sigmoid, source, result)
-    fractions = torch.arange(_SEGMENT_CODES, dtype=torch.float64) / _SEGMENT_CODES
-    table = (knots[:-1, None] + knots.double().diff()[:, None] * fractions).flatten()
-    exact = torch.sigmoid((torch.arange(-(2**15), 2**15).double() - source.zp) * source.scale)
-    exact = (exact / result.scale + result.zp).clamp(result.qmin, result.qmax)
-    return float((table - exact).abs().max() * result.scale)

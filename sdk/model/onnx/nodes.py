@@ -99,7 +99,7 @@ def torch_type(dtype: np.dtype[Any]) -> torch.dtype:
 
 
 def numpy_type(tensor: torch.Tensor) -> np.dtype[Any]:
-    return torch.empty(0, dtype=tensor.dtype).numpy().dtype
+    return np.asarray(torch.empty(0, dtype=tensor.dtype)).dtype
 
 
 def as_argument(kind: str, operands: Sequence[Operand], position: int) -> Any:

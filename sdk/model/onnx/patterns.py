@@ -3,6 +3,8 @@
 Each piece would be quantized by itself, which costs accuracy and cycles.
 """
 
+import itertools
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -38,7 +40,7 @@ _PROBES = torch.tensor(np.concatenate([-_FAR, np.linspace(-8, 8, 257), _FAR]))
 
 
 def with_layers_restored(graph: Nodes) -> Nodes:
-    for pattern in (_activation, _attention, _layer_norm, _weight_product, _biased):
+    for pattern in (_activation, _attention, _layer_norm, _weight_product, _biased, _assignment):
         graph = _rewritten(graph, pattern)
     return graph
 
@@ -209,6 +211,21 @@ def _biased(node: Node, context: _Context) -> Node | None:
         if layer and len(layer.operands) == 2 and _fits(layer, bias, context):
             return replace(layer, operands=(*layer.operands, bias), outputs=node.outputs)
     return None
+
+
+def _assignment(node: Node, context: _Context) -> Node | None:
+    """Exporters write x[:, 2:5] = y as a list of each place that it covers."""
+    is_plain = node.kind == "ScatterND" and node.settings.get("reduction", "none") == "none"
+    places = node.operands[1] if is_plain else None
+    if not isinstance(places, np.ndarray) or not places.size:
+        return None
+    shape, rows = context.shapes[node.outputs[0]], places.reshape(-1, places.shape[-1])
+    rows = rows % shape[: rows.shape[1]]
+    sides = [range(side.min(), side.max() + 1) for side in rows.T]
+    if len(rows) != math.prod(map(len, sides)) or (rows != list(itertools.product(*sides))).any():
+        return None
+    operands = node.operands[0], node.operands[2]
+    return Node(node.name, "armsdk.Assign", operands, node.outputs, {"sides": sides})
 
 
 def _fits(layer: Node, parameter: Array, context: _Context) -> bool:

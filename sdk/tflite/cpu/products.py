@@ -72,7 +72,7 @@ def _fuse(
         tensors = (
             steps[x],
             steps[y],
-            bias and steps[bias],
+            steps[bias] if bias else None,
             *scale.arguments(steps, result.shape[-1]),
         )
         codes = (x.zero_point, y.zero_point), result_codes(operator)

@@ -41,7 +41,7 @@ def test_tensors_share_scales_as_with_arms_quantizer(seed):
     model, script = random_model(seed), {}
     seeded(lambda: exec(model.source, script))
     precision = model.options["precision"]
-    ours = Quantizer(SPEC, LowerOptions(precision=precision), lambda sigmoid: False)
+    ours = Quantizer(SPEC, LowerOptions(precision=precision))
     module = prepare_model(exported(script["model"], script["calibration"]))
     decomposed = ours.transform_for_annotation(module)
     arms = TOSAQuantizer(SPEC).set_global(CONFIGS[precision])

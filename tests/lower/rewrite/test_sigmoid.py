@@ -37,7 +37,6 @@ def deploy_on_every_code(folder, bound=8.0, **options):
 def test_the_table_is_right_on_every_code(board, precision, tmp_path):
     deployed = deploy_on_every_code(tmp_path, board=board, precision=precision)
     assert deployed.errors_in_steps().max() <= TABLE_STEPS[precision]
-    assert not any("decomposed" in note for note in deployed.report.notes)
 
 
 @every_board_and_precision
@@ -59,20 +58,20 @@ def test_the_16_bit_table_reaches_90_db(tmp_path):
     assert deploy(*CASES["sigmoid_8"](), tmp_path, precision="a16w8").sqnr_db() >= 90
 
 
-def test_auto_decomposes_where_the_table_is_too_coarse(tmp_path):
+def test_auto_clamps_an_input_that_is_too_wide_for_a_table(tmp_path):
     wide = {"bound": 500.0, "precision": "a16w8"}
     auto = deploy_on_every_code(tmp_path, **wide)
     table = deploy_on_every_code(tmp_path, sigmoid="table", **wide)
 
-    assert any("is decomposed" in note for note in auto.report.notes)
     assert auto.errors_in_steps().max() <= DECOMPOSED_STEPS["a16w8"]
     assert table.errors_in_steps().max() > 500
 
 
-def test_auto_decomposes_only_the_sigmoid_that_needs_it(tmp_path):
-    both = Elementwise(lambda x: torch.special.expit(x * 200) + x.sigmoid())
-    model, calibration, _ = build_case(lambda: both, normal(1, 64))
-    assert count_tables(model, calibration, tmp_path, precision="a16w8") == 3 + 1
+def test_a_wide_tensor_keeps_its_range_beside_its_tanh(tmp_path):
+    case = build_case(
+        lambda: Elementwise(lambda x: x.tanh() + x / 300), uniform(1, 4096, bound=300)
+    )
+    assert deploy(*case, tmp_path, precision="a16w8").sqnr_db() >= 65
 
 
 def test_the_gates_of_a_recurrent_layer_are_decomposed_too(tmp_path):

@@ -8,13 +8,11 @@ from executorch.backends.transforms.fuse_identical_input_transforms_pass import 
 from torch.fx import Node
 
 from armsdk.lower.graph.internals import (
+    PermuteDownPass,
     PermuteUpPass,
     RemovePermutesAroundElementwiseTosaOps,
-    arm_passes,
 )
 from armsdk.lower.graph.retrace import building, fast
-
-_PermuteDownPass = arm_passes.PropagateViewCopyPermuteDownPass
 
 
 class _RemovePermutes(RemovePermutesAroundElementwiseTosaOps):  # type: ignore[misc]
@@ -32,14 +30,14 @@ class _RemovePermutes(RemovePermutesAroundElementwiseTosaOps):  # type: ignore[m
 class _Fusing:
     exported_program: Any
 
-    fuse_vertical = building(_PermuteDownPass.fuse_vertical)
+    fuse_vertical = building(PermuteDownPass.fuse_vertical)
 
     def make_fusion_pass(self) -> Any:
         return fast(_RemovePermutes)(self.exported_program)
 
 
-class PropagateViewCopyPermuteDownPass(_Fusing, _PermuteDownPass):  # type: ignore[misc,valid-type]
-    fuse_horizontal = building(_PermuteDownPass.fuse_horizontal)
+class PropagateViewCopyPermuteDownPass(_Fusing, PermuteDownPass):
+    fuse_horizontal = building(PermuteDownPass.fuse_horizontal)
 
 
 class PropagateViewCopyPermuteUpPass(_Fusing, PermuteUpPass):

@@ -1,9 +1,11 @@
 """Orders the units of a graph by what 16 bits buy for their cost."""
 
+import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
@@ -42,12 +44,12 @@ class _Border:
     sides: tuple[str, str]
     size: int
 
-    def cost(self, wide: Names) -> int:
+    def cost(self, wide: Container[str]) -> int:
         return self.size * ((self.sides[0] in wide) != (self.sides[1] in wide))
 
 
 class Mixes:
-    """`widening` holds ever larger sets of 16-bit units. The last has all that can have them."""
+    """Ever larger sets of 16-bit units, by their numbers. The last has all that can have them."""
 
     def __init__(
         self, units: Units, plan: Plan, batch: Batch, powers: Sequence[float], npu: Npu
@@ -67,7 +69,14 @@ class Mixes:
         for (reader, rounding), noise in _noises(network, plan, batch, powers).items():
             reading = {units.of_operator[reader]} if reader in units.of_operator else set()
             crossings.append(_Crossing(units.behind(rounding) | reading, noise))
-        self.widening = [*self._widen(units, crossings), units.given | units.free]
+        self._given = units.given
+        self._additions = [*self._widen(units, crossings), units.free]
+
+    def __len__(self) -> int:
+        return len(self._additions)
+
+    def __getitem__(self, number: int) -> Names:
+        return self._given.union(*self._additions[: number + 1])
 
     def cost(self, wide: Names) -> float:
         borders = {id(x): x for name in wide for x in self._borders[name]}.values()
@@ -75,11 +84,13 @@ class Mixes:
 
     def _widen(self, units: Units, crossings: list[_Crossing]) -> Iterator[Names]:
         """Always take the units that remove the most noise for their cost."""
-        wide = units.given
+        wide = set(units.given)
         touching: dict[str, list[_Crossing]] = defaultdict(list)
-        for crossing in crossings:
+        places: dict[str, list[int]] = defaultdict(list)
+        for place, crossing in enumerate(crossings):
             for name in crossing.units:
                 touching[name].append(crossing)
+                places[name].append(place)
 
         def worth(more: Names) -> float:
             def is_wide(name: str) -> bool:
@@ -94,13 +105,27 @@ class Mixes:
                 cost += border.size * (first != second) - border.cost(wide)
             return gain / max(cost, 1)
 
-        while True:
-            lacking = dict.fromkeys(x.units - wide for x in crossings)
-            choices = [more for more in lacking if more and more <= units.free]
-            if not choices:
-                return
-            wide |= max(choices, key=worth)
-            yield wide
+        latest: dict[int, float] = {}  # A choice that is priced anew stays in the heap.
+        choices: list[tuple[float, int]] = []
+
+        def price(changed: Iterable[int]) -> None:
+            found = cache(worth)
+            for place in changed:
+                more = crossings[place].units - wide
+                latest[place] = -found(more) if more and more <= units.free else math.inf
+                heapq.heappush(choices, (latest[place], place))
+
+        price(range(len(crossings)))
+        while choices:
+            key, place = heapq.heappop(choices)
+            more = crossings[place].units - wide
+            if key == latest[place] and more and more <= units.free:
+                near = {name for own in more for x in touching[own] for name in x.units}
+                near |= {name for own in more for x in self._borders[own] for name in x.sides}
+                changed = {place for name in near - wide for place in places[name]}
+                wide |= more
+                price(changed)
+                yield more
 
 
 class _Reads(Simulation):

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import torch
 from networkx.utils import UnionFind
 from torch import Tensor
 from torch.fx import GraphModule, Node
+from torch.fx._lazy_graph_module import _LazyGraphModule
 from torch.utils import _pytree as pytree
 
 from armsdk.lower.graph import kinds
@@ -81,7 +83,7 @@ class Network:
         self.module = module
         self.inputs = list(module.graph.find_nodes(op="placeholder"))
         self.varying = varying_nodes(module)
-        self.calls = [n for n in module.graph.nodes if n in self.varying and n not in self.inputs]
+        self.calls = [n for n in module.graph.nodes if n in self.varying and n.op != "placeholder"]
         self.layers = {layer.node.name: layer for layer in self._find_layers()}
         self.groups = self._find_groups()
         self.group_of = {node: group for group in self.groups for node in group.members}
@@ -122,9 +124,10 @@ class Network:
     def _find_layers(self) -> Iterator[TunedLayer]:
         nodes = [node for node in self.calls if self._is_layer(node)]
         sums = [_fingerprint(node.all_input_nodes[1].meta[EXACT]) for node in nodes]
+        counts = Counter(sums)
         for node, fingerprint in zip(nodes, sums, strict=True):
             source = node.all_input_nodes[0].all_input_nodes[0]
-            yield TunedLayer(node, source, sums.count(fingerprint) > 1)
+            yield TunedLayer(node, source, counts[fingerprint] > 1)
 
     def _is_layer(self, node: Node) -> bool:
         if kind(node) not in kinds.LAYERS or len(node.all_input_nodes) < 2:
@@ -224,7 +227,7 @@ def labelled_copy(quantized: GraphModule, unrounded: Listing) -> GraphModule:
 
 def copy_of(module: GraphModule) -> GraphModule:
     """It shares the tensors, so those are replaced and never written to."""
-    return GraphModule(module, copy.deepcopy(module.graph))
+    return _LazyGraphModule(module, copy.deepcopy(module.graph))
 
 
 def roundings_after(node: Node) -> list[Node]:

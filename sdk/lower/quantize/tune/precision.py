@@ -3,7 +3,6 @@
 import bisect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 
 from armsdk.lower.graph.origin import module_path
 from armsdk.lower.quantize.tune.mixes import Mixes
@@ -73,12 +72,12 @@ def find_mix(
     plan = replace(plan, rounded=widest.plan.rounded)
     mixes = Mixes(units, plan, samples.fitted, ranges.powers, npu)
 
-    @cache
-    def tried(wide: Names) -> bool:
+    def tried(number: int) -> bool:
+        wide = mixes[number]
         progress(f"Trying 16 bits for {len(wide - units.given)} of {len(units.free)} parts")
         return suffices(scorer(*widened(units, plan, wide_grids, wide)))
 
-    wide = mixes.widening[bisect.bisect_left(mixes.widening[:-1], True, key=tried)]
+    wide = mixes[bisect.bisect_left(range(len(mixes) - 1), True, key=tried)]
     if mixes.cost(wide) >= mixes.cost(everything):  # Each change of precision takes a pass.
         return Mix(widest, _modules(units, everything))
     mix = TuningState(*widened(units, plan, wide_grids, wide))

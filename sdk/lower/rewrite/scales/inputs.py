@@ -20,6 +20,7 @@ from armsdk.lower.rewrite.scales.spreads import UNEVEN, Spread, Spreads, doubt
 _REASON = "It converts an input that has a large offset, or columns of different scales."
 # A column that hardly matters keeps room for values that calibration did not show.
 _LEAST_SHARE = 1 / 4
+_BEARABLE_NOISE = 1e-3  # Of the power of a channel.
 _WORTH_ONE_MORE_STEP = 2  # Where the CPU converts the input anyway.
 
 
@@ -109,7 +110,17 @@ def _evening(
     width = width.maximum((_LEAST_SHARE * layer.equal_shares(width)).clamp(max=spread.span))
     steps = Spread(grids, grids, grids, grids).by_column(layer.columns).high
     is_lossy = layer.loss(steps, width) >= least
-    return (centre, width) if is_lossy else None
+    is_worth_it = is_lossy and not _coarsens_weights(layer, spread, centre, width)
+    return (centre, width) if is_worth_it else None
+
+
+def _coarsens_weights(layer: WeightedLayer, spread: Spread, centre: Tensor, width: Tensor) -> bool:
+    """16 bits can mend an input, but nothing mends weights that a few wide columns dominate."""
+    columns = spread.by_column(layer.columns)
+    before = layer.weight_noise(columns.variance + columns.mean.square())
+    after = layer.weight_noise(columns.variance + (columns.mean - centre).square(), width)
+    bearable = _BEARABLE_NOISE * layer.noise(columns.variance.sqrt())
+    return bool((after > bearable.maximum(4 * before)).double().mean() > 1 / 2)
 
 
 def _even(wanted: dict[WeightedLayer, tuple[Tensor, Tensor]], spreads: Spreads) -> None:

@@ -20,6 +20,7 @@ aten = torch.ops.aten
 
 _CONVOLUTIONS = kinds.families(kinds.CONVOLUTIONS | {"conv_transpose2d"})
 _RECURRENT = tuple(family.input for family in kinds.families(kinds.RECURRENT))
+_LARGEST_WEIGHT = 127
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,17 @@ class WeightedLayer:
     def noise(self, steps: Tensor) -> Tensor:
         """The power in each output channel of errors as large as `steps` in the columns."""
         return (self._weight() * self._per_weight(steps)).square().flatten(1).sum(1)
+
+    def weight_noise(self, powers: Tensor, widths: Tensor | None = None) -> Tensor:
+        """The power in each output channel from rounding the weights, after `read` has evened them.
+
+        `powers` are the mean squares of the columns.
+        """
+        weight = self._weight()
+        widths = torch.ones(()) if widths is None else self._per_weight(widths)
+        steps = (weight * widths).abs().flatten(1).amax(1) / _LARGEST_WEIGHT
+        evened = (self._per_weight(powers) / widths.square()).nan_to_num().expand_as(weight)
+        return steps.square() / 12 * evened.flatten(1).sum(1)
 
     def loss(self, steps: Tensor, finer: Tensor) -> float:
         """How many times less the channels would err with the `finer` steps, on average."""

@@ -55,6 +55,7 @@ def pin_front_ends(module: GraphModule, options: LowerOptions) -> list[str]:
     spectra = [
         {end, *_walk([end], _sources, after.__contains__)} for end in filter(_compresses, after)
     ]
+    spectra += _given_spectra(module)
     named = {node for part in spectra if _is_named(part, options) for node in part}
     for node in set().union(*spectra):
         if node in named:
@@ -63,6 +64,21 @@ def pin_front_ends(module: GraphModule, options: LowerOptions) -> list[str]:
             pin_to_float(node, _REASON)
     _widen_magnitudes(module, set(filter(_compresses, after)), options)
     return [_NOTE] if named else []
+
+
+def _given_spectra(module: GraphModule) -> list[set[Node]]:
+    """The model takes real and imaginary parts, and starts with their magnitude."""
+
+    def is_step(node: Node) -> bool:
+        return kinds.kind(node) in kinds.COPIES | {"add", "sum"} or _measures(node)
+
+    spectra = []
+    for end in filter(_compresses, module.graph.nodes):
+        part = {end, *_walk([end], _sources, is_step)}
+        origins = {x.op for node in part for x in node.all_input_nodes if x not in part}
+        if origins - {"get_attr"} == {"placeholder"} and any(map(_measures, part - {end})):
+            spectra.append(part)
+    return spectra
 
 
 def _widen_magnitudes(module: GraphModule, ends: set[Node], options: LowerOptions) -> None:

@@ -115,6 +115,19 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, reduction: str = "no
     return x.index_put(indices.unbind(-1), updates, accumulate=reduction == "add")
 
 
+@converts("armsdk.Assign")
+def assign(x: Tensor, values: Tensor, sides: Sequence[range], axis: int = 0) -> Tensor:
+    """`sides` are those of a box in the axes from `axis` on."""
+    if not sides:
+        return values.reshape(x.shape)
+    start, stop, size = sides[0].start, sides[0].stop, x.shape[axis]
+    inside = x if len(sides[0]) == size else x.narrow(axis, start, stop - start)
+    parts = [assign(inside, values, sides[1:], axis + 1)]
+    parts[:0] = [x.narrow(axis, 0, start)] if start else []
+    parts += [x.narrow(axis, stop, size - stop)] if stop < size else []
+    return torch.cat(parts, axis) if len(parts) > 1 else parts[0]
+
+
 @converts("Pad", "pads value axes")
 def pad(x: Tensor, pads: Sizes, value: Any = 0, axes: Sizes = (), mode: str = "constant") -> Tensor:
     pairs = [(0, 0)] * x.ndim

@@ -81,5 +81,5 @@ def top_k(
     x: Tensor, k: Any, axis: int = -1, largest: int = 1, **_sorted: int
 ) -> tuple[Tensor, ...]:
     """Of equal values the lower index comes first, which torch.topk does not promise."""
-    ordered = x.sort(stable=True, dim=axis, descending=bool(largest))
-    return tuple(part.narrow(axis, 0, np.ravel(k).item()) for part in ordered)
+    count, order = np.ravel(k).item(), x.sort(stable=True, dim=axis, descending=bool(largest))
+    return x.topk(count, axis, bool(largest)).values, torch.ops.aten.slice(order[1], axis, 0, count)

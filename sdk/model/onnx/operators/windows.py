@@ -135,7 +135,7 @@ def global_max_pool(x: Tensor) -> Tensor:
 def upsample(x: Tensor, scales: Sequence[float], mode: str = "nearest") -> Tensor:
     floor = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     if mode == "nearest":  # Where it shrinks, ONNX Runtime rounds up.
-        axes = zip(x.shape, np.float32(scales), strict=True)
+        axes = zip(x.shape, np.array(scales, np.float32), strict=True)
         places = [
             (np.ceil if s < 1 else np.floor)(
                 source_places("asymmetric", n, int(s * np.float32(n)), s)

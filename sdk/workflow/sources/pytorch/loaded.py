@@ -12,6 +12,7 @@ from armsdk.data.sample_set import SampleSet, as_set
 from armsdk.data.samples import DataSet
 from armsdk.errors import InputError
 from armsdk.model.exported import Model
+from armsdk.model.operator_count import refuse_if_too_long
 from armsdk.model.room import refuse_if_too_large
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Sample
@@ -48,6 +49,7 @@ class Loaded:
     @classmethod
     def with_data(cls, model: Model, request: Request, workspace: Workspace) -> Self:
         refuse_if_planned(model.dependencies.files)
+        refuse_if_too_long(model.program)
         if model.is_quantized:
             refuse_limits(request)
             if request.lowering.goal not in (None, DEFAULT_GOAL):

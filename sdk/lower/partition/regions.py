@@ -1,0 +1,38 @@
+"""Groups the nodes that the NPU can run into as few regions as the CPU's nodes between allow."""
+
+import operator
+from collections import defaultdict
+
+from torch.fx import GraphModule, Node
+from torch.fx.passes.infra.partitioner import Partition
+from torch.fx.passes.operator_support import OperatorSupportBase
+
+
+class Regions:
+    """In place of torch's partitioner, whose cost grows with the square of the nodes."""
+
+    def __init__(self, module: GraphModule, support: OperatorSupportBase, **_: bool) -> None:
+        self._module, self._support = module, support
+
+    def propose_partitions(self) -> list[Partition]:
+        """Each node joins the last region that it can. They are numbered from the end."""
+        nodes, modules = list(self._module.graph.nodes), dict(self._module.named_modules())
+        supported = {x for x in reversed(nodes) if self._support.is_node_supported(modules, x)}
+        for item in filter(_is_item, nodes):
+            (supported.add if item.args[0] in supported else supported.discard)(item)
+
+        levels: dict[Node, int] = {}  # The least region that what it reads can be in.
+        for node in reversed(nodes):
+            is_cpu = node not in supported
+            levels[node] = max(
+                (levels[x] + (is_cpu and x in supported) for x in node.users), default=0
+            )
+        regions: dict[int, list[Node]] = defaultdict(list)
+        for node in filter(supported.__contains__, nodes):
+            regions[levels[node.all_input_nodes[0] if _is_item(node) else node]].append(node)
+        return [Partition(level, members) for level, members in sorted(regions.items())]
+
+
+def _is_item(node: Node) -> bool:
+    """One of an operator's several results, which must stay with it."""
+    return node.target is operator.getitem

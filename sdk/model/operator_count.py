@@ -1,0 +1,23 @@
+"""Refuses a graph that has too many operators to lower."""
+
+from torch.export import ExportedProgram
+from torch.fx import Node
+
+from armsdk.spec.limits import MAX_OPERATORS, too_many_operators
+
+_OPERATORS_IN_A_STEP = {"gru": 20, "lstm": 18, "rnn_relu": 6, "rnn_tanh": 6}
+
+
+def refuse_if_too_long(program: ExportedProgram) -> None:
+    calls = (node for node in program.graph.nodes if node.op == "call_function")
+    if sum(map(_unrolled, calls)) > MAX_OPERATORS:
+        raise too_many_operators()
+
+
+def _unrolled(node: Node) -> int:
+    name, _, overload = getattr(node.target, "__name__", "").partition(".")
+    if name not in _OPERATORS_IN_A_STEP or overload != "input":
+        return 1
+    *_, layers, _, _, is_bidirectional, batch_first = node.args
+    steps = node.all_input_nodes[0].meta["val"].shape[bool(batch_first)]
+    return int(_OPERATORS_IN_A_STEP[name] * steps * layers * (1 + bool(is_bidirectional)))

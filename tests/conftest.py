@@ -42,6 +42,12 @@ def measured():
 
 
 @pytest.fixture(scope="session")
+def field():
+    """Model files that people deploy."""
+    return _beside_the_project("field")
+
+
+@pytest.fixture(scope="session")
 def trained():
     """Trained networks with real data."""
     return _beside_the_project("trained")

@@ -11,7 +11,7 @@ from armsdk.program.plan import Array
 from testkit.random_tflite.builder import ModelBuilder
 from testkit.random_tflite.families import FAMILIES
 
-__all__ = ["FAMILIES", "RandomModel", "random_model", "run_litert"]
+__all__ = ["FAMILIES", "RandomModel", "random_model", "run_in_order", "run_litert"]
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,20 @@ def random_model(family: str, seed: int, samples: int = 2) -> RandomModel:
 
 
 def run_litert(model: bytes, inputs: Sequence[Array]) -> list[Array]:
+    return run_in_order(model, [inputs])[0]
+
+
+def run_in_order(model: bytes, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
+    """The model keeps its state from each sample to the next."""
     interpreter = Interpreter(
         model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
     )
     interpreter.allocate_tensors()
-    for port, array in zip(interpreter.get_input_details(), inputs, strict=True):
-        interpreter.set_tensor(port["index"], array)
-    interpreter.invoke()
-    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+    results = []
+    for inputs in samples:
+        for port, array in zip(interpreter.get_input_details(), inputs, strict=True):
+            interpreter.set_tensor(port["index"], array)
+        interpreter.invoke()
+        ports = interpreter.get_output_details()
+        results.append([interpreter.get_tensor(port["index"]) for port in ports])
+    return results

@@ -15,7 +15,7 @@ class Net(ModelBuilder):
 
     def __init__(self, seed=0):
         super().__init__(np.random.default_rng(seed))
-        self._codes, self._operators = [], []
+        self._codes, self._operators, self._graphs = [], [], [None]
 
     def scale(self, dtype, reach):
         if np.dtype(dtype).kind == "f" or np.dtype(dtype).itemsize > 2:
@@ -46,6 +46,18 @@ class Net(ModelBuilder):
 
     def set_zero_point(self, tensor, zero_point):
         self._tensors[tensor.index].quantization.zeroPoint = [zero_point]
+
+    def resource(self):
+        tensor = self.tensor((), "int32")
+        self._tensors[tensor.index].type = schema.TensorType.RESOURCE
+        return tensor
+
+    def variable(self, tensor):
+        self._tensors[tensor.index].isVariable = True
+        return tensor
+
+    def set_intermediates(self, tensors):
+        self._operators[-1].intermediates = [tensor.index for tensor in tensors]
 
     def ints(self, values):
         return self.constant(values, "int32")
@@ -105,10 +117,24 @@ class Net(ModelBuilder):
     def reshape(self, x, shape):
         return self.add("RESHAPE", [x, self.ints(shape)], self.like(x, shape))
 
-    def file(self, *outputs):
+    def graph(self, *outputs):
+        """What was added so far. The net then starts another graph of the same file."""
         graph = schema.SubGraphT(name="main", tensors=self._tensors, operators=self._operators)
         graph.inputs, graph.outputs = [t.index for t in self.inputs], [t.index for t in outputs]
-        model = schema.ModelT(3, self._codes, [graph], buffers=self._buffers)
+        self._graphs.append(graph)
+        self._tensors, self._operators, self.inputs = [], [], []
+        return len(self._graphs) - 1
+
+    def file(self, *outputs, served=None):
+        """Graphs that `graph` has closed follow this one. `served` is the signature's graph."""
+        graph = schema.SubGraphT(name="main", tensors=self._tensors, operators=self._operators)
+        graph.inputs, graph.outputs = [t.index for t in self.inputs], [t.index for t in outputs]
+        graphs = [graph, *self._graphs[1:]]
+        model = schema.ModelT(3, self._codes, graphs, buffers=self._buffers)
+        if served is not None:
+            sides = graphs[served].inputs, graphs[served].outputs
+            ports = ([schema.TensorMapT(f"port{index}", index) for index in side] for side in sides)
+            model.signatureDefs = [schema.SignatureDefT(*ports, "serving_default", served)]
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
         return bytes(builder.Output())

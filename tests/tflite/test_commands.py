@@ -163,14 +163,13 @@ def test_inspect_and_analyze(cli, tmp_path):
 def _custom(path):
     net = Net()
     x = net.input(SHAPE, "int8")
-    path.write_bytes(net.file(net.add("TFLite_Detection_PostProcess", [x], net.like(x, SHAPE))))
+    path.write_bytes(net.file(net.add("SignalWindow", [x], net.like(x, SHAPE))))
 
 
 @pytest.mark.parametrize(
     ("write", "flags", "message"),
     [
-        (lambda path: small_model(path, "float32"), [], "representative_dataset"),
-        (_custom, [], "TFLite_Detection_PostProcess"),
+        (_custom, [], "SignalWindow"),
         (
             lambda path: small_model(path, between="sorted"),
             ["--require-npu"],

@@ -55,7 +55,6 @@ def test_floats(name):
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5, strict=True)
 
 
-@pytest.mark.slow
 def test_the_firmware_gives_the_same_codes(tmp_path):
     net, model, pte = side_by_side(CASES, "int8")
     (tmp_path / "all.pte").write_bytes(pte)

@@ -44,7 +44,7 @@ def _casts_of(indices: Node) -> list[Node]:
     return [
         x
         for conversion in casts
-        for x in (*_casts_of(cast) * (_type_of(conversion) == torch.int32), cast)
+        for x in (*_casts_of(conversion) * (_type_of(conversion) == torch.int32), conversion)
     ]
 
 

@@ -108,3 +108,13 @@ def test_a_quantized_model_keeps_its_own_parameters(flow, tmp_path):
     actual = [output for (output,) in deployed.report.device_outputs]
     np.testing.assert_allclose(actual, expected, atol=1.01 * last.args[1], rtol=0)
     assert any("keeps its own parameters" in note for note in deployed.report.notes)
+
+
+def test_a_quantized_model_gets_the_rewrites_that_need_no_new_scale(tmp_path):
+    def pooled():
+        return nn.Sequential(conv_bn(3, 8), nn.AvgPool2d((25, 5)), nn.Flatten(), nn.Linear(8, 10))
+
+    case = build_case(pooled, normal(1, 3, 25, 5))
+    path = save(post_training(case, arm(get_symmetric_quantization_config())), case, tmp_path)
+    report = deploy(path, case.calibration, case.evaluation, tmp_path).report
+    assert (report.delegates, report.cpu_ops) == (1, ())

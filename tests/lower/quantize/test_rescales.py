@@ -29,3 +29,15 @@ def test_however_little_the_grids_differ(call, grid, is_rescaled):
     module = GraphModule({}, graph)
     add_missing_rescales(module)
     assert len(calls(module, QUANTIZE)) == 1 + is_rescaled
+
+
+def test_a_concatenation_rescales_the_operands_that_differ():
+    graph, codes = Graph(), (-128, 127, torch.int8)
+    parts = [
+        graph.call_function(DEQUANTIZE, (graph.placeholder(name), scale, 0, *codes))
+        for name, scale in (("x", 0.1), ("y", 0.2))
+    ]
+    joined = graph.call_function(torch.ops.aten.cat.default, (parts,))
+    graph.output(graph.call_function(QUANTIZE, (joined, 0.2, 0, *codes)))
+    add_missing_rescales(GraphModule({}, graph))
+    assert [part.args[1] for part in joined.args[0]] == [0.2, 0.2]

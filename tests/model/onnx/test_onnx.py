@@ -1,6 +1,7 @@
 """ONNX files, as PyTorch's two exporters write them."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -73,6 +74,8 @@ def test_a_wrong_converter_breaks_the_link_to_onnx_runtime(tmp_path, monkeypatch
     model = load_model(tmp_path / "m.onnx")
     _, check, _ = check_export(model, [[model.example]])
     assert (check.result, check.layer) == ("broken", "coarse.coarse.2.LeakyRelu")
+    assert "ONNX Runtime" in check.detail
+    assert "state" not in check.detail
 
 
 def test_gathered_elements_may_count_from_the_end():
@@ -98,6 +101,24 @@ def test_a_classifier_deploys(tmp_path):
 @pytest.mark.parametrize(("kind", "board"), [(Detector, BOARDS[0]), (Encoder, BOARDS[1])])
 def test_the_other_kinds_deploy(kind, board, tmp_path):
     check_deployment(kind, board, tmp_path)
+
+
+@pytest.mark.parametrize(("kind", "codes"), [(Classifier, "QInt8"), (Detector, "QUInt8")])
+def test_a_quantized_file_keeps_its_scales(kind, codes, tmp_path):
+    from onnxruntime import InferenceSession, quantization
+
+    export(kind, tmp_path / "float.onnx")
+    batches = iter({"x": x[None]} for x in samples(kind, 8))
+    reader = SimpleNamespace(get_next=lambda: next(batches, None))
+    types = dict.fromkeys(("activation_type", "weight_type"), quantization.QuantType[codes])
+    quantization.quantize_static(tmp_path / "float.onnx", tmp_path / "m.onnx", reader, **types)
+    x = samples(kind, 1)
+    report = armsdk.deploy_model(tmp_path / "m.onnx", inputs=x, build_dir=tmp_path / "b")
+    assert report.verdict == "pass"
+    assert not any("convolution" in name for name in report.cpu_ops)
+    # Both give whole multiples of the file's last scale.
+    theirs = InferenceSession(tmp_path / "m.onnx").run(None, {"x": x})[-1]
+    assert np.median(abs(report.device_outputs[0][-1] - theirs)) < 1e-6
 
 
 def tiny_file(path, kind="Relu", shape=("batch", "length", 3), domain=""):

@@ -1,0 +1,78 @@
+"""Layers past a limit of the NPU stay on it, and long graphs stay short or are refused."""
+
+import pytest
+import torch
+from torch import nn
+
+from armsdk.errors import InputError
+from armsdk.lower.rewrite import rewrite_for_npu
+from armsdk.model import operator_count
+from armsdk.reference import tosa
+from tests.lower.helpers import U55, U85, Function, exported, lower_and_run, normal_samples, seeded
+
+
+def zeroed(m, x):
+    y = m.a(x)
+    y[:, :2, 1:3] = 0
+    return m.b(y)
+
+
+def pooled(pool):
+    return nn.Sequential(nn.Conv2d(1, 2, 1), pool)
+
+
+CASES = {
+    "wide_linear": (lambda: nn.Linear(65537, 2), (1, 65537), U85),
+    "wide_convolution": (lambda: nn.Conv2d(2, 2, (1, 300)), (1, 2, 2, 310), U55),
+    "large_maximum": (lambda: pooled(nn.MaxPool2d((4, 300))), (1, 1, 32, 300), U55),
+    "large_average": (lambda: pooled(nn.AvgPool2d((2, 300))), (1, 1, 32, 300), U85),
+    "assignment": (
+        lambda: Function(zeroed, a=nn.Conv2d(3, 4, 1), b=nn.Conv2d(4, 4, 1)),
+        (1, 3, 6, 6),
+        U55,
+    ),
+    "mask": (
+        lambda: Function(lambda m, x: m.a(x).argmax(1).to(torch.uint8), a=nn.Conv2d(3, 5, 1)),
+        (1, 3, 24, 24),
+        U85,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_stays_on_the_npu(name, tmp_path):
+    make, shape, board = CASES[name]
+    outcome = lower_and_run(seeded(make), normal_samples(shape), tmp_path, board)
+    assert (len(outcome.lowered.delegates), outcome.lowered.cpu_operators) == (1, ())
+
+
+def grouped(m, x, state):
+    (left, first), (right, second) = m.a(x[..., :3], state[:2]), m.b(x[..., 3:], state[2:])
+    return torch.cat([left, right], 2), first, second
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_twin_recurrent_layers_and_their_directions_run_as_one(batch_first):
+    def layer():
+        return nn.GRU(3, 4, batch_first=batch_first, bidirectional=True)
+
+    model = seeded(lambda: Function(lambda m, x, h: grouped(m, x.tanh(), h), a=layer(), b=layer()))
+    samples = normal_samples((2, 5, 6) if batch_first else (5, 2, 6), (4, 2, 4))
+    module = exported(model, samples).module(check_guards=False)
+    rewrite_for_npu(module, u55=False)
+    assert [node.target for node in module.graph.nodes].count(torch.ops.aten.sigmoid.default) == 5
+    torch.testing.assert_close(module(*samples[1]), model(*samples[1]))
+
+
+def test_the_reference_gives_the_same_in_pieces(tmp_path, monkeypatch):
+    model = seeded(lambda: Function(lambda m, x: m.a(x)[0], a=nn.GRU(4, 4)))
+    monkeypatch.setattr(tosa, "_MOST_OPERATORS", 0)
+    monkeypatch.setattr(tosa, "_PIECE_OPERATORS", 3)
+    outcome = lower_and_run(model, normal_samples((2, 1, 4)), tmp_path, U85, precision="a16w8")
+    assert outcome.sqnr_db > 35
+
+
+def test_too_many_steps_are_refused_before_they_are_unrolled(monkeypatch):
+    monkeypatch.setattr(operator_count, "MAX_OPERATORS", 100)
+    with pytest.raises(InputError, match="operators, the limit"):
+        operator_count.refuse_if_too_long(exported(nn.GRU(1, 1), [(torch.zeros(6, 1, 1),)]))

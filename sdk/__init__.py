@@ -17,6 +17,7 @@ from armsdk.errors import (
 )
 
 if TYPE_CHECKING:
+    from armsdk.model.features import LogMel, Mfcc
     from armsdk.report.model import Analysis, Report
     from armsdk.report.terminal import print_report
     from armsdk.workflow.api import (
@@ -37,6 +38,8 @@ __all__ = [
     "Device",
     "DeviceError",
     "InputError",
+    "LogMel",
+    "Mfcc",
     "MiscompileError",
     "MissingToolError",
     "Options",
@@ -51,10 +54,12 @@ __all__ = [
     "print_report",
 ]
 
+_HOMES = {"print_report": "report.terminal", "LogMel": "model.features", "Mfcc": "model.features"}
+
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, since the pytest plugin loads this package in every pytest run.
     if name in __all__:
-        home = "report.terminal" if name == "print_report" else "workflow.api"
+        home = _HOMES.get(name, "workflow.api")
         return getattr(import_module(f"armsdk.{home}"), name)
     raise AttributeError(f"module 'armsdk' has no attribute {name!r}")

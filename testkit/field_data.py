@@ -1,11 +1,14 @@
 """Data that suits each model file of `../shared/field`, made from the real data beside it."""
 
+import itertools
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 import torch
 import torch.nn.functional as F
+from PIL import Image
 
 from armsdk.program.plan import Array, Sample
 
@@ -19,6 +22,52 @@ _IMAGES = {
     "ultraface": ((240, 320), 1 / 128, -127 / 128, False),
     "yunet": ((320, 320), 1, 0, False),
 }
+
+
+def _emza_priors() -> Array:
+    """Those of Ultra-Light-Fast-Generic-Face-Detector, for 160 x 120."""
+    levels = (8, (10, 16, 24)), (16, (32, 48)), (32, (64, 96)), (64, (128, 192, 256))
+    priors = [
+        ((column + 0.5) / columns, (row + 0.5) / rows, size / 160, size / 120)
+        for stride, sizes in levels
+        for rows, columns in [(-(-120 // stride), -(-160 // stride))]
+        for row, column, size in itertools.product(range(rows), range(columns), sizes)
+    ]
+    return np.clip(priors, 0, 1)
+
+
+_CAMERA = "320x240,rgb565"
+# Face detectors, by their paths in `../shared`, with the options that suit each.
+DETECTORS: dict[str, tuple[str, dict[str, Any]]] = {
+    "yolo-fastest": (
+        "measured/models/yolo-fastest_192_face_v4.tflite",
+        {"camera": _CAMERA, "detect": "yolov3,anchors=14,26,19,37,28,55,38,77,47,97,61,126"},
+    ),
+    "emza_ssd": (
+        "field/emza_ssd/model.tflite",
+        {"camera": _CAMERA, "detect": "ssd", "anchors": _emza_priors()},
+    ),
+    "ultraface": (
+        "field/ultraface/model.onnx",
+        {"camera": _CAMERA, "detect": "ssd", "scale": 1, "mean": 127, "std": 128},
+    ),
+    "yunet": (
+        "field/yunet/model.onnx",
+        {"camera": f"{_CAMERA},bgr", "detect": "yunet", "scale": 1},
+    ),
+    "blazeface": (
+        "field/mediapipe_face_fp16/model.tflite",
+        {"camera": _CAMERA, "detect": "blazeface", "scale": "1/127.5", "mean": 1},
+    ),
+}
+
+
+def portraits(shared: Path) -> tuple[list[Image.Image], list[Image.Image]]:
+    """Photographs to calibrate on, and others that show people."""
+    photos = np.load(shared / "trained" / "photos.npz")
+    sets = photos["calibration"][:32], photos["test"][photos["test_labels"] == 1][:24]
+    first, second = ([Image.fromarray(x.transpose(1, 2, 0)) for x in part] for part in sets)
+    return first, second
 
 
 def data_for(folder: Path) -> dict[str, object]:

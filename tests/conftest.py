@@ -64,6 +64,14 @@ def _shared_cache(tmp_path_factory, worker_id):
         yield
 
 
+@pytest.fixture(scope="session")
+def host(tmp_path_factory):
+    """The kernels, compiled for this machine."""
+    from tests.kernels.host import Host
+
+    return Host(tmp_path_factory.mktemp("kernels"))
+
+
 @pytest.fixture
 def cli(capfd, tmp_path, monkeypatch):
     """Runs `armsdk ARGUMENTS` in this process and in an empty folder. Gives status, out and err."""

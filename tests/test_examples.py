@@ -1,8 +1,11 @@
 import re
+import subprocess
+import sys
 
 import pytest
 
 from examples import digits, imagenet, streaming
+from tests.helpers import ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -31,3 +34,17 @@ def test_resnet_18_sees_what_float_sees(capfd):
     pairs = re.findall(r"the device sees '(.*)'; float sees '(.*)'", capfd.readouterr().out)
     assert len(pairs) == 2
     assert all(on_device == in_float for on_device, in_float in pairs)
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("wake_word", r"ms: up\n.* ms: down"),
+        ("detector", r"disc, .* from \(2\d, 3\d\) to \([56]\d, [67]\d\)"),
+    ],
+)
+def test_from_sensor_to_answer(name, said):
+    command = [sys.executable, ROOT / "examples" / f"{name}.py"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert re.search(said, result.stdout), result.stdout

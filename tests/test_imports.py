@@ -17,6 +17,7 @@ ROWS = {
         {"lower", "model", "report", "sim"},
         {"data", "generate", "npu", "reference"},
         {"memory", "tflite", "tosa"},
+        {"stages"},
         {"program", "boards"},
         {"spec"},
         {"support"},

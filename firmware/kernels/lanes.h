@@ -34,8 +34,37 @@ static inline void lanes_store(float *to, int32_t count, lanes a) {
     vstrwq_p_f32(to, a, vctp32q((uint32_t)count));
 }
 
+static inline void lanes_store_all(float *to, lanes a) {
+    vstrwq_f32(to, a);
+}
+
+static inline lanes lanes_load_int16(const int16_t *from, int32_t count) {
+    return vcvtq_f32_s32(vldrhq_z_s32(from, vctp32q((uint32_t)count)));
+}
+
+/* from[3], from[2], from[1], from[0]. */
+static inline lanes lanes_load_reversed(const float *from) {
+    return vldrwq_gather_shifted_offset_f32(from, vddupq_n_u32(3, 1));
+}
+
+/* Eight floats: the even ones, and the odd ones. */
+static inline void lanes_load_pairs(const float *from, lanes *even, lanes *odd) {
+    /* GCC 12 gives vld2q addressing modes that do not exist. */
+    *even = vldrwq_gather_shifted_offset_f32(from, vidupq_n_u32(0, 2));
+    *odd = vldrwq_gather_shifted_offset_f32(from + 1, vidupq_n_u32(0, 2));
+}
+
+/* To every fourth float. */
+static inline void lanes_store_apart(float *to, lanes a) {
+    vstrwq_scatter_shifted_offset_f32(to, vidupq_n_u32(0, 4), a);
+}
+
 static inline lanes lanes_add(lanes a, lanes b) {
     return vaddq_f32(a, b);
+}
+
+static inline lanes lanes_subtract(lanes a, lanes b) {
+    return vsubq_f32(a, b);
 }
 
 static inline lanes lanes_multiply(lanes a, lanes b) {
@@ -100,8 +129,37 @@ static inline void lanes_store(float *to, int32_t count, lanes a) {
     }
 }
 
+static inline void lanes_store_all(float *to, lanes a) {
+    lanes_store(to, 4, a);
+}
+
+static inline lanes lanes_load_int16(const int16_t *from, int32_t count) {
+    LANES_RETURN(i < count ? (float)from[i] : 0);
+}
+
+static inline lanes lanes_load_reversed(const float *from) {
+    LANES_RETURN(from[3 - i]);
+}
+
+static inline void lanes_load_pairs(const float *from, lanes *even, lanes *odd) {
+    for (int i = 0; i < 4; i++) {
+        even->at[i] = from[2 * i];
+        odd->at[i] = from[2 * i + 1];
+    }
+}
+
+static inline void lanes_store_apart(float *to, lanes a) {
+    for (int i = 0; i < 4; i++) {
+        to[4 * i] = a.at[i];
+    }
+}
+
 static inline lanes lanes_add(lanes a, lanes b) {
     LANES_RETURN(a.at[i] + b.at[i]);
+}
+
+static inline lanes lanes_subtract(lanes a, lanes b) {
+    LANES_RETURN(a.at[i] - b.at[i]);
 }
 
 static inline lanes lanes_multiply(lanes a, lanes b) {

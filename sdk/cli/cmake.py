@@ -33,6 +33,7 @@ def cmake_model(model: Path, name: str, **given: Any) -> None:
         request.calibration,
         request.inputs,
         request.labels,
+        request.anchors,
         request.board.npu.vela_config,
     ):
         sources += data_paths(data)

@@ -24,6 +24,11 @@ Tensors = Sequence[Any]
 
 def possible_examples(data: Data, preparation: Preparation) -> Iterator[Tensors]:
     """The ways to read the first sample, likeliest first. The module will run on one of them."""
+    if preparation.audio or preparation.camera:
+        raise InputError(
+            "With --audio or --camera the inputs do not show the shape that the model takes. Give "
+            "torch.export.export(module, (example,)) or a model file in the module's place."
+        )
     if items.is_path(data):
         yield from _of_file(Path(data), preparation)
     elif is_tensor(data) or isinstance(data, tuple | Mapping):

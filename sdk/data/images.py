@@ -44,10 +44,10 @@ def decode_image(path: Path) -> Image.Image:
 class ImageReader:
     def __init__(self, specs: Sequence[TensorSpec], preparation: Preparation) -> None:
         self._specs = specs
-        self._preparation = _spread_over_codes(preparation, specs[0])
-        self._layout = _layout(specs[0].shape) if len(specs) == 1 else None
+        self._preparation = spread_over_codes(preparation, specs[0])
+        self._layout = image_layout(specs[0].shape) if len(specs) == 1 else None
         self._mode = _MODES[self._layout.channels] if self._layout else "RGB"
-        self._scale = 1 / 255 if specs[0].dtype.kind == "f" or specs[0].quantization else 1.0
+        self._scale = pixel_scale(specs[0])
         self._count = 0
         self._changes: Counter[str] = Counter()
 
@@ -118,7 +118,11 @@ class ImageReader:
         return any(sample_count(array.shape, form) for form in (shape, (1, *shape[1:])))
 
 
-def _spread_over_codes(preparation: Preparation, spec: TensorSpec) -> Preparation:
+def pixel_scale(spec: TensorSpec) -> float:
+    return 1 / 255 if spec.dtype.kind == "f" or spec.quantization else 1.0
+
+
+def spread_over_codes(preparation: Preparation, spec: TensorSpec) -> Preparation:
     """An 8-bit input shows the range that the model was made for, so pixels fill it."""
     grid = spec.quantization
     if grid is None or spec.dtype.itemsize > 1 or preparation.normalizes or preparation.preprocess:
@@ -127,7 +131,7 @@ def _spread_over_codes(preparation: Preparation, spec: TensorSpec) -> Preparatio
     return replace(preparation, scale=grid.scale, mean=(-lowest,) if lowest else None)
 
 
-def _layout(shape: tuple[int, ...]) -> _Layout | None:
+def image_layout(shape: tuple[int, ...]) -> _Layout | None:
     """Where both orders would do, PyTorch's own wins."""
     if len(shape) == 2 and min(shape) > 1:
         return _Layout(shape[0], shape[1], 1, False, shape)

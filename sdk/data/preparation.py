@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from armsdk.data.tensors import as_array, is_tensor
 from armsdk.errors import ArmsdkError, InputError
 from armsdk.program.plan import Array
 from armsdk.spec.option import Heading, Option, declared_in
+from armsdk.spec.stages import Audio, Camera, Detector, read_stage
 
 
 def _number(value: Any) -> float:
@@ -142,10 +144,39 @@ class Preparation(Struct, frozen=True, kw_only=True):
             Heading.DATA, "The inputs' folders or labels are not classes.", advice="true or false"
         ),
     ] = False
+    audio: Annotated[
+        Audio | None,
+        Option(
+            Heading.STAGES,
+            "Take int16 samples, such as mfcc,tensorflow,window=640,hop=320.",
+            "FEATURES,...",
+            parse=partial(read_stage, Audio, "--audio"),
+        ),
+    ] = None
+    camera: Annotated[
+        Camera | None,
+        Option(
+            Heading.STAGES,
+            "Take a camera's frames, such as 320x240,rgb565.",
+            "WxH,...",
+            parse=partial(read_stage, Camera, "--camera"),
+        ),
+    ] = None
+    detect: Annotated[
+        Detector | None,
+        Option(
+            Heading.STAGES,
+            "Give a list of boxes, such as yolov8,threshold=0.4.",
+            "HEAD,...",
+            parse=partial(read_stage, Detector, "--detect"),
+        ),
+    ] = None
 
     def with_defaults(self, names: Mapping[str, Any]) -> "Preparation":
         """Add what a model file defines. It may well use these names for something else."""
-        preparation = self
+        preparation, audio = self, getattr(names.get("audio"), "settings", None)
+        if self.audio is None and isinstance(audio, Audio):
+            preparation = replace(self, audio=audio)
         for name in ("preprocess", "sample_rate", "classes"):
             if getattr(self, name) is None and name in names:
                 with suppress(InputError):

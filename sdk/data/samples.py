@@ -3,13 +3,14 @@
 import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from armsdk.data import items
 from armsdk.data.collector import Collector
@@ -21,14 +22,18 @@ from armsdk.data.items import Data
 from armsdk.data.labels import Labels
 from armsdk.data.preparation import Preparation
 from armsdk.data.sample_set import SampleSet
+from armsdk.data.sensors import FrameReader, front_for, model_inputs, seeded
 from armsdk.data.sound import SoundReader
 from armsdk.data.tables import TableReader
 from armsdk.data.tensors import Fitter, Role, arrays_by_name, is_tensor
 from armsdk.errors import InputError
 from armsdk.program.interface import TensorSpec
 from armsdk.program.plan import Array, Sample
+from armsdk.stages.fronts import Front, SoundFront
 
 MAX_ITEMS = 1_000_000  # An iterable may have no end.
+
+_OWN_INPUTS = 8
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class DataSet:
     notes: tuple[str, ...] = ()  # What was done to the data.
     first_at_rate: dict[int, Path] = field(default_factory=dict)  # The rate of its sound.
     columns: tuple[str, ...] = ()  # The names that its tables give the model's values.
+    raw: SampleSet[Sample] | None = None  # The frames or the sound that the samples were made from.
+    is_seeded: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,9 +56,45 @@ class Intake:
     preparation: Preparation = field(default_factory=Preparation)
     # By their places, further inputs in the data, which the model was built for one value of.
     fixed: Mapping[int, Array] = field(default_factory=dict)
+    takes_raw: bool = False  # `specs` are the front end's, and not the model's.
+
+    @cached_property
+    def front(self) -> Front | None:
+        return None if self.takes_raw else front_for(self.specs, self.preparation, self.has_state)
+
+    def raw_stand_in(self, calibration: DataSet | None) -> DataSet:
+        """Inputs for a front end, where none are given."""
+        assert self.front
+        if calibration is None or calibration.raw is None:
+            raw = seeded(self.front)
+            return DataSet(model_inputs(self.front, raw), raw=raw, is_seeded=True)
+        raw = calibration.raw.sequences[0][: max(_OWN_INPUTS, self.front.memory)]
+        return DataSet(model_inputs(self.front, raw), raw=raw)
+
+    def _through_front(self, front: Front, data: Data, role: Role, like: DataSet | None) -> DataSet:
+        given, is_sound = self.preparation, isinstance(front, SoundFront)
+        if role == "calibration":  # That may also be the model's own tensors.
+            plain = replace(
+                self, preparation=Preparation(preprocess=_no_sensor_data), takes_raw=True
+            )
+            with suppress(InputError):
+                return plain.read(data, role)
+        preparation = structs.replace(given, scale=None, mean=None, std=None, fit_length=True)
+        if given.audio:
+            preparation = structs.replace(preparation, sample_rate=given.audio.sample_rate)
+        spec = replace(front.raw, quantization=None)
+        found = Intake([spec], self.has_state or is_sound, preparation, takes_raw=True).read(
+            data, role, like
+        )
+        thins = role == "calibration" and not self.has_state
+        return replace(
+            found, samples=model_inputs(front, found.samples, thins=thins), raw=found.samples
+        )
 
     def read(self, data: Data, role: Role, like: DataSet | None = None) -> DataSet:
         """Give at least one sample. Sound must have the rate of `like`, and tables its columns."""
+        if self.front:
+            return self._through_front(self.front, data, role, like)
         if self.fixed:
             return self._without_fixed(data, role, like)
         reader = _Reader(self, role, like or DataSet(SampleSet.of([])))
@@ -82,6 +125,10 @@ class Intake:
         return replace(whole, samples=whole.samples.map(lambda x: tuple(x[i] for i in kept)))
 
 
+def _no_sensor_data(_: object) -> None:
+    raise InputError("it is an image or a sound.")
+
+
 def read_samples(data: Data, specs: Sequence[TensorSpec], role: Role) -> list[Sample]:
     """For a few samples of a model without state, and with nothing to be done to them."""
     return list(Intake(specs).read(data, role).samples)
@@ -106,7 +153,7 @@ class _Reader:
     def __init__(self, intake: Intake, role: Role, like: DataSet) -> None:
         self._specs, self._has_state, self._role = intake.specs, intake.has_state, role
         self._preparation = intake.preparation
-        self._fitter = Fitter(intake.specs, role, intake.has_state)
+        self._fitter = Fitter(intake.specs, role, intake.has_state, bool(intake.preparation.audio))
         self._collector = Collector(self._fitter)
         self._first_at_rate, self._columns = dict(like.first_at_rate), like.columns
         self._folders: list[FolderLabels] = []
@@ -117,7 +164,8 @@ class _Reader:
 
     @cached_property
     def _images(self) -> ImageReader:
-        return ImageReader(self._specs, self._preparation)
+        camera = self._preparation.camera
+        return FrameReader(camera) if camera else ImageReader(self._specs, self._preparation)
 
     @cached_property
     def _sound(self) -> SoundReader:
@@ -129,7 +177,11 @@ class _Reader:
 
     def add_path(self, path: Path) -> None:
         listing = list_folder(path) if path.is_dir() else None
-        if listing and listing.kind == "image" and not self._preparation.preprocess:
+        if (
+            listing
+            and listing.kind == "image"
+            and not (self._preparation.preprocess or self._preparation.camera)
+        ):
             # Pixels take a quarter of the room of floats, so they are normalized on the way out.
             self._keeps_pixels = True
             pixels = [TensorSpec(spec.shape, np.dtype(np.uint8)) for spec in self._specs]

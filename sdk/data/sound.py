@@ -84,7 +84,9 @@ class SoundReader:
             )
         values = self._preparation.normalized(self._fitted(frames, rate), -1, self._scale)
         if self._takes_pcm:
-            values = np.rint(values).clip(-self._scale, self._scale - 1)
+            values = (
+                np.rint(values).clip(-self._scale, self._scale - 1).astype(self._specs[0].dtype)
+            )
         steps = values.reshape(-1, self._length, self._channels)
         steps = steps if self._extents[0] == self._length else steps.transpose(0, 2, 1)
         return [steps.reshape(-1, *self._shape)]

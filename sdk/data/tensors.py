@@ -14,6 +14,8 @@ from armsdk.program.plan import Array, Sample
 
 Role: TypeAlias = Literal["calibration", "inputs", "expected"]
 
+_LOUDEST = 2  # Resampling overshoots a little.
+
 
 class ShapeError(InputError):
     """A tensor has another shape than the model's."""
@@ -58,6 +60,7 @@ class Fitter:
     specs: Sequence[TensorSpec]
     role: Role
     has_state: bool = False  # Only then may an array have an axis of recordings.
+    is_sound: bool = False  # Then its last axis may be a whole recording.
 
     @property
     def names(self) -> list[str]:
@@ -90,7 +93,7 @@ class Fitter:
             )
         columns, axes = [], []
         for tensor, spec, name in zip(tensors, self.stored_specs, self.names, strict=True):
-            array = as_array(tensor)
+            array = _in_steps(as_array(tensor), spec) if self.is_sound else as_array(tensor)
             axes.append(self._leading_axes(array.shape, spec.shape, name))
             stacked = array.reshape(int(np.prod(axes[-1])), *spec.shape)
             columns.append(self._convert(stacked, spec, name))
@@ -150,6 +153,21 @@ class Fitter:
         elif self.role == "inputs" and np.isnan(converted).any():
             raise InputError(f"{name} holds NaN, which has no quantized value. Replace it.")
         return converted
+
+
+def _in_steps(sound: Array, spec: TensorSpec) -> Array:
+    """Floats reach from -1 to 1. Silence fills the last step."""
+    step, sizes = spec.shape[-1], [size for size in sound.shape[:-1] if size > 1]
+    if sound.dtype.kind == "f":
+        if not np.abs(sound).max(initial=0) <= _LOUDEST:
+            raise InputError(f"sound reaches from -1 to 1, and this to {np.abs(sound).max():.3g}.")
+        sound = np.rint(sound.astype(np.float64) * 32768).clip(-32768, 32767).astype(np.int16)
+    if sound.ndim == 0 or sound.shape[-1] == step or len(sizes) > 1:
+        return sound
+    if sound.shape[-1] < step:
+        raise ShapeError(f"a recording has {sound.shape[-1]} samples, but one step takes {step}.")
+    rows = np.pad(sound.reshape(-1, sound.shape[-1]), [(0, 0), (0, -sound.shape[-1] % step)])
+    return rows.reshape(len(rows), -1, *spec.shape)
 
 
 def sample_count(shape: tuple[int, ...], wanted: tuple[int, ...]) -> int | None:

@@ -11,6 +11,7 @@ from armsdk.errors import InputError
 from armsdk.generate.guards import bind_guard
 from armsdk.generate.jobs import Job, describe_job
 from armsdk.generate.kernels import KernelBinding, bind_kernel, supplied_kernels
+from armsdk.generate.kernels.c_text import string
 from armsdk.generate.npu_settings import CYCLES_PER_POLL, npu_settings
 from armsdk.generate.templates import Files, render
 from armsdk.memory.plan import Area, Location, MemoryPlan, plan_memory
@@ -89,6 +90,7 @@ def render_model(
         "plan": plan,
         "Area": Area,
         "address": address,
+        "c_string": string,
         "c_type": lambda dtype: _C_TYPES.get(dtype.name, f"{dtype.name}_t"),
         "ports": {"input": program.inputs, "output": program.outputs},
         "npu_settings": npu_settings(board),

@@ -34,6 +34,7 @@ from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Sample
 from armsdk.program.reader import read_program
 from armsdk.spec.options import LowerOptions
+from armsdk.stages.spectrum_call import SPECTRUM, UNLOWERED
 
 SIGMOID_NOTE = "Sigmoid was decomposed, because the stream with its table failed verification."
 
@@ -110,9 +111,12 @@ def _lower_quantized(
 
     lowered = compile_model(place, board, options, source.calibration, artifacts, source.progress)
     computing = cpu_operator_names(read_program(lowered.pte))
+    left = (
+        replace(op, name=SPECTRUM) if op.name == UNLOWERED else op for op in lowered.cpu_operators
+    )
     return replace(
         lowered,
-        cpu_operators=tuple(op for op in lowered.cpu_operators if op.name in computing),
+        cpu_operators=tuple(op for op in left if op.name in computing),
         notes=(*quantized.notes, *lowered.notes),
         trail=quantized.trail.to_bytes(),
         is_calibrated=quantized.is_calibrated,

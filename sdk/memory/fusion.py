@@ -1,10 +1,12 @@
-"""Merges a change of layout into the quantize or dequantize beside it, which saves a pass."""
+"""Merges neighbouring conversions into one quantize or dequantize, which saves a pass."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
 from armsdk.program.conversions import DEQUANTIZE, QUANTIZE
 from armsdk.program.plan import KernelCall, Program, Step, Storage, Tensor
+from armsdk.program.tensor_types import SCALAR_TYPE_CODES
 
 _ORDER_COPIES = ("dim_order_ops::_to_dim_order_copy", "dim_order_ops::_clone_dim_order")
 
@@ -22,7 +24,7 @@ def fuse_conversions(program: Program) -> Program:
             and previous.outputs == step.arguments[:1]
             and all(uses[t.buffer] == 2 for t in previous.outputs)
             and all(t.buffer.storage is Storage.TEMPORARY for t in previous.outputs + step.outputs)
-            and (fused := _fuse(previous, step))
+            and (fused := _fuse(previous, step) or _as_dequantize(previous, step))
         ):
             steps[-1] = fused
         else:
@@ -43,6 +45,23 @@ def _fuse(first: KernelCall, second: KernelCall) -> KernelCall | None:
             )
             arguments = (permuted, *conversion.arguments[1:])
             return replace(conversion, arguments=arguments, outputs=second.outputs)
+    return None
+
+
+def _as_dequantize(cast: KernelCall, scaling: KernelCall) -> KernelCall | None:
+    """Samples of sound become floats so. A power of two gives the very same bits."""
+    match cast.arguments, scaling.arguments, scaling.operator:
+        case (Tensor() as x, *_), (_, Tensor(count=1) as term), "aten::mul" | "aten::div" if (
+            cast.operator in _ORDER_COPIES
+            and [t.dtype.name for t in (x, *scaling.inputs)] == ["int16", "float32", "float32"]
+            and term.buffer.storage is Storage.CONSTANT
+            and scaling.outputs[0].shape == x.shape
+        ):
+            number = term.from_bytes(term.buffer.data or b"").item()
+            if math.frexp(number)[0] == 0.5 and 2**-24 <= number <= 2**24:
+                scale = number if scaling.operator == "aten::mul" else 1 / number
+                grid = scale, 0, -32768, 32767, SCALAR_TYPE_CODES[x.dtype], None
+                return KernelCall(DEQUANTIZE, "out", (x, *grid), scaling.outputs)
     return None
 
 

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from armsdk.model.dependencies import Dependencies
 from armsdk.model.original import Original
 from armsdk.program.interface import TensorSpec
 from armsdk.program.plan import Array, Sample
+from armsdk.stages.heads import Suppression
 from armsdk.support.digest import digest
 
 _TORCH_OPERATORS = ("aten", "higher_order", "prims", "quantized_decomposed", "torchao")
@@ -42,6 +44,7 @@ class Model:
         None  # What runs `original`, if the model was rebuilt from another format.
     )
     fixed_inputs: Mapping[int, Array] = field(default_factory=dict)  # As in `Intake`.
+    suppression: Suppression | None = None
     dependencies: Dependencies = field(default_factory=Dependencies)
     preparation: Preparation = field(default_factory=Preparation)
     # In which the model file's functions find their imports.
@@ -51,7 +54,7 @@ class Model:
     def input_specs(self) -> list[TensorSpec]:
         return input_specs(self.program)
 
-    @property
+    @cached_property
     def intake(self) -> Intake:
         return Intake(
             self.input_specs, _has_state(self.program), self.preparation, self.fixed_inputs

@@ -33,6 +33,7 @@ from armsdk.model.export import (
     users_code,
 )
 from armsdk.model.exported import Model, input_specs
+from armsdk.model.nms import without_nms
 from armsdk.model.original import CalledModule
 from armsdk.model.state import export_with_state
 from armsdk.model.watch import Watch
@@ -43,6 +44,7 @@ _STILL_TRAINING = (
     "The module applies dropout or batch statistics even in evaluation mode, and armsdk turned "
     "them off in the exported program."
 )
+_CUT = "The module gives boxes of no fixed number, so its program was cut before them."
 
 
 def load_module(source: object, inputs: Data, preparation: Preparation) -> Model:
@@ -86,7 +88,7 @@ def _from_module(probe: Probe, original: CalledModule, was_training: bool) -> Mo
     return replace(
         model,
         example=probe.example,
-        original=_STILL_TRAINING if is_switched else original,
+        original=_STILL_TRAINING if is_switched else _CUT if model.suppression else original,
         notes=(TRAINING_NOTE,) * (was_training or is_switched) + exported.notes,
         warnings=exported.warnings,
     )
@@ -97,7 +99,8 @@ def _from_program(program: ExportedProgram) -> Model:
     notes = (TRAINING_NOTE,) if leave_training_mode(program) else ()
     tensors = filter(is_tensor, pytree.tree_leaves(program.example_inputs))
     example = tuple(np.array(as_array(tensor), order="C") for tensor in tensors) or None
-    return Model(program, example, notes=notes)
+    program, suppression = without_nms(program)
+    return Model(program, example, notes=notes, suppression=suppression)
 
 
 def load_archive(path: Path, preparation: Preparation) -> Model:
@@ -122,10 +125,13 @@ def load_script(path: Path, preparation: Preparation) -> Model:
         with watch.recording():
             with users_code(f"{path} failed"):
                 names = runpy.run_path(str(path.absolute()), watch.globals, "armsdk_model")
-            module, was_training = inference_copy(_defined(names, path, "model", "ModelUnderTest"))
+            defined = _defined(names, path, "model", "ModelUnderTest")
+            module, was_training = inference_copy(defined)
             example = example_sample(_defined(names, path, "inputs", "ModelInputs"))
             probe = Probe(module, example)
-            preparation = preparation.with_defaults(names)
+            # Features that the model computes itself are no front end.
+            is_inside = any(part is names.get("audio") for part in defined.modules())
+            preparation = preparation.with_defaults(names | {"audio": None} if is_inside else names)
             specs = [TensorSpec(array.shape, array.dtype) for array in example]
             calibration, data = None, names.get("calibration")
             with users_code(f"`calibration` in {path} failed"):

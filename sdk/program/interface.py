@@ -53,14 +53,20 @@ def nearest_codes(reals: Array, grid: Quantization, *, saturate: bool) -> Array:
     return np.asarray(np.clip(np.nan_to_num(codes, nan=low), low, high), np.int32)
 
 
+def quantized(reals: Array, grid: Quantization) -> Array:
+    """As the firmware does it: a float32 product with the reciprocal, and ties to even."""
+    with np.errstate(over="ignore"):
+        codes = np.rint(reals.astype(np.float32) * np.float32(1 / grid.scale))
+    return np.asarray(
+        np.clip(codes.astype(np.float64) + grid.zero_point, grid.minimum, grid.maximum)
+    )
+
+
 def to_device(port: Port, array: Array) -> Array:
     if port.layout == "nhwc":
         array = array.transpose(_TO_NHWC)
     if (grid := port.quantization) and not port.in_codes:
-        # As PyTorch does it: a float32 product with the reciprocal, and ties to even.
-        with np.errstate(over="ignore"):
-            codes = np.rint(array.astype(np.float32) * np.float32(1 / grid.scale))
-        array = np.clip(codes.astype(np.float64) + grid.zero_point, grid.minimum, grid.maximum)
+        array = quantized(array, grid)
     return np.asarray(array, port.tensor.dtype)
 
 

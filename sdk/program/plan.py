@@ -134,6 +134,10 @@ class Program:
     steps: tuple[Step, ...]
     npu: Npu | None  # None without a delegate.
     memory_mode: MemoryMode | None
+    # These three are only for the header of the firmware. A .pte does not hold them.
+    classes: tuple[str, ...] = ()
+    gives_boxes: bool = False
+    macros: tuple[tuple[str, int], ...] = ()
 
     @property
     def delegates(self) -> tuple[DelegateCall, ...]:

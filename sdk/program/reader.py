@@ -19,6 +19,7 @@ from armsdk.program.pte import (
     ValueTable,
     dynamic_shapes_error,
 )
+from armsdk.program.tensor_types import complex_error
 from armsdk.spec.npu import MemoryMode, Npu
 
 # In-place operators, and the out variants that do the same when the output is the first argument.
@@ -101,6 +102,9 @@ class _MethodReader:
             for index, stored in self._tensors_among(self._user_outputs())
         )
         self._buffers.check_state()
+        used = (x for step in self._steps for x in step.inputs + step.outputs)
+        if any(x.dtype.kind == "c" for x in (*used, *(port.tensor for port in inputs))):
+            raise complex_error()
         if not outputs:
             raise InputError("The model returns no tensor, so there is nothing to check.")
         npu, memory_mode = common_target(self._targets, open_mode)

@@ -22,12 +22,13 @@ SCALAR_TYPES: dict[int, np.dtype[Any]] = {
     5: np.dtype("float16"),
     6: np.dtype("float32"),
     7: np.dtype("float64"),
+    9: np.dtype("complex64"),  # Only inside a run that one kernel stands for.
     11: np.dtype("bool"),
     27: np.dtype("uint16"),
 }
 SCALAR_TYPE_CODES = {dtype: code for code, dtype in SCALAR_TYPES.items()}
 _BFLOAT16 = 15
-_COMPLEX = (8, 9, 10)
+_COMPLEX = (8, 10)
 
 
 class TensorType(NamedTuple):
@@ -40,14 +41,19 @@ class TensorType(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
+def complex_error() -> InputError:
+    return _type_error("complex numbers", "Give its real and imaginary parts instead.")
+
+
+def _type_error(name: str, advice: str) -> InputError:
+    return InputError(f"The model has a tensor of {name}, which armsdk cannot run. {advice}")
+
+
 def tensor_type(code: int, shape: tuple[int, ...], dim_order: tuple[int, ...]) -> TensorType:
     """Check the fields of a stored tensor."""
     if code not in SCALAR_TYPES:
         name = "bfloat16" if code == _BFLOAT16 else f"ScalarType {code}"
-        advice = "Export it in float32."
-        if code in _COMPLEX:
-            name, advice = "complex numbers", "Give its real and imaginary parts instead."
-        raise InputError(f"The model has a tensor of {name}, which armsdk cannot run. {advice}")
+        raise complex_error() if code in _COMPLEX else _type_error(name, "Export it in float32.")
     if len(shape) > MAX_RANK:
         raise InputError(f"A tensor has {len(shape)} dimensions, and the limit is {MAX_RANK}.")
     if min(shape, default=0) < 0 or sorted(dim_order) != list(range(len(shape))):

@@ -68,6 +68,7 @@ def _port_settings(program: Program) -> dict[str, Argument]:
     settings: dict[str, Argument] = {}
     for side, ports in ("input", program.inputs), ("output", program.outputs):
         for index, port in enumerate(ports):
+            values: dict[str, Argument] = {"layout": port.layout} if port.layout == "nhwc" else {}
             if grid := port.quantization:
                 values = {
                     "scale": grid.scale,
@@ -77,7 +78,7 @@ def _port_settings(program: Program) -> dict[str, Argument]:
                     "layout": port.layout,
                     "in_codes": port.in_codes,
                 }
-                settings |= {f"{side}{index}_{key}": value for key, value in values.items()}
+            settings |= {f"{side}{index}_{key}": value for key, value in values.items()}
     return settings
 
 
@@ -170,9 +171,15 @@ class _Method:
                 return ValueKind.STRING, {0: argument}
             case Tensor():
                 return ValueKind.TENSOR, self._tensor(argument)
-        if all(isinstance(item, int) for item in argument):
+        kinds = set(map(type, argument))
+        if kinds <= {int}:
             return ValueKind.INT_LIST, {0: self._indices(argument, "<i8")}
-        return ValueKind.TENSOR_LIST, {0: self._indices(argument, "<i4")}
+        if kinds == {bool}:
+            return ValueKind.BOOL_LIST, {0: np.array(argument, "u1")}
+        if float in kinds:
+            return ValueKind.DOUBLE_LIST, {0: np.array(argument, "<f8")}
+        kind = ValueKind.TENSOR_LIST if kinds == {Tensor} else ValueKind.OPTIONAL_TENSOR_LIST
+        return kind, {0: np.array([-1 if x is None else self.value(x) for x in argument], "<i4")}
 
     def _tensor(self, tensor: Tensor) -> _Table:
         if tensor.buffer not in self._places:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from armsdk.program.lowered import Lowered
 
 # Each names the stage whose result is held against what went into it.
-LinkName = Literal["export", "rewrite", "quantizer", "tosa", "compiler", "device"]
+LinkName = Literal["sensor", "export", "rewrite", "quantizer", "tosa", "compiler", "device"]
 
 
 class Check(Struct, frozen=True):

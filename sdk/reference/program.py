@@ -4,11 +4,24 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
+import numpy as np
+
 from armsdk.errors import ToolError
 from armsdk.program.interface import from_device, to_device
-from armsdk.program.plan import Array, Buffer, DelegateCall, Program, Sample, Step, Storage, Tensor
+from armsdk.program.plan import (
+    Array,
+    Buffer,
+    DelegateCall,
+    KernelCall,
+    Program,
+    Sample,
+    Step,
+    Storage,
+    Tensor,
+)
 from armsdk.reference.guards import enforce
 from armsdk.reference.tosa import run_tosa
+from armsdk.stages.spectrum_call import SPECTRUM, spectrum_of
 from armsdk.tosa import DType, read_graph, write_graph
 
 Observer = Callable[[Step, Sample, Sample], None]
@@ -33,13 +46,19 @@ def outputs_of(computation: Computation, recordings: Iterable[Iterable[Sample]])
     return outputs
 
 
+def _defining(step: Step) -> Sequence[Step]:
+    """A spectrum's standard operators round in another way than the firmware."""
+    is_fused = isinstance(step, KernelCall) and step.plain and step.operator != SPECTRUM
+    return step.plain if isinstance(step, KernelCall) and is_fused else [step]
+
+
 class Reference:
     """Runs a program on the host. It never looks at a command stream."""
 
     def __init__(self, program: Program, graphs: Sequence[bytes]) -> None:
         self._program = program
         self._graphs = graphs
-        self._steps = [x for step in program.steps for x in getattr(step, "plain", ()) or [step]]
+        self._steps = [x for step in program.steps for x in _defining(step)]
         self._opened: dict[int, bytes] = {}
         self._written: dict[Buffer, bytes] = {}
 
@@ -63,6 +82,10 @@ class Reference:
                 enforce(step.guard, list(map(Tensor.to_bytes, step.inputs, step_inputs)))
             if isinstance(step, DelegateCall):
                 outputs = self._run_delegate(step, step_inputs, seen)
+            elif step.operator == SPECTRUM:
+                features = spectrum_of(step).as_on_device(step_inputs[0])
+                result, scratch = step.outputs
+                outputs = features.reshape(result.shape), np.zeros(scratch.shape, scratch.dtype)
             else:
                 # Importing torch takes seconds, which a model wholly on the NPU need not pay.
                 from armsdk.reference.cpu import run_kernel

@@ -54,6 +54,24 @@ class TaskAccuracy(Struct, frozen=True, kw_only=True):
     agreement: float | None
 
 
+class Boxes(Struct, frozen=True, kw_only=True):
+    """Counts over all samples. Without a float model there is only the device's."""
+
+    device: int
+    float_model: int | None
+    found: int | None  # Of the float model's, by the device.
+
+
+class Picture(Struct, frozen=True, kw_only=True):
+    title: str
+    png: str  # In base 64.
+    width: int
+    height: int
+    # Left, top, right, bottom and a caption.
+    device_boxes: tuple[tuple[float, float, float, float, str], ...] = ()
+    float_boxes: tuple[tuple[float, float, float, float, str], ...] = ()
+
+
 class Layer(Struct, frozen=True, kw_only=True):
     """One module's part in the model's error and cost."""
 
@@ -95,6 +113,7 @@ class Report(Struct, frozen=True, kw_only=True):
     outputs: tuple[OutputReport, ...]
     lost_signal: tuple[str, ...] = ()  # The parts of outputs that quantization has ruined.
     accuracy: TaskAccuracy | None = None
+    boxes: Boxes | None = None
     widened: tuple[str, ...] = ()  # The modules that armsdk gave 16 bits.
     delegates: int
     cpu_ops: tuple[str, ...]
@@ -120,6 +139,7 @@ class Report(Struct, frozen=True, kw_only=True):
     build_dir: str
     build_hash: str
     device_outputs: list[Sample] = []  # In the model's own form. Not in the JSON file.
+    pictures: tuple[Picture, ...] = ()  # Nor are these.
 
     @property
     def exit_status(self) -> int:
@@ -127,7 +147,7 @@ class Report(Struct, frozen=True, kw_only=True):
 
     def to_json(self) -> bytes:
         fields = msgspec.structs.asdict(self)
-        del fields["device_outputs"]
+        del fields["device_outputs"], fields["pictures"]
         if self.blame is None:
             del fields["blame"]
         return as_json(fields)

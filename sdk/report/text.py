@@ -48,6 +48,12 @@ def figures(report: Report) -> Iterator[tuple[str, str]]:
         if accuracy.float_top1 is not None:
             text += f", {accuracy.float_top1:.1%} in float; they agree on {accuracy.agreement:.1%}"
         yield "Top-1", f"{text} ({accuracy.count} labels)"
+    if boxes := report.boxes:
+        text = f"{boxes.device} in {count_of(report.samples, 'sample')}"
+        if boxes.float_model and boxes.found is not None:
+            share = boxes.found / boxes.float_model
+            text += f"; {share:.1%} of the float model's {boxes.float_model} are among them"
+        yield "Boxes", text
     npu = [count_of(report.delegates, "delegate")]
     npu += [report.memory_mode] if report.memory_mode else []
     if report.npu_cycles_estimate:

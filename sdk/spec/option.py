@@ -26,6 +26,7 @@ class Heading(Enum):
 
     EVERYDAY = "Everyday options"
     DATA = "Images, sound and tables"
+    STAGES = "From sensor to answer"
     ACCURACY = "Accuracy and its limits"
     FIRMWARE = "Speed, memory and firmware"
     RUNNING = "FVPs and boards"

@@ -16,6 +16,8 @@ from armsdk.errors import InputError
 from armsdk.program.flatbuffer import DamagedFileError, Flatbuffer
 from armsdk.program.plan import Array
 from armsdk.program.tensor_types import SCALAR_TYPE_CODES, tensor_type
+from armsdk.stages.heads import Suppression
+from armsdk.tflite.detection import cut_before_post_processing
 from armsdk.tflite.graph import CONVERSIONS, Operator, Subgraph, Tensor
 from armsdk.tflite.mending import dequantize_weights, kind_of, mend_axes, spell_out_svdf
 
@@ -29,7 +31,7 @@ _CALLS = tuple(f"{role}SubgraphIndex" for role in ("body", "cond", "else", "init
 _TYPE_NAMES = {
     code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()
 }
-_DTYPES = {dtype.name: dtype for dtype in SCALAR_TYPE_CODES}
+_DTYPES = {dtype.name: dtype for dtype in SCALAR_TYPE_CODES if dtype.kind != "c"}
 # The schema's classes check no bounds themselves.
 _DAMAGE = (struct.error, AttributeError, LookupError, OverflowError, TypeError, ValueError)
 
@@ -41,6 +43,7 @@ class TfliteFile:
     signature: str | None  # Its name, if it is not the file's first graph.
     other_signatures: tuple[str, ...]
     metadata: dict[str, bytes]
+    suppression: Suppression | None
 
     @property
     def graph(self) -> Subgraph:
@@ -73,7 +76,8 @@ def read_tflite(data: bytes) -> TfliteFile:
             if buffer.offset > 1:  # Some converters put the data after the flatbuffer.
                 buffer.data = np.frombuffer(data, np.uint8, buffer.size, buffer.offset)
                 buffer.offset = buffer.size = 0
-        is_mended = mend_axes(model) | dequantize_weights(model)
+        suppression = cut_before_post_processing(model)
+        is_mended = mend_axes(model) | dequantize_weights(model) | bool(suppression)
         signatures = {_text(x.signatureKey): x.subgraphIndex for x in model.signatureDefs or ()}
         name = min(signatures, key=lambda key: (key != _SERVED, signatures[key]), default="")
         main = signatures.pop(name, 0)
@@ -82,7 +86,9 @@ def read_tflite(data: bytes) -> TfliteFile:
         if not graphs[main].inputs or not graphs[main].outputs:
             raise InputError("The model needs at least one input and one output.")
         data = _packed(model) if spell_out_svdf(model) or is_mended else data
-        return TfliteFile(data, graphs, name if main else None, tuple(signatures), metadata)
+        return TfliteFile(
+            data, graphs, name if main else None, tuple(signatures), metadata, suppression
+        )
 
 
 def _refuse_custom(kinds: Iterable[str]) -> None:

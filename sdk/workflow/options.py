@@ -34,6 +34,11 @@ class Options(TypedDict, total=False):
     classes: Sequence[str | int] | str
     ignore_labels: bool
 
+    audio: str | Mapping[str, Any] | Callable[..., Any]  # The last is a LogMel or an Mfcc.
+    camera: str | Mapping[str, Any]
+    detect: str | Mapping[str, Any]
+    anchors: Data
+
     precision: Precision | Literal["auto"]
     module_precision: Mapping[str, Precision]
     tune: bool

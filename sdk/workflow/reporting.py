@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from armsdk.boards.timing import npu_clock_hz
 from armsdk.memory import MemoryPlan, plan_memory
 from armsdk.npu.timing import program_cycles
-from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.plan import Sample
 from armsdk.report.model import MemoryReport, Report
 from armsdk.support.names import as_text
 from armsdk.workflow.device.cpu_share import cpu_share_note
 from armsdk.workflow.device.device_notes import with_device_notes
+from armsdk.workflow.device.pictures import box_counts, pictures
 from armsdk.workflow.device.profile import with_profile
 from armsdk.workflow.device.target import Target
 from armsdk.workflow.judge.prepared import Prepared
@@ -36,6 +36,10 @@ def make_report(
         make_summary(request, prepared, judgement, firmware.memory),
         samples=len(outputs),
         accuracy=accuracy,
+        boxes=box_counts(outputs, prepared.evidence),
+        pictures=tuple(pictures(outputs, prepared.evidence, prepared.program.classes))
+        if request.analyze
+        else (),
         npu_cycles_measured=inference.npu_cycles if inference else None,
         cpu_instructions=inference.cpu_instructions if inference else None,
         code_bytes=firmware.code_bytes,
@@ -54,7 +58,7 @@ def make_summary(
 ) -> Report:
     """All of a report that is known before any firmware is built."""
     program, lowered, findings = prepared.program, prepared.lowered, judgement.findings
-    board = request.board
+    board, evidence = request.board, prepared.evidence
     memory = memory or plan_memory(program, board)
     warnings = (*findings.lost_signal, *findings.warnings, *prepared.warnings)
     return Report(
@@ -72,7 +76,8 @@ def make_summary(
         lost_signal=findings.lost_signal,
         widened=lowered.widened if lowered else (),
         delegates=len(program.delegates),
-        cpu_ops=cpu_operator_names(program),
+        boxes=box_counts(evidence.reference or (), evidence),
+        cpu_ops=(*prepared.model_operators, *(evidence.stages.names if evidence.stages else ())),
         cpu_layers=lowered.cpu_operators if lowered else (),
         repairs=lowered.repairs if lowered else (),
         unverified_streams=lowered.unverified if lowered else (),

@@ -130,6 +130,12 @@ class Request(Struct, frozen=True, kw_only=True):
     labels: Annotated[
         Data, Option(Heading.EVERYDAY, "Their class indices, for top-1 accuracy.", path="file")
     ] = None
+    anchors: Annotated[
+        Data,
+        Option(
+            Heading.STAGES, "An SSD's priors: rows of centre and size, from 0 to 1.", path="file"
+        ),
+    ] = None
     expected: Annotated[
         Data,
         Option(Heading.ACCURACY, "Outputs that the device must match.", phase="run", path="any"),

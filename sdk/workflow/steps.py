@@ -22,6 +22,11 @@ from armsdk.workflow.tools.stock_runner import program_warning
 
 Show: TypeAlias = Callable[[Report], None]  # Is given the summary, also of a model that fails.
 
+_WITHOUT_STAGES = (
+    "A .pte holds the model alone, from tensor to tensor. To have its front end or its boxes, "
+    "give --audio, --camera or --detect again when you build it."
+)
+
 
 def deploy(
     request: Request, pool: DevicePool, on_log: Callable[[Path], None] = lambda _: None
@@ -44,6 +49,7 @@ def lower(request: Request, show: Show) -> bytes:
     with open_workspace(request) as workspace, open_model(found, request, workspace) as model:
         checked = model.check_to_ship(model.lower())
     warnings = tuple(filter(None, [program_warning(checked.program)]))
+    warnings += (_WITHOUT_STAGES,) * bool(checked.evidence.stages)
     return _sound(request, checked.noting(warnings=warnings), show).pte
 
 

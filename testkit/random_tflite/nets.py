@@ -56,6 +56,9 @@ class Net(ModelBuilder):
         self._tensors[tensor.index].isVariable = True
         return tensor
 
+    def set_custom_options(self, data):
+        self._operators[-1].customOptions = list(data)
+
     def set_intermediates(self, tensors):
         self._operators[-1].intermediates = [tensor.index for tensor in tensors]
 

@@ -41,7 +41,7 @@ class Host:
         self._folder = folder
         sources = sorted(KERNELS_DIR.glob("*.c"))
         subprocess.run(
-            [*COMPILER, *SANITIZERS, "-O1", "-g", "-c", *sources], cwd=folder, check=True
+            [*COMPILER, *SANITIZERS, "-O0", "-g", "-c", *sources], cwd=folder, check=True
         )
 
     def run(self, cases, kernel_sources=()):

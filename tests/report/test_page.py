@@ -1,6 +1,8 @@
 from html.parser import HTMLParser
 from pathlib import Path
 
+import armsdk
+from armsdk.report.page import stopped_run_page
 from tests.helpers import TINY, read_json
 
 HOSTILE_NAME = """
@@ -46,7 +48,7 @@ def test_the_page_is_self_contained_and_keeps_names_as_text(cli):
 
 
 def test_a_run_that_stops_leaves_no_older_verdict(cli):
-    Path("report.html").write_text("<!DOCTYPE html><title>armsdk: old</title>PASS")
+    Path("report.html").write_bytes(stopped_run_page(armsdk.InputError("PASS")))
     assert cli("deploy", "absent.py", "--html", "report.html").status == 2
     assert "There is no model file" in Page("report.html").text
     assert "PASS" not in Page("report.html").text

@@ -13,6 +13,7 @@ from armsdk.generate.kernels import (  # noqa: F401
     norms,
     quantize,
     reductions,
+    stages,
     windows,
 )
 from armsdk.generate.kernels.fast import FAST_BINDERS

@@ -6,7 +6,8 @@ from itertools import pairwise
 from msgspec.structs import replace
 from torch.export import ExportedProgram
 
-import armsdk.lower.norm.operator  # noqa: F401  Listings name it.
+import armsdk.lower.graph.features  # Listings name these two operators.
+import armsdk.lower.norm.operator  # noqa: F401
 from armsdk.errors import InputError
 from armsdk.lower.check import floats, grids, integers
 from armsdk.lower.check.faults import Deviation

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from armsdk.lower.check.witnesses import Allowed
 from armsdk.lower.graph import kinds
-from armsdk.lower.graph.listing import Call
+from armsdk.lower.graph.listing import Call, Ref
 from armsdk.program.fast_kernels import LANES, MOST_TERMS
 from armsdk.program.plan import Array
+from armsdk.stages.spectrum_call import as_lowered
 
 _PRODUCTS = kinds.PRODUCTS | {"addmm", "einsum", "linear"}
 _SOFTMAXES = kinds.SOFTMAXES | {"log_softmax", "_log_softmax"}
@@ -28,15 +29,19 @@ _LEAST_EXPONENTIAL = math.exp(-80)  # The fast softmax gives zero below this.
 
 
 def with_exact_sums(allowed: Allowed, call: Call, values: dict[str, Any]) -> Allowed:
-    """Reaches from PyTorch's result in float32 to that in float64."""
+    """Reaches from PyTorch's result to those in float64 and on dense copies of the operands."""
     if call.operator not in _SUMMING:
         return allowed
+    others = np.stack([_evaluate(call, values, x) for x in (Tensor.double, _densely_copied)])
     with np.errstate(invalid="ignore"):
-        moved = np.nan_to_num(
-            _evaluate(call, values, Tensor.double) - allowed.centre, posinf=0, neginf=0
-        )
-    low, high = allowed.low + np.minimum(moved, 0), allowed.high + np.maximum(moved, 0)
+        moved = np.nan_to_num(others - allowed.centre, posinf=0, neginf=0)
+    low, high = allowed.low + moved.min(0, initial=0), allowed.high + moved.max(0, initial=0)
     return Allowed(allowed.centre, low, high)
+
+
+def _densely_copied(x: Tensor) -> Tensor:
+    """The strides choose the routine, and so the order of its sums."""
+    return x.clone(memory_format=torch.contiguous_format)
 
 
 def fast_kernel_error(call: Call, values: dict[str, Any], result: Array) -> Array | float:
@@ -49,6 +54,10 @@ def fast_kernel_error(call: Call, values: dict[str, Any], result: Array) -> Arra
             depth = values[call.args[call.operator == "addmm"].name].shape[-1]
         total = np.nan_to_num(_evaluate(call, values, Tensor.abs), posinf=0)
         return np.asarray(np.abs(total) * (min(depth, MOST_TERMS) + 1) * _ROUNDING)
+    if call.operator == "features":
+        given = (values[x.name].numpy(force=True) if isinstance(x, Ref) else x for x in call.args)
+        signal, *settings = given
+        return 2 * as_lowered(*settings).rounding(signal)  # PyTorch's own FFT errs as much.
     if call.operator in _SOFTMAXES:
         error = _in_lanes(result.shape[call.args[1]] if result.ndim else 1)
         return error if "log" in call.operator else error * size + _LEAST_EXPONENTIAL

@@ -22,9 +22,12 @@ from armsdk.lower.graph.state import state_names
 from armsdk.program.delegate_blob import pack_stream
 from armsdk.program.guards import GUARD_SPEC, Guard, guard_to_text
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
+from armsdk.program.reader import read_program
 from armsdk.program.resident import RESIDENT_SPEC, spans_to_text
 from armsdk.program.stream import Stream
+from armsdk.program.writer import write_program
 from armsdk.spec.npu import Npu
+from armsdk.stages.spectrum_call import UNLOWERED, with_spectra_spelled_out
 
 
 class PackagedStream(Protocol):
@@ -95,7 +98,10 @@ class Package:
         data = [schema.BackendDelegateInlineData(blob) for blob in distinct]
         program = replace(self._program, backend_delegate_data=data)
         file = internals.PTEFile(program, self._initial_state)
-        return bytes(internals.serialize_pte_binary(file))
+        pte = bytes(internals.serialize_pte_binary(file))
+        if all(operator.name != UNLOWERED for operator in self._plan.operators):
+            return pte
+        return write_program(with_spectra_spelled_out(read_program(pte)))
 
     def _compile_specs(self, graph: PackagedStream, guard: Guard | None) -> list[CompileSpec]:
         spec = EthosUCompileSpec(str(self._npu))

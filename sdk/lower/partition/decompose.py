@@ -34,6 +34,7 @@ from torch.nn import Parameter
 from armsdk.lower.graph.editing import results_of
 from armsdk.lower.graph.inference import infer
 from armsdk.lower.graph.internals import decomposition_table
+from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.partition.cpu_forms import CPU_FORMS
 
 aten = torch.ops.aten
@@ -123,7 +124,8 @@ class Decomposition:
         functional = dispatch_functionalize(call, FunctionalTensorMode(export=False))
         try:
             with self._mode, enable_python_dispatcher(), _ignore_backend_decomps():
-                piece = make_fx(functional, _table())(*(x.meta["val"] for x in operands))
+                table = _table_for_cpu() if float_reason(node) else _table()
+                piece = make_fx(functional, table)(*(x.meta["val"] for x in operands))
         except AssertionError:  # Its parts have effects. Whole, it may have a kernel.
             return self._call(node.target, args, kwargs, node)
         piece.graph.eliminate_dead_code()
@@ -174,3 +176,9 @@ def _decomposes(target: Any) -> bool:
 @cache
 def _table() -> dict[OpOverload, Callable[..., Any]]:
     return dict(decomposition_table().items()) | CPU_FORMS
+
+
+@cache
+def _table_for_cpu() -> dict[OpOverload, Callable[..., Any]]:
+    """A padding has a kernel of its own, and its parts would compute an index for each element."""
+    return {key: parts for key, parts in _table().items() if "reflection_pad" not in key.__name__}

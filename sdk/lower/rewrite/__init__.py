@@ -32,6 +32,7 @@ from armsdk.lower.rewrite.quantized import with_same_scales
 from armsdk.lower.rewrite.scales import mend_scales
 from armsdk.lower.rewrite.spectra import use_real_arithmetic
 from armsdk.lower.rewrite.spectra.front_end import pin_front_ends
+from armsdk.lower.rewrite.spectra.fusion import fuse_transforms
 from armsdk.lower.rewrite.weight_products import use_linear_layers
 from armsdk.spec.options import LowerOptions
 
@@ -53,19 +54,21 @@ def rewrite_model(
     u55: bool,
     options: LowerOptions,
     trail: Trail,
-    converts_ports: bool = True,
+    has_cpu: bool = True,
 ) -> list[str]:
     """Edit a float module that has no state, and give notes. `u55` also stands for the U65."""
     check_module_names(module, options)  # While the modules that fold away are still there.
     fold_constants(module)
     with trail.fitting_to_calibration(module):
         soften_masks(module, samples, partial(precision_of, options=options))
+    if has_cpu:
+        fuse_transforms(module, options)
     use_real_arithmetic(module)
-    notes = pin_front_ends(module, options)
+    notes = pin_front_ends(module, samples, options)
     move_to_npu(module)
     use_linear_layers(module)
     rewrite_for_npu(module, u55)
-    return notes + mend_scales(module, samples, len(trail.state), converts_ports=converts_ports)
+    return notes + mend_scales(module, samples, len(trail.state), converts_ports=has_cpu)
 
 
 def rewrite_quantized(module: GraphModule, u55: bool) -> None:

@@ -14,6 +14,8 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from armsdk.errors import InputError
 from armsdk.model.dependencies import Dependencies
+from armsdk.model.onnx.nms import cut_before_nms
+from armsdk.stages.heads import Suppression
 
 _OLDEST_CONVERTED, _RAISED_TO = 9, 13
 _OLDEST_RUN = 7  # By ONNX Runtime.
@@ -34,6 +36,7 @@ class OnnxFile:
     inputs: tuple[OnnxPort, ...]
     outputs: tuple[OnnxPort, ...]
     dependencies: Dependencies
+    suppression: Suppression | None
 
     @property
     def weight_bytes(self) -> int:
@@ -50,6 +53,7 @@ def read_onnx(path: Path) -> OnnxFile:
     try:
         onnx.load_external_data_for_model(model, str(path.absolute().parent))
         model = onnx.inliner.inline_local_functions(model) if model.functions else model
+        suppression = cut_before_nms(model)
         stored = {tensor.name for tensor in model.graph.initializer}
         inputs = tuple(_port(value) for value in model.graph.input if value.name not in stored)
         outputs = tuple(map(_port, model.graph.output))
@@ -66,6 +70,7 @@ def read_onnx(path: Path) -> OnnxFile:
         inputs=inputs,
         outputs=outputs,
         dependencies=Dependencies.on([path, *weight_files]),
+        suppression=suppression,
     )
 
 

@@ -53,5 +53,6 @@ def load_onnx(path: Path, inputs: Data, calibration: Data, preparation: Preparat
         is_example_seeded=not has_data,
         original=original,
         runtime="ONNX Runtime",
+        suppression=file.suppression,
         dependencies=file.dependencies,
     )

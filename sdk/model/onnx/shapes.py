@@ -19,7 +19,7 @@ def open_sizes(
     names = [size for port in ports for size in port.shape if isinstance(size, str)]
     data = calibration if inputs is None else inputs
     sizes = {port.shape[0]: 1 for port in ports if port.shape and isinstance(port.shape[0], str)}
-    if names and data is not None:
+    if names and data is not None and not (preparation.audio or preparation.camera):
         shapes = ([tuple(t.shape) for t in x] for x in possible_examples(data, preparation))
         found = (_sizes_of(ports, example, isinstance(inputs, tuple | list)) for example in shapes)
         sizes |= next(filter(None, found), {})

@@ -31,6 +31,7 @@ def load_tflite(path: Path, file: TfliteFile, *, has_data: bool) -> Model:
         is_example_seeded=not has_data,
         original=LitertOriginal(file),
         runtime="LiteRT",
+        suppression=file.suppression,
         dependencies=Dependencies.on([path]),
     )
 

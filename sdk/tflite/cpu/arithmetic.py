@@ -3,6 +3,7 @@
 import numpy as np
 
 from armsdk.program import plan
+from armsdk.program.builder import view
 from armsdk.program.plan import Argument
 from armsdk.tflite.cpu.codes import (
     KERNELS,
@@ -14,7 +15,7 @@ from armsdk.tflite.cpu.codes import (
 from armsdk.tflite.cpu.exact import add_codes, multiply_codes
 from armsdk.tflite.graph import Operator, Tensor
 from armsdk.tflite.rules import fixed_axes, fixed_axis
-from armsdk.tflite.steps import Steps, as_nchw, view
+from armsdk.tflite.steps import Steps, as_nchw
 
 _SAME_NAMES = "abs ceil cos exp floor log neg round rsqrt sign sin sqrt tanh relu maximum minimum"
 # A kernel, and what it takes after the operator's inputs.

@@ -4,6 +4,7 @@ import numpy as np
 
 from armsdk.errors import InputError
 from armsdk.program import plan
+from armsdk.program.builder import view
 from armsdk.program.plan import Array
 from armsdk.tflite.cpu.codes import (
     KERNELS,
@@ -16,7 +17,7 @@ from armsdk.tflite.cpu.codes import (
     result_codes,
 )
 from armsdk.tflite.graph import Operator, Tensor
-from armsdk.tflite.steps import Steps, view
+from armsdk.tflite.steps import Steps
 from armsdk.tflite.tables import results_of
 
 _LIFT = 20  # By how many bits LiteRT lifts the operands of a sum before it scales them.

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from armsdk.program import plan
+from armsdk.program.builder import view
 from armsdk.tflite.cpu.codes import KERNELS, real_values, stored_as
 from armsdk.tflite.graph import Operator, Tensor
 from armsdk.tflite.movement import MOVEMENTS, Pairs
-from armsdk.tflite.steps import Steps, view
+from armsdk.tflite.steps import Steps
 
 
 @dataclass(frozen=True)

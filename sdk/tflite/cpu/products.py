@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from armsdk.program import plan
+from armsdk.program.builder import view
 from armsdk.program.plan import Storage
 from armsdk.tflite.cpu.codes import (
     KERNELS,
@@ -21,7 +22,7 @@ from armsdk.tflite.cpu.codes import (
 from armsdk.tflite.cpu.movement import pad
 from armsdk.tflite.graph import Operator, Tensor
 from armsdk.tflite.rules import dilation, overhang, strides
-from armsdk.tflite.steps import Steps, as_nchw, view
+from armsdk.tflite.steps import Steps, as_nchw
 
 
 def _factors(steps: Steps, x: Tensor, y: Tensor, dtype: type[np.generic]) -> list[plan.Tensor]:

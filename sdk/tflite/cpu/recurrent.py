@@ -3,12 +3,13 @@
 import numpy as np
 
 from armsdk.program import plan
+from armsdk.program.builder import view
 from armsdk.program.plan import Array
 from armsdk.tflite.cpu.codes import KERNELS, Scale, centred, requantized, rescaled
 from armsdk.tflite.cpu.curves import sigmoid_table, tanh_table
 from armsdk.tflite.cpu.exact import looked_up
 from armsdk.tflite.graph import Operator, Tensor
-from armsdk.tflite.steps import Steps, view
+from armsdk.tflite.steps import Steps
 
 _LOWEST, _HIGHEST = -(1 << 15), (1 << 15) - 1
 _GATE_BITS = 3  # Before the point.

@@ -8,7 +8,6 @@ from armsdk.errors import InputError
 from armsdk.generate import Firmware, build_archive, build_firmware, write_library
 from armsdk.generate.kernels import MissingKernelError
 from armsdk.memory import plan_memory
-from armsdk.program.conversions import cpu_operator_names
 from armsdk.support.output_files import write_whole
 from armsdk.support.sizes import format_size
 from armsdk.workflow.device.profile import marks_for
@@ -80,7 +79,7 @@ def _locating_missing_kernels(prepared: Prepared) -> Iterator[None]:
 
 def _check_limits(request: Request, prepared: Prepared) -> None:
     """Lowering meets these limits itself. A .pte from elsewhere can only be held to them."""
-    if request.lowering.require_npu and (names := cpu_operator_names(prepared.program)):
+    if request.lowering.require_npu and (names := prepared.model_operators):
         raise InputError(f"--require-npu: these operators run on the CPU: {', '.join(names)}.")
     budget = request.lowering.sram_budget
     if budget is not None:

@@ -16,6 +16,7 @@ from armsdk.workflow.device.target import Target
 from armsdk.workflow.judge.evidence import Evidence
 from armsdk.workflow.judge.expectations import read_expected
 from armsdk.workflow.judge.prepared import Prepared
+from armsdk.workflow.judge.stages import Pipeline, Stages
 from armsdk.workflow.judge.verdict import Judge
 
 
@@ -33,6 +34,10 @@ class Device:
         # Its calibration samples were judged when it was deployed.
         usual = prepared.evidence.usual
         self._usual = usual and replace(usual, reference=(), exact=())
+        self._stages = prepared.evidence.stages
+        self._float = usual and Pipeline(
+            self._stages or Stages(self._program, None, None), usual.model
+        )
         # For a model with state: the inputs since the last reset, and how many the reference saw.
         self._history: list[Sample] = []
         self._referenced = 0
@@ -57,12 +62,15 @@ class Device:
         self._referenced = len(self._history)
         if self._reference:
             evidence = replace(evidence, reference=list(map(self._reference.run, unseen))[-1:])
-        exact = self._usual and list(map(self._usual.model.run, unseen))[-1:]
+        exact = self._float and list(map(self._float.run, unseen))[-1:]
         history = [self._history or [sample]]
         found = judge_outputs(self._target, self._judge, [outputs], evidence, history)
         if found.verdict != "pass":
             raise AssertionError(describe_failure(found.reasons, found.blame, found.outputs))
-        evidence = replace(evidence, exact=exact, usual=self._usual)
+        given = self._float.given if self._float else sample
+        evidence = replace(
+            evidence, inputs=[given], exact=exact, usual=self._usual, stages=self._stages
+        )
         if ruin := self._judge.limits.ruin_in([outputs], evidence):
             raise AssertionError(describe_failure(ruin, "quantization", ()))
 
@@ -71,8 +79,8 @@ class Device:
         self._target.reset()
         if self._reference:
             self._reference.reset()
-        if self._usual:
-            self._usual.model.reset()
+        if self._float:
+            self._float.reset()
         self._history, self._referenced = [], 0
 
     def close(self) -> None:

@@ -29,8 +29,19 @@ class DevicePool:
     ) -> Target:
         """Or give the target that runs this very firmware already."""
         kernels = list(map(file_digest, request.kernels))
+        stages = (
+            repr((prepared.program.inputs, prepared.program.kernels))
+            if prepared.evidence.stages
+            else ""
+        )
         key = digest(
-            prepared.pte, request.board, settings, request.lowering, request.profile, kernels
+            prepared.pte,
+            stages,
+            request.board,
+            settings,
+            request.lowering,
+            request.profile,
+            kernels,
         )
         target = self._targets.pop(key, None)
         if target is None or not target.is_usable:

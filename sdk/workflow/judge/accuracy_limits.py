@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Array, Sample
 from armsdk.reference.baseline import Baseline
 from armsdk.reference.signal import RUINED_DB, Part, Signal
 from armsdk.report.text import count_of
+from armsdk.stages.matching import agreement
 from armsdk.workflow.judge.calibration_fit import Mismatch
 from armsdk.workflow.judge.evidence import Evidence
 from armsdk.workflow.judge.remedies import Remedies, describe_loss
@@ -17,6 +18,7 @@ from armsdk.workflow.request import Limits
 
 _MOST_TOP1_DROP = 10.0
 _FEWEST_LOST_ANSWERS = 2  # Among a handful of labels, one may be a near tie.
+_MOST_LOST_BOXES = 0.25  # Of those with a clear score, on either side.
 _ACCEPT = "--allow loss accepts it."
 
 
@@ -58,6 +60,31 @@ class AccuracyLimits:
             warnings.append(f"The calibration samples seem unrepresentative: {mismatch.sign}.")
         return Findings(tuple(shortfalls), tuple(text for text, _ in lost), tuple(warnings))
 
+    def examine_with_stages(self, actual: Sequence[Sample], evidence: Evidence) -> Findings:
+        """A device that gives boxes does not show its tensors, so the reference stands in."""
+        inner = evidence.inner or evidence
+        if not evidence.head:
+            return self.examine(actual, inner)
+        findings = self.examine(inner.reference or (), inner)
+        lost = self.lost_boxes(actual, evidence)
+        if self.given.allows_loss:
+            return replace(findings, warnings=(*findings.warnings, *lost))
+        return replace(
+            findings, shortfalls=(*(f"{x} {_ACCEPT}" for x in lost), *findings.shortfalls)
+        )
+
+    def lost_boxes(self, actual: Sequence[Sample], evidence: Evidence) -> list[str]:
+        if not (actual and evidence.exact and evidence.head) or evidence.are_placeholders:
+            return []
+        counts = agreement(actual, evidence.exact, evidence.head.rules)
+        if counts.clear_unmatched <= max(_FEWEST_LOST_ANSWERS, _MOST_LOST_BOXES * counts.clear):
+            return []
+        advice = Remedies(self.lowered, evidence.usual, None).advice()
+        return [
+            f"The device finds {counts.found} of the float model's {counts.wanted} boxes, and "
+            f"{counts.given - counts.found} others. {advice}"
+        ]
+
     def examine_answers(self, labels: Array, actual: Sequence[Sample]) -> Findings:
         """Without a float model, the labels are all that can show a useless one."""
         if not (text := guessing(labels, actual)):
@@ -72,6 +99,8 @@ class AccuracyLimits:
 
     def ruin_in(self, actual: Sequence[Sample], evidence: Evidence) -> list[str]:
         """For one more sample, whose luck the user's own limits do not allow for."""
+        if evidence.head:
+            return [] if self.given.allows_loss else self.lost_boxes(actual, evidence)
         mismatch = _mismatch(evidence)
         signals = _signals(actual, evidence.exact or (), _baselines(evidence, mismatch))
         lost = self._lost_signal(actual, evidence, mismatch, signals)

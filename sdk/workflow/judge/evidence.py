@@ -12,7 +12,9 @@ from armsdk.program.plan import Array, Sample
 from armsdk.reference.baseline import Baseline
 from armsdk.reference.checks import Check
 from armsdk.reference.program import Computation
+from armsdk.stages.boxes import Head
 from armsdk.workflow.judge.calibration_fit import InputRanges
+from armsdk.workflow.judge.stages import Stages
 
 
 class Usual(Struct, frozen=True, kw_only=True):
@@ -44,11 +46,19 @@ class Evidence(Struct, frozen=True, kw_only=True):
     expected: list[Sample] | None = None  # The user's, or a .bpte's.
     checks: tuple[Check, ...] = ()  # The links that need no device.
     no_reference: str | None = None  # Why a model that was lowered here has none.
+    raw: Sequence[Sample] | None = None  # The frames or the sound that the inputs were made from.
+    # With stages, all the above is from sensor to answer, and `inner` is from tensor to tensor.
+    stages: Stages | None = None
+    inner: "Evidence | None" = None
 
     @classmethod
     def on(cls, data: DataSet, **known: Any) -> "Evidence":
         lengths = tuple(map(len, data.samples.sequences))
-        return cls(inputs=data.samples, lengths=lengths, labels=data.labels, **known)
+        return cls(inputs=data.samples, lengths=lengths, labels=data.labels, raw=data.raw, **known)
+
+    @property
+    def head(self) -> Head | None:
+        return self.stages.head if self.stages else None
 
     @property
     def recordings(self) -> list[Sequence[Sample]]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from armsdk.model.dependencies import Dependencies
+from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Program
 from armsdk.program.reader import read_program
@@ -34,6 +35,12 @@ class Prepared:
             warnings=lowered.warnings,
             dependencies=dependencies,
         )
+
+    @property
+    def model_operators(self) -> tuple[str, ...]:
+        """What the model itself leaves to the CPU."""
+        stages = self.evidence.stages
+        return cpu_operator_names(stages.model if stages else self.program)
 
     def noting(self, *notes: str, warnings: tuple[str, ...] = ()) -> Self:
         return replace(self, notes=self.notes + notes, warnings=self.warnings + warnings)

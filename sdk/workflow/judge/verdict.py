@@ -18,6 +18,8 @@ from armsdk.reference.compare import (
 from armsdk.reference.signal import Signal
 from armsdk.report.model import Blame, Histogram, OutputReport, Verdict
 from armsdk.report.text import count_of
+from armsdk.stages.boxes import listed
+from armsdk.stages.matching import are_same
 from armsdk.workflow.judge.accuracy_limits import AccuracyLimits, Findings
 from armsdk.workflow.judge.evidence import Evidence
 from armsdk.workflow.judge.prepared import Prepared
@@ -25,6 +27,10 @@ from armsdk.workflow.request import Request
 
 _NOT_RUN = "Nothing was run on a device. `armsdk deploy` does that."
 _OUR_FAULT = "This is a fault in armsdk or in ExecuTorch, not in your model. Please report it."
+_NO_BOXES = (
+    "No box was found in any input, so there was nothing to compare. Give --inputs that show the "
+    "objects, check --mean and --std, or lower the threshold of --detect."
+)
 _WORST_SHOWN = 5
 _HISTOGRAM_BINS = 41
 
@@ -59,12 +65,16 @@ class Judge:
             reason = "There was nothing to compare the outputs with. Give --inputs and --expected."
             return self.judge_without_device(evidence, reason, actual)
 
+        if evidence.head and not any(len(listed(answer)) for answer in (*oracle, *actual)):
+            return self.judge_without_device(evidence, _NO_BOXES, actual)
+
         name = evidence.reference_name if evidence.reference else "the expected outputs"
         if differences := self._differences(actual, oracle, name):
             blame, why = culprit(lambda other: not self._differences(other, oracle, name))
             device = Check("device", "broken", " ".join(differences))
             return self._conclude(actual, evidence, device, blame, [*differences, why])
         within = f"is within {count_of(self.max_steps, 'step')} of" if self.max_steps else "equals"
+        within = "finds the boxes of" if evidence.head else within
         samples = count_of(len(actual), "sample")
         device = Check("device", "holds", f"The device {within} {name} on {samples}.")
         if evidence.expected and (
@@ -105,7 +115,7 @@ class Judge:
         reasons: Sequence[str] = (),
     ) -> Judgement:
         """The stage that went wrong first is blamed. Quantization is only if none did."""
-        count = len(self.program.outputs) if actual else 0
+        count = len(self.program.outputs) if actual and not evidence.head else 0
         outputs = tuple(self._describe(index, actual, evidence) for index in range(count))
         checks = (*evidence.checks, device)
         if broken := first_broken(evidence.checks):
@@ -114,7 +124,7 @@ class Judge:
             return Judgement("fail", outputs, checks, broken.name, (*details, *advice))
         findings = Findings()
         if evidence.exact and device.result != "broken":
-            findings = self.limits.examine(actual, evidence)
+            findings = self.limits.examine_with_stages(actual, evidence)
         elif evidence.classes is not None and actual and device.result != "broken":
             findings = self.limits.examine_answers(evidence.classes, actual)
         if blame:
@@ -129,6 +139,15 @@ class Judge:
         return [steps_apart(got[index], wanted[index], scale) for got, wanted in pairs]
 
     def _differences(self, actual: list[Sample], oracle: list[Sample], name: str) -> list[str]:
+        if self.program.gives_boxes:
+            wrong = [
+                i for i, pair in enumerate(zip(actual, oracle, strict=True)) if not are_same(*pair)
+            ]
+            return [
+                f"The boxes of {len(wrong)} of {len(actual)} samples differ from {name}. "
+                f"Sample {i} has {_as_text(actual[i])} in place of {_as_text(oracle[i])}."
+                for i in wrong[:1]
+            ]
         found = []
         for index in range(len(self.program.outputs)):
             steps = np.stack(self._steps(index, actual, oracle))
@@ -162,6 +181,11 @@ class Judge:
             worst=tuple(worst),
             histogram=_histogram(got, exact) if exact else None,
         )
+
+
+def _as_text(answer: Sample) -> str:
+    first = listed(answer)[:_WORST_SHOWN].astype(float).round(3).tolist()
+    return f"{answer[1][0]}, starting with {first}"
 
 
 def _histogram(actual: list[Array], exact: list[Array]) -> Histogram:

@@ -20,6 +20,7 @@ from armsdk.program.writer import write_program
 from armsdk.reference.checks import Check, LinkName
 from armsdk.report.model import Analysis
 from armsdk.spec.npu import MemoryMode
+from armsdk.stages.heads import Suppression
 from armsdk.workflow.folder.workspace import Workspace
 from armsdk.workflow.judge.evidence import Evidence
 from armsdk.workflow.judge.prepared import Prepared
@@ -30,7 +31,7 @@ from armsdk.workflow.sources.opened import OpenModel
 _UNCHECKED = tuple(
     Check(stage, "unchecked", "A compiled file holds neither the model nor its graphs.")
     for stage in get_args(LinkName)
-    if stage != "device"
+    if stage not in ("sensor", "device")
 )
 _OVERLAP_WARNING = (
     "Vela lets an operation of this file read a transposed tensor before all of it is written. "
@@ -41,9 +42,11 @@ _OVERLAP_WARNING = (
 class CompiledModel(OpenModel):
     def __init__(self, request: Request, workspace: Workspace, *, is_tflite: bool = False) -> None:
         super().__init__(request, workspace)
-        self._pte, self._program, self._bundle = read_compiled(
+        self._pte, self._program, self._bundle, self.suppression = read_compiled(
             request.model, is_tflite, request.board.memory_modes
         )
+        specs = [model_spec(port) for port in self._program.inputs]
+        self.intake = Intake(specs, self._program.has_state, request.preparation)
 
     def lower(self) -> Prepared:
         evidence, warnings = Evidence(checks=_UNCHECKED), index_warnings(self._program)
@@ -52,28 +55,27 @@ class CompiledModel(OpenModel):
         return Prepared(self._pte, program, evidence=evidence, warnings=warnings)
 
     def check_to_ship(self, prepared: Prepared) -> Prepared:
-        return prepared
+        return self._with_stages(prepared)
 
     def analyze(self, prepared: Prepared) -> Analysis:
         raise lowered_already(self.request)
 
     def _with_evidence(self, prepared: Prepared) -> Prepared:
         request, program, bundle = self.request, self._program, self._bundle
-        specs = [model_spec(port) for port in program.inputs]
         notes: tuple[str, ...] = ()
         if request.inputs is not None:
-            data = Intake(specs, program.has_state, request.preparation).read(
-                request.inputs, "inputs"
-            )
+            data = self.intake.read(request.inputs, "inputs")
             evidence, notes = Evidence.on(data), data.notes
-        elif bundle and bundle.inputs:
+        elif bundle and bundle.inputs and not self.intake.front:
             inputs = _bundled(bundle.inputs, program.inputs, "inputs")
             expected = bundle.expected and _bundled(bundle.expected, program.outputs, "expected")
             evidence = Evidence(inputs=inputs, expected=expected or None)
         elif request.expected is not None:
             raise InputError("--expected needs the --inputs that it belongs to.")
+        elif self.intake.front:
+            evidence, notes = Evidence.on(self.intake.raw_stand_in(None)), (SEEDED_NOTE,)
         else:
-            evidence, notes = Evidence(inputs=seeded_samples(specs)), (SEEDED_NOTE,)
+            evidence, notes = Evidence(inputs=seeded_samples(self.intake.specs)), (SEEDED_NOTE,)
         evidence = msgspec.structs.replace(evidence, checks=_UNCHECKED)
         return replace(prepared, evidence=evidence).noting(*notes)
 
@@ -97,19 +99,21 @@ def lowered_already(request: Request) -> InputError:
 
 def read_compiled(
     path: Path, is_tflite: bool, modes: Sequence[MemoryMode] = ()
-) -> tuple[bytes, Program, Bundle | None]:
+) -> tuple[bytes, Program, Bundle | None, Suppression | None]:
     """Give the model as a .pte. One that leaves its memory mode open gets one of `modes`."""
     sram_only = MemoryMode.SRAM_ONLY in modes and MemoryMode.SHARED_SRAM not in modes
     open_mode = MemoryMode.SRAM_ONLY if sram_only else MemoryMode.SHARED_SRAM
+    suppression = None
     with reading(path) as data:
         if is_tflite:
             from armsdk.tflite.compiled import compiled_program
             from armsdk.tflite.flatbuffer import read_tflite
 
-            data = write_program(compiled_program(read_tflite(data), open_mode))
+            file = read_tflite(data)
+            data, suppression = write_program(compiled_program(file, open_mode)), file.suppression
         bundle = read_bundle(data) if is_bundle(data) else None
         pte = bundle.pte if bundle else data
-        return pte, read_program(pte, open_mode), bundle
+        return pte, read_program(pte, open_mode), bundle, suppression
 
 
 def _bundled(samples: list[Sample], ports: tuple[Port, ...], role: Role) -> list[Sample]:

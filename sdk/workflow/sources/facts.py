@@ -104,7 +104,7 @@ def onnx_facts(path: Path) -> GraphFacts:
 
 
 def program_facts(path: Path, *, is_tflite: bool) -> ProgramFacts:
-    _, program, bundle = read_compiled(path, is_tflite)
+    _, program, bundle, _ = read_compiled(path, is_tflite)
     board = _corstone_for(program)
     memory = plan_memory(program, board)
     return ProgramFacts(

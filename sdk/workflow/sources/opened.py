@@ -6,17 +6,23 @@ from typing import Literal, TypeAlias
 
 from msgspec import structs
 
+from armsdk.data.samples import Intake
 from armsdk.errors import InputError
 from armsdk.report.model import Analysis
+from armsdk.stages.heads import Suppression
 from armsdk.workflow.folder.workspace import Workspace
 from armsdk.workflow.judge.expectations import read_expected, with_classes
 from armsdk.workflow.judge.prepared import Prepared
 from armsdk.workflow.request import Request
+from armsdk.workflow.sources.staging import with_stages
 
 TosaProfile: TypeAlias = Literal["int", "fp"]
 
 
 class OpenModel(ABC):
+    intake: Intake
+    suppression: Suppression | None = None
+
     def __init__(self, request: Request, workspace: Workspace) -> None:
         self.request, self.workspace = request, workspace
 
@@ -25,11 +31,12 @@ class OpenModel(ABC):
 
     def check_to_ship(self, prepared: Prepared) -> Prepared:
         """Check each link that needs no device."""
-        return self._with_classes(self._with_evidence(prepared))
+        return self._with_stages(self._with_classes(self._with_evidence(prepared)))
 
     def check(self, prepared: Prepared) -> Prepared:
         """The same, with all else that a device is held to and that its report shows."""
-        prepared = self._with_classes(self._with_evidence(prepared))
+        tensors = self._with_classes(self._with_evidence(prepared))
+        prepared = self._with_stages(tensors)
         evidence, request = prepared.evidence, self.request
         if evidence.no_reference:
             raise InputError(evidence.no_reference)
@@ -37,7 +44,7 @@ class OpenModel(ABC):
             expected = read_expected(request.expected, prepared.program, len(evidence.inputs))
             prepared = replace(prepared, evidence=structs.replace(evidence, expected=expected))
         try:
-            return replace(prepared, analysis=self.analyze(prepared) if request.analyze else None)
+            return replace(prepared, analysis=self.analyze(tensors) if request.analyze else None)
         except InputError as error:  # The verdict does not need it.
             return prepared.noting(f"There is no layer analysis. {error}")
 
@@ -51,7 +58,14 @@ class OpenModel(ABC):
     @abstractmethod
     def _with_evidence(self, prepared: Prepared) -> Prepared: ...
 
+    def _with_stages(self, prepared: Prepared) -> Prepared:
+        return with_stages(prepared, self.intake, self.suppression, self.request.anchors)
+
     def _with_classes(self, prepared: Prepared) -> Prepared:
+        if self.suppression or self.intake.preparation.detect:
+            if self.request.labels is not None or self.request.limits.max_top1_drop is not None:
+                raise InputError("A detector has no top-1, so --labels and its limit cannot apply.")
+            return prepared
         evidence, notes = with_classes(prepared.evidence, self.request, prepared.program)
         prepared = replace(prepared, evidence=evidence)
         return (

@@ -45,9 +45,10 @@ class TfliteModel(OpenModel):
             self._file.refuse_custom_operators()
             graph = flattened(self._file)
         specs = [TensorSpec(t.shape, t.dtype, t.grid) for t in graph.own_inputs]
+        self.intake = intake = Intake(specs, graph.has_state, request.preparation)
+        self.suppression = self._file.suppression
 
         def given(source: Data, role: Role, like: DataSet | None = None) -> DataSet:
-            intake = Intake(specs, graph.has_state, request.preparation)
             return DataSet(as_set([])) if source is None else intake.read(source, role, like)
 
         calibration = given(request.calibration, "calibration")
@@ -59,6 +60,8 @@ class TfliteModel(OpenModel):
             has_state=graph.has_state,
         )
         self._inputs = self._data if self._data.samples else DataSet(as_set(self._seeded))
+        if intake.front and not self._data.samples:
+            self._inputs = intake.raw_stand_in(None)
         self._graph = settled(graph, self._inputs.samples[0])
 
     def lower(self) -> Prepared:

@@ -6,7 +6,9 @@ import pytest
 import torch
 from torch import fft, nn
 
+import armsdk
 from armsdk.errors import InputError
+from armsdk.lower.graph.kinds import COPIES, kind
 from tests.lower.helpers import U55, U85, Function, lower_and_run, normal_samples, seeded
 from tests.lower.rewrite.helpers import assert_same_floats, rewritten
 
@@ -70,6 +72,109 @@ def test_same_floats_without_a_complex_tensor(name):
     values = [node.meta.get("val") for node in module.graph.nodes]
     assert not any(torch.is_tensor(value) and value.is_complex() for value in values)
     assert_same_floats(module, model, SAMPLES, atol=1e-4)
+
+
+LONG = torch.hann_window(200)
+BANK = (1 - (torch.arange(101.0) - torch.linspace(8, 90, 10)[:, None]).abs() / 9).clamp(min=0)
+COSINES = torch.cos(math.pi / 10 * torch.outer(torch.arange(10) + 0.5, torch.arange(4.0)))
+
+
+def long_stft(x, **arguments):
+    return torch.stft(x, 200, 80, **{"window": LONG, "return_complex": True, **arguments})
+
+
+def power_of_parts(x):
+    z = long_stft(x, normalized=True)
+    return BANK @ (z.real**2 + z.imag.square())
+
+
+# Each with what is left to other operators of the CPU or the NPU, apart from moves.
+FUSED = {
+    "torchaudio": (
+        lambda x: 10 * (long_stft(x).abs().pow(2.0).mT @ BANK.T).mT.clamp(min=1e-10).log10(),
+        set(),
+    ),
+    "whisper": (
+        lambda x: ((BANK @ long_stft(x[0])[..., :-1].abs() ** 2).clamp(min=1e-10).log10() + 4) / 4,
+        set(),
+    ),
+    "mfcc": (
+        lambda x: (
+            (
+                (fft.rfft(x.unfold(-1, 150, 50) * LONG[:150], 200).abs() @ BANK.T + 1e-6).log()
+                @ COSINES
+                - COSINES[0]
+            )
+            / 3
+        ),
+        set(),
+    ),
+    "parts": (power_of_parts, set()),
+    "pairs": (
+        lambda x: (
+            long_stft(x, return_complex=False, center=False).pow(2).sum(-1).sqrt()[:, 1:].log1p()
+        ),
+        set(),
+    ),
+    "short_window": (
+        lambda x: (long_stft(x, win_length=99, window=LONG[:99]).abs() * 3 + 1e-3).log2(),
+        set(),
+    ),
+    "module": (
+        armsdk.Mfcc("librosa", fft=200, window=160, bands=20).forward,
+        set(),
+    ),
+    "complex": (lambda x: (long_stft(x, normalized=True) * 2).imag, {"mul"}),
+    "layer": (lambda x: fft.rfft(x[:, :200]).abs().log() @ (BANK.T - 0.1), {"linear"}),
+    "top_db": (
+        lambda x: (lambda y: y.maximum(y.amax() - 8))(long_stft(x).abs().log()),
+        {"maximum", "sub"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_what_follows_an_fft_is_fused_with_it(name):
+    function, left = FUSED[name]
+    model, samples = Function(lambda self, x: function(x)), normal_samples((2, 500), count=1)
+    module = rewritten(model, samples)
+    assert_same_floats(module, model, samples, atol=1e-3)
+    assert set(map(kind, module.graph.nodes)) - COPIES - {
+        "pad",
+        "placeholder",
+        "get_attr",
+        "output",
+    } == {"features", *left}
+
+
+@pytest.mark.parametrize("name", ["whisper", "complex"])
+def test_a_pure_tone_raises_no_alarm_and_the_pte_is_standard(name, tmp_path):
+    """Its far bands hold nothing but the rounding of the FFT."""
+    from executorch.runtime import Runtime
+
+    model = Function(lambda self, x: FUSED[name][0](x))
+    tones = [(torch.sin(torch.arange(500) * pitch)[None],) for pitch in (0.3, math.pi / 4)]
+    outcome = lower_and_run(model, tones, tmp_path)
+    assert "spectrum" in outcome.steps
+    (noise,) = normal_samples((1, 500), count=1)
+    if name == "whisper":
+        (theirs,) = (
+            Runtime.get().load_program(outcome.lowered.pte).load_method("forward").execute(noise)
+        )
+        torch.testing.assert_close(theirs, model(*noise), atol=1e-4, rtol=0)
+
+
+def test_samples_to_classes_on_the_device(tmp_path):
+    model = seeded(lambda: nn.Sequential(armsdk.LogMel(bands=20), nn.Flatten(), nn.Linear(80, 8)))
+    sounds = [
+        ((x * 9000 * 0.8**i).short(),) for i, (x,) in enumerate(normal_samples((1, 600), count=8))
+    ]
+    report = armsdk.deploy_model(
+        model, inputs=sounds, calibration=sounds, max_steps=0, build_dir=tmp_path
+    )
+    assert (report.verdict, report.delegates) == ("pass", 1)
+    assert "armsdk::spectrum" in report.cpu_ops
+    assert sum(report.weight_bytes.values()) < 8000
 
 
 def test_log_mel_of_loud_and_quiet_sounds(tmp_path):

@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 
 from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE
+from armsdk.lower.graph.features import FEATURES, features
 from armsdk.lower.graph.kinds import is_table, kind
 from armsdk.lower.graph.origin import describe
 from armsdk.lower.norm.operator import NORMALIZE
@@ -159,8 +160,9 @@ def _normalize(
     return (normalized * terms[0] + terms[1]).reshape(x.shape)
 
 
-# The operator has no gradient, and a view would refuse the layout that a batch may have.
+# Our operators have no gradient, and a view would refuse the layout that a batch may have.
 _STAND_INS: dict[Any, Callable[..., Tensor]] = {
+    FEATURES: features,
     NORMALIZE: _normalize,
     torch.ops.aten.slice_copy.Tensor: torch.ops.aten.slice.Tensor,
     torch.ops.aten.view.default: torch.reshape,

@@ -15,8 +15,9 @@ from armsdk.lower.graph.editing import calls, is_call
 from armsdk.lower.graph.origin import describe, source_line
 from armsdk.lower.graph.pins import pin_to_16_bits
 from armsdk.lower.rewrite.constants import fold_constants
-from armsdk.lower.rewrite.engine import apply_rules, copy_origin
+from armsdk.lower.rewrite.engine import apply_rules
 from armsdk.lower.rewrite.spectra import arithmetic, transforms
+from armsdk.lower.rewrite.spectra.squares import skip_squared_roots
 
 aten = torch.ops.aten
 
@@ -38,29 +39,8 @@ def use_real_arithmetic(module: GraphModule) -> None:
         module.graph.erase_node(node)
     module.graph.eliminate_dead_code()
     fold_constants(module)
-    _skip_squared_roots(module)
+    skip_squared_roots(module)
     _refuse_complex_tensors(module)
-
-
-def _skip_squared_roots(module: GraphModule) -> None:
-    """A power spectrum is usually written as the square of a magnitude."""
-    for root in calls(module, aten.sqrt.default):
-        power = root.all_input_nodes[0]
-        terms = power.args if is_call(power, aten.add.Tensor) and not power.kwargs else (None,)
-        if all(map(_is_square, terms)):
-            for square in filter(_is_square, root.users):
-                square.replace_all_uses_with(power)
-                copy_origin(square, power)
-    module.graph.eliminate_dead_code()
-    module.recompile()
-
-
-def _is_square(node: object) -> bool:
-    return isinstance(node, Node) and (
-        node.target is aten.square.default
-        or (node.target is aten.mul.Tensor and node.args[0] is node.args[1])
-        or (node.target is aten.pow.Tensor_Scalar and node.args[1:] == (2,))
-    )
 
 
 def _refuse_complex_tensors(module: GraphModule) -> None:

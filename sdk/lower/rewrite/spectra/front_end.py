@@ -4,20 +4,24 @@ A power spectrum spans 60 dB and more, of which 8 bits hold 24 and 16 bits 45. S
 runs at 16 bits, and what lies between it and the logarithm or root that compresses it stays float.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import calls, constant_value
+from armsdk.lower.graph.features import FEATURES
 from armsdk.lower.graph.module_precision import named_precision
 from armsdk.lower.graph.pins import float_reason, is_pinned_to_16_bits, pin_to_16_bits, pin_to_float
 from armsdk.lower.rewrite import data_movement
 from armsdk.lower.rewrite.engine import is_any, rewrite_call
 from armsdk.lower.rewrite.spectra.filter_banks import on_frames, splits_into_bands
+from armsdk.lower.rewrite.spectra.fusion import FFT_REASON
+from armsdk.lower.rewrite.spectra.squares import is_square
 from armsdk.lower.rewrite.weight_products import has_weight, use_linear_layer
 from armsdk.spec.options import LowerOptions
 
@@ -33,6 +37,8 @@ _LAYERS = (
     *(aten.addmm, aten.einsum, aten.gru_cell, aten.lstm_cell, aten.layer_norm),
     aten.scaled_dot_product_attention,
 )
+_WIDE = 64  # The greatest of an input's values over their median.
+_MOST_SAMPLES = 64
 _REASON = (
     "A spectrum spans more than 16 bits. Naming its module in --module-precision moves it, "
     "and loses quiet bands."
@@ -43,7 +49,9 @@ _NOTE = (
 )
 
 
-def pin_front_ends(module: GraphModule, options: LowerOptions) -> list[str]:
+def pin_front_ends(
+    module: GraphModule, samples: Sequence[tuple[Tensor, ...]], options: LowerOptions
+) -> list[str]:
     """Gives notes for the report."""
     _adopt_filter_banks(module)
     _adopt_written_transforms(module)
@@ -51,32 +59,44 @@ def pin_front_ends(module: GraphModule, options: LowerOptions) -> list[str]:
     is_plain = partial(_is_plain, module)
     for node in _walk(transforms, _sources, is_plain):
         pin_to_16_bits(node)
-    after = _walk(transforms, _readers, is_plain)
+    on_cpu = calls(module, FEATURES)
+    signals = _walk(on_cpu, _sources, is_plain)
+    # What is kept of the signal for the next frame must not be rounded either.
+    for node in signals | _walk(signals, _readers, lambda x: kinds.kind(x) in kinds.COPIES):
+        pin_to_float(node, FFT_REASON)
+    open_ended = [x for x in on_cpu if kinds.named_arguments(x)["offset"] is None]
+    after = _walk(transforms + open_ended, _readers, is_plain)
     spectra = [
         {end, *_walk([end], _sources, after.__contains__)} for end in filter(_compresses, after)
     ]
-    spectra += _given_spectra(module)
+    spectra += _given_spectra(module, samples)
     named = {node for part in spectra if _is_named(part, options) for node in part}
     for node in set().union(*spectra):
         if node in named:
             pin_to_16_bits(node)
         else:
             pin_to_float(node, _REASON)
-    _widen_magnitudes(module, set(filter(_compresses, after)), options)
+    _widen_magnitudes(module, {*filter(_compresses, after), *open_ended}, options)
     return [_NOTE] if named else []
 
 
-def _given_spectra(module: GraphModule) -> list[set[Node]]:
-    """The model takes real and imaginary parts, and starts with their magnitude."""
+def _given_spectra(module: GraphModule, samples: Sequence[tuple[Tensor, ...]]) -> list[set[Node]]:
+    """The model takes real and imaginary parts, most of them small, and starts with their size."""
 
     def is_step(node: Node) -> bool:
-        return kinds.kind(node) in kinds.COPIES | {"add", "sum"} or _measures(node)
+        return kinds.kind(node) in kinds.COPIES | {"add", "sum"} or is_square(node)
+
+    def is_wide(source: Node) -> bool:
+        place = module.graph.find_nodes(op="placeholder").index(source)
+        sizes = torch.stack([sample[place] for sample in samples[:_MOST_SAMPLES]]).float().abs()
+        return bool(sizes.max() > _WIDE * sizes.median() > 0)
 
     spectra = []
     for end in filter(_compresses, module.graph.nodes):
         part = {end, *_walk([end], _sources, is_step)}
-        origins = {x.op for node in part for x in node.all_input_nodes if x not in part}
-        if origins - {"get_attr"} == {"placeholder"} and any(map(_measures, part - {end})):
+        origins = {x for node in part for x in node.all_input_nodes if x.op != "get_attr"} - part
+        is_given = origins and all(x.op == "placeholder" for x in origins)
+        if is_given and any(map(is_square, part)) and samples and all(map(is_wide, origins)):
             spectra.append(part)
     return spectra
 
@@ -140,8 +160,7 @@ def _is_plain(module: GraphModule, node: Node) -> bool:
 
 
 def _measures(node: Node) -> bool:
-    is_square = node.target is aten.mul.Tensor and node.args[0] is node.args[1]
-    return is_square or is_any(node, _MAGNITUDES)
+    return is_square(node) or is_any(node, _MAGNITUDES)
 
 
 def _compresses(node: Node) -> bool:

@@ -25,6 +25,7 @@ class PyTorchModel(OpenModel):
     def __init__(self, request: Request, workspace: Workspace, model: Model) -> None:
         super().__init__(request, workspace)
         self._loaded = Loaded.with_data(model, request, workspace)
+        self.intake, self.suppression = model.intake, model.suppression
 
     def lower(self) -> Prepared:
         loaded, model = self._loaded, self._loaded.model

@@ -69,6 +69,8 @@ class Loaded:
                 raise InputError(f"{name} holds no example inputs. Give --calibration.")
             if request.inputs is not None:
                 inputs = intake.read(request.inputs, "inputs", like=calibration)
+            elif intake.front:
+                inputs = intake.raw_stand_in(calibration)
             else:
                 inputs = DataSet(as_set([model.example or calibration.samples[0]]))
         return cls(model, calibration, inputs, request, workspace)
@@ -114,12 +116,13 @@ class Loaded:
 
     def with_its_data(self, evidence: Evidence) -> Evidence:
         """Adds what only the origin of the inputs and of the calibration samples tells."""
-        evidence = replace(evidence, labels=self.input_data.labels)
+        evidence = replace(evidence, labels=self.input_data.labels, raw=self.input_data.raw)
         if not evidence.usual:
             return evidence
         if self.model.is_example_seeded and self.request.calibration is None:
             return replace(evidence, usual=replace(evidence.usual, lack="seeded noise"))
         is_example = self.request.inputs is None and is_placeholder(self.inputs[0])
+        is_example |= self.input_data.is_seeded
         has_real_data = bool(evidence.usual.exact) and not looks_like_noise(self.calibration)
         return replace(evidence, are_placeholders=is_example and has_real_data)
 

@@ -10,10 +10,9 @@ import numpy as np
 
 import armsdk
 from armsdk.program.interface import TensorSpec
-from armsdk.program.plan import Quantization
+from armsdk.program.plan import Port, Program, Quantization
 from armsdk.reference.compare import sqnr_db
 from armsdk.stages.fronts import SoundFront
-from armsdk.workflow.sources import inspect_file
 from testkit.field_data import DETECTORS, portraits
 from testkit.stage_programs import front_alone, run_on_simulator
 
@@ -47,16 +46,17 @@ def accuracy(audio: str, shape: tuple[int, ...]) -> float:
 def detector_row(name: str, folder: Path) -> str:
     (path, options), (calibration, inputs) = DETECTORS[name], portraits(SHARED)
     data = {"calibration": calibration, "inputs": inputs, "build_dir": folder / name}
-    report = armsdk.deploy_model(SHARED / path, **data, **options)
+    with armsdk.open_device(SHARED / path, **data, **options) as device:
+        report, program = device.report, device._program
     assert report.boxes
-    found = (
-        f"{report.boxes.found} of {report.boxes.float_model}" if report.boxes.float_model else "-"
-    )
-    shape = inspect_file(SHARED / path).inputs[0].shape
-    camera, _ = alone(tuple(shape), folder / "stage", camera=f"{options['camera']},letterbox")
-    rest = (report.cpu_instructions or 0) - camera
-    figures = f"{camera:,} | {report.npu_cycles_estimate:,} | {rest:,}"
-    return f"| {name} | {report.verdict} | {figures} | {report.boxes.device} | {found} |"
+    assert report.cpu_instructions
+    boxes, camera = report.boxes, program.steps[0]
+    found = f"{boxes.found} of {boxes.float_model}" if boxes.float_model else "-"
+    first = Program(program.inputs, (Port(camera.outputs[0]),), (camera,), None, None)
+    frame = program.inputs[0].tensor
+    _, cost, _ = run_on_simulator(first, [(np.zeros(frame.shape, frame.dtype),)], folder / "stage")
+    figures = f"{cost:,} | {report.npu_cycles_estimate:,} | {report.cpu_instructions - cost:,}"
+    return f"| {name} | {report.verdict} | {figures} | {boxes.device} | {found} |"
 
 
 def main() -> None:

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#define ARMSDK_INLINE static inline __attribute__((always_inline))
+#include "armsdk/compiler.h"
 
 #define PWRMODCTL_CPDLPSTATE 0xE001E300u
 #define DWT_CTRL 0xE0001000u

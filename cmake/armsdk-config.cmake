@@ -1,4 +1,4 @@
-# find_package(armsdk) gives armsdk_add_model() and armsdk_add_board(). See docs/firmware.md.
+# find_package(armsdk) gives armsdk_add_model(), armsdk_add_loader() and armsdk_add_board().
 if(CMAKE_VERSION VERSION_LESS 3.22)
   set(armsdk_FOUND FALSE)
   set(armsdk_NOT_FOUND_MESSAGE "armsdk needs CMake 3.22 or later.")
@@ -22,3 +22,5 @@ include("${CMAKE_CURRENT_LIST_DIR}/modules/common.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/modules/driver.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/modules/model.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/modules/board.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/modules/loader.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/modules/matching.cmake")

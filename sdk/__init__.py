@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         lower_model,
         lower_to_tosa,
         open_device,
+        pack_model,
     )
     from armsdk.workflow.device.device import Device
     from armsdk.workflow.options import Options
@@ -51,6 +52,7 @@ __all__ = [
     "lower_model",
     "lower_to_tosa",
     "open_device",
+    "pack_model",
     "print_report",
 ]
 

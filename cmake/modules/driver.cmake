@@ -1,11 +1,16 @@
 # The library that starts the NPU for all models: armsdk's own driver, or the way into Arm's.
+# The loader starts jobs too, so it is in there. The linker takes it only if it is used.
 
 function(_armsdk_link_driver model driver source)
   if(NOT TARGET ${driver})
     _armsdk_firmware_dir(firmware)
     _armsdk_add_runtime()
     add_library(${driver} STATIC EXCLUDE_FROM_ALL
-      "${firmware}/drivers/job.c" "${firmware}/drivers/${source}")
+      "${firmware}/drivers/job.c" "${firmware}/drivers/${source}" "${firmware}/loader/loader.c"
+      "${firmware}/loader/basic_steps.c" "${firmware}/loader/arithmetic_steps.c"
+      "${firmware}/loader/curve_steps.c")
+    target_include_directories(${driver} PRIVATE "${firmware}/kernels")
+    set_source_files_properties("${firmware}/loader/loader.c" PROPERTIES COMPILE_OPTIONS -Os)
     _armsdk_set_up_target(${driver})
     target_link_libraries(${driver} PUBLIC armsdk_runtime)
     # CMake then refuses an image whose models ask for different drivers.

@@ -11,9 +11,6 @@ function(armsdk_add_model name)
   _armsdk_check_arguments("armsdk_add_model(${name})" MODEL BOARD)
 
   string(MAKE_C_IDENTIFIER "${name}" c_name)
-  set(folder "${CMAKE_CURRENT_BINARY_DIR}/armsdk/${name}")
-  set(sources "${folder}/${c_name}.h" "${folder}/${c_name}.c" "${folder}/${c_name}_weights.c")
-  set(stamp "${folder}/${c_name}.stamp")
   cmake_path(ABSOLUTE_PATH arg_MODEL NORMALIZE)
 
   _armsdk_flags(flags ${settings} ${switches})
@@ -24,26 +21,34 @@ function(armsdk_add_model name)
     list(APPEND flags "--kernel=${kernel}")
   endforeach()
 
+  _armsdk_generate(${name} ${c_name} "${arg_MODEL};${arg_DEPENDS}"
+    cmake-model "${c_name}" "${arg_MODEL}" ${flags} ${arg_OPTIONS})
+  _armsdk_add_model_library(${name} ${c_name} "${folder}" "${arg_VENDOR_DRIVER}" ${arg_KERNELS})
+  add_dependencies(${name} ${name}_sources)
+  _armsdk_note_board(${name} MODEL)
+  if(DEFINED arg_ARENA)
+    _armsdk_share_arena(${name} ${c_name} "${folder}" ${arg_ARENA})
+  endif()
+endfunction()
+
+# Has the armsdk command in ARGN write a library's sources, and sets `folder` to where they are.
+function(_armsdk_generate name c_name depends)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/armsdk/${name}")
+  set(folder "${folder}" PARENT_SCOPE)
+  set(stamp "${folder}/${c_name}.stamp")
   # armsdk rewrites only the sources that change, so the stamp is what shows that it has run.
   # The depfile names all that it read: the model's imports and data, and the board's files.
   add_custom_command(
     OUTPUT "${stamp}"
-    BYPRODUCTS ${sources}
-    COMMAND "${ARMSDK_EXECUTABLE}" cmake-model "${c_name}" "${arg_MODEL}" ${flags} ${arg_OPTIONS}
-            --build-dir "${folder}"
+    BYPRODUCTS "${folder}/${c_name}.h" "${folder}/${c_name}.c" "${folder}/${c_name}_weights.c"
+    COMMAND "${ARMSDK_EXECUTABLE}" ${ARGN} --build-dir "${folder}"
     COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
-    DEPENDS "${arg_MODEL}" "${ARMSDK_EXECUTABLE}" ${arg_DEPENDS}
+    DEPENDS "${ARMSDK_EXECUTABLE}" ${depends}
     DEPFILE "${folder}/${c_name}.d"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMENT "Generating model ${name}"
     VERBATIM)
   add_custom_target(${name}_sources DEPENDS "${stamp}")
-
-  _armsdk_add_model_library(${name} ${c_name} "${folder}" "${arg_VENDOR_DRIVER}" ${arg_KERNELS})
-  add_dependencies(${name} ${name}_sources)
-  if(DEFINED arg_ARENA)
-    _armsdk_share_arena(${name} ${c_name} "${folder}" ${arg_ARENA})
-  endif()
 endfunction()
 
 # Compiles generated sources, and the kernels in ARGN. Without a vendor's driver, ours is linked.
@@ -52,7 +57,7 @@ function(_armsdk_add_model_library name c_name folder vendor_driver)
   add_library(${name} STATIC "${folder}/${c_name}.c" "${folder}/${c_name}_weights.c" ${ARGN})
   _armsdk_set_up_target(${name})
   target_include_directories(${name} PUBLIC "${folder}" PRIVATE "${firmware}/kernels")
-  set_source_files_properties("${folder}/${c_name}_weights.c" PROPERTIES COMPILE_OPTIONS -fno-lto)
+  target_include_directories(${name} PRIVATE "${firmware}/loader")
   if(vendor_driver STREQUAL "")
     _armsdk_link_driver(${name} armsdk_driver ethos_u.c)
   else()

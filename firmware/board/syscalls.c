@@ -4,17 +4,16 @@
 #include <stddef.h>
 
 #include "armsdk/board.h"
-
-#define REPLACEABLE __attribute__((weak))
+#include "armsdk/compiler.h"
 
 extern char __heap_start[], __heap_end[];
 
 /* Stands for the C run-time files, which are not linked. C++ destructors refer to it. */
-REPLACEABLE void *__dso_handle;
+ARMSDK_WEAK void *__dso_handle;
 
-REPLACEABLE void _fini(void) {}
+ARMSDK_WEAK void _fini(void) {}
 
-REPLACEABLE int _write(int file, const char *data, int size) {
+ARMSDK_WEAK int _write(int file, const char *data, int size) {
     (void)file;
     for (int i = 0; i < size; i++) {
         armsdk_uart_put((uint8_t)data[i]);
@@ -22,7 +21,7 @@ REPLACEABLE int _write(int file, const char *data, int size) {
     return size;
 }
 
-REPLACEABLE int _read(int file, char *data, int size) {
+ARMSDK_WEAK int _read(int file, char *data, int size) {
     (void)file;
     if (size == 0) {
         return 0;
@@ -31,7 +30,7 @@ REPLACEABLE int _read(int file, char *data, int size) {
     return 1;
 }
 
-REPLACEABLE void *_sbrk(ptrdiff_t change) {
+ARMSDK_WEAK void *_sbrk(ptrdiff_t change) {
     static size_t used;
     if (used + (size_t)change > (size_t)(__heap_end - __heap_start)) {
         errno = ENOMEM;
@@ -42,14 +41,14 @@ REPLACEABLE void *_sbrk(ptrdiff_t change) {
     return previous;
 }
 
-REPLACEABLE int _isatty(int file) {
+ARMSDK_WEAK int _isatty(int file) {
     (void)file;
     return 1;
 }
 
 /* Their arguments do not matter, since they only fail. */
 #define UNSUPPORTED(function)                                                                      \
-    REPLACEABLE int function(void) {                                                               \
+    ARMSDK_WEAK int function(void) {                                                               \
         errno = ENOSYS;                                                                            \
         return -1;                                                                                 \
     }

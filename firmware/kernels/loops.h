@@ -9,15 +9,15 @@
 #define ARMSDK_AT(type, start, bytes)                                                              \
     (*(armsdk_##type *)((uintptr_t)(start) + (uintptr_t)(intptr_t)(bytes)))
 
-typedef float armsdk_float32 __attribute__((may_alias));
-typedef double armsdk_float64 __attribute__((may_alias));
-typedef int8_t armsdk_int8 __attribute__((may_alias));
-typedef int16_t armsdk_int16 __attribute__((may_alias));
-typedef int32_t armsdk_int32 __attribute__((may_alias));
-typedef int64_t armsdk_int64 __attribute__((may_alias));
+typedef float armsdk_float32 ARMSDK_MAY_ALIAS;
+typedef double armsdk_float64 ARMSDK_MAY_ALIAS;
+typedef int8_t armsdk_int8 ARMSDK_MAY_ALIAS;
+typedef int16_t armsdk_int16 ARMSDK_MAY_ALIAS;
+typedef int32_t armsdk_int32 ARMSDK_MAY_ALIAS;
+typedef int64_t armsdk_int64 ARMSDK_MAY_ALIAS;
 typedef uint8_t armsdk_uint8;
-typedef uint16_t armsdk_uint16 __attribute__((may_alias));
-typedef uint32_t armsdk_uint32 __attribute__((may_alias));
-typedef uint64_t armsdk_uint64 __attribute__((may_alias));
+typedef uint16_t armsdk_uint16 ARMSDK_MAY_ALIAS;
+typedef uint32_t armsdk_uint32 ARMSDK_MAY_ALIAS;
+typedef uint64_t armsdk_uint64 ARMSDK_MAY_ALIAS;
 
 #endif

@@ -1,6 +1,8 @@
 #include "quantize.h"
 
-#if ARMSDK_HELIUM
+#include "armsdk/compiler.h"
+
+#if ARMSDK_HELIUM && ARMSDK_HAS_GNU_ASSEMBLY
 #include <arm_mve.h>
 
 /* The loops are assembly because their length is the cost of a float input, and GCC passes the
@@ -28,7 +30,7 @@
 
 void armsdk_quantize_int8(const armsdk_quantization *q, int8_t *out, const float *in,
                           uint32_t count) {
-#if ARMSDK_HELIUM
+#if ARMSDK_HELIUM && ARMSDK_HAS_GNU_ASSEMBLY
     /* clang-format off */
     __asm__ volatile("wls lr, %[blocks], 2f\n"
                      "1:\n"
@@ -65,7 +67,7 @@ void armsdk_quantize_int8(const armsdk_quantization *q, int8_t *out, const float
 void armsdk_quantize_int8_full_range(const armsdk_quantization *q, int8_t *out, const float *in,
                                      uint32_t count) {
     uint32_t done = 0;
-#if ARMSDK_HELIUM
+#if ARMSDK_HELIUM && ARMSDK_HAS_GNU_ASSEMBLY
     const float *from = in;
     int8_t *to = out;
     uint32_t status, flags;
@@ -106,7 +108,7 @@ void armsdk_quantize_int8_full_range(const armsdk_quantization *q, int8_t *out, 
 
 void armsdk_quantize_int16(const armsdk_quantization *q, int16_t *out, const float *in,
                            uint32_t count) {
-#if ARMSDK_HELIUM
+#if ARMSDK_HELIUM && ARMSDK_HAS_GNU_ASSEMBLY
     /* clang-format off */
     __asm__ volatile("wls lr, %[blocks], 2f\n"
                      "1:\n"

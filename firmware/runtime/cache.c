@@ -36,11 +36,11 @@ static void maintain(uint32_t start, uint32_t size, uint32_t by_address, uint32_
     barrier();
 }
 
-__attribute__((weak)) void armsdk_cache_clean(const void *start, uint32_t size) {
+ARMSDK_WEAK void armsdk_cache_clean(const void *start, uint32_t size) {
     maintain(address_of(start), size, SCB_DCCMVAC, SCB_DCCSW);
 }
 
 /* A sweep also meets lines of other data, which it must write back. */
-__attribute__((weak)) void armsdk_cache_invalidate(void *start, uint32_t size) {
+ARMSDK_WEAK void armsdk_cache_invalidate(void *start, uint32_t size) {
     maintain(address_of(start), size, SCB_DCIMVAC, SCB_DCCISW);
 }

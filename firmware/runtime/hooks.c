@@ -3,18 +3,16 @@
 #include "armsdk/cortex_m.h"
 #include "armsdk/job.h"
 
-#define REPLACEABLE __attribute__((weak))
-
 uint32_t armsdk_polls_per_ms;
 
 static volatile bool signalled;
 static bool time_is_counted;
 
-REPLACEABLE void armsdk_npu_signal(void) {
+ARMSDK_WEAK void armsdk_npu_signal(void) {
     signalled = true;
 }
 
-REPLACEABLE bool armsdk_npu_wait(uint32_t timeout_ms) {
+ARMSDK_WEAK bool armsdk_npu_wait(uint32_t timeout_ms) {
     const uint32_t start = armsdk_time_ms();
     for (;;) {
         /* Masked, so that the interrupt cannot slip in between the test and the sleep. */
@@ -33,39 +31,39 @@ REPLACEABLE bool armsdk_npu_wait(uint32_t timeout_ms) {
     }
 }
 
-REPLACEABLE void armsdk_npu_lock(void) {}
+ARMSDK_WEAK void armsdk_npu_lock(void) {}
 
-REPLACEABLE void armsdk_npu_unlock(void) {}
+ARMSDK_WEAK void armsdk_npu_unlock(void) {}
 
-REPLACEABLE bool armsdk_npu_wait_at(uint32_t base, uint32_t timeout_ms) {
+ARMSDK_WEAK bool armsdk_npu_wait_at(uint32_t base, uint32_t timeout_ms) {
     (void)base;
     return armsdk_npu_wait(timeout_ms);
 }
 
-REPLACEABLE void armsdk_npu_signal_at(uint32_t base) {
+ARMSDK_WEAK void armsdk_npu_signal_at(uint32_t base) {
     (void)base;
     armsdk_npu_signal();
 }
 
-REPLACEABLE void armsdk_npu_lock_at(uint32_t base) {
+ARMSDK_WEAK void armsdk_npu_lock_at(uint32_t base) {
     (void)base;
     armsdk_npu_lock();
 }
 
-REPLACEABLE void armsdk_npu_unlock_at(uint32_t base) {
+ARMSDK_WEAK void armsdk_npu_unlock_at(uint32_t base) {
     (void)base;
     armsdk_npu_unlock();
 }
 
-REPLACEABLE void armsdk_npu_acknowledge(uint32_t base) {
+ARMSDK_WEAK void armsdk_npu_acknowledge(uint32_t base) {
     (void)base;
 }
 
-REPLACEABLE uint32_t armsdk_npu_address(const void *memory) {
+ARMSDK_WEAK uint32_t armsdk_npu_address(const void *memory) {
     return address_of(memory);
 }
 
-REPLACEABLE uint32_t armsdk_time_ms(void) {
+ARMSDK_WEAK uint32_t armsdk_time_ms(void) {
     static uint32_t polls, now_ms;
     time_is_counted = true;
     if (++polls >= armsdk_polls_per_ms) {
@@ -75,7 +73,7 @@ REPLACEABLE uint32_t armsdk_time_ms(void) {
     return now_ms;
 }
 
-REPLACEABLE void armsdk_idle(void) {
+ARMSDK_WEAK void armsdk_idle(void) {
     if (!time_is_counted) {
         wait_for_interrupt();
     }

@@ -124,6 +124,7 @@ class ZephyrSettings(_Table, frozen=True, kw_only=True):
     # More devicetree overlays and Kconfig fragments. Absolute once loaded.
     overlays: tuple[str, ...] = ()
     configs: tuple[str, ...] = ()
+    sizes: dict[str, Positive] = {}  # By name: the memories of which Zephyr leaves less.
 
 
 class Board(_Table, frozen=True, kw_only=True):
@@ -197,6 +198,14 @@ class Board(_Table, frozen=True, kw_only=True):
             )
         return replace(self, npu=replace(self.npu, memory_modes=(mode,)))
 
+    def under_zephyr(self) -> "Board":
+        sizes = self.zephyr.sizes if self.zephyr else {}
+        memories = {
+            name: replace(memory, size=min(memory.size, sizes.get(name, memory.size)))
+            for name, memory in self.memory.items()
+        }
+        return replace(self, memory=memories)
+
     def for_runner(self, runner: Runner) -> "Board":
         """The board as firmware started by this runner sees it."""
         if runner not in self.runners:
@@ -206,7 +215,7 @@ class Board(_Table, frozen=True, kw_only=True):
         if runner == "sim" and self.is_profile:
             return self._stand_in()
         if runner == "west" or self.is_profile:
-            return ZephyrBoard(**asdict(self))
+            return ZephyrBoard(**asdict(self.under_zephyr()))
         if runner == "fvp" and self.fvp:
             fvp, uart = self.fvp, self.own_uart
             adapters = fvp.timing_adapters or self.npu.timing_adapters
@@ -260,7 +269,6 @@ class ZephyrBoard(Board, frozen=True, kw_only=True):
 
 def no_board_support(board: Board) -> InputError:
     return InputError(
-        f"armsdk has no start-up code or UART for {board.name}, and the simulator does not have "
-        "its addresses. Link the model's library with the vendor's SDK or Zephyr. "
-        "`armsdk deploy` runs the model itself on the simulated NPU."
+        f"armsdk has no start-up code or UART for {board.name} itself. Link the model's library "
+        "with the vendor's SDK or Zephyr. With the runner `sim`, the simulator stands in for it."
     )

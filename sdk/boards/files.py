@@ -126,13 +126,15 @@ def _subtable(table: TomlTable, key: str) -> TomlTable:
 
 def _resolve_sizes(table: TomlTable) -> None:
     memories = _subtable(table, "memory")
-    for name, key in itertools.product(memories, ("start", "size", "npu_start")):
-        memory = _subtable(memories, name)
-        if isinstance(memory.get(key), str):
+    keys = itertools.product(memories, ("start", "size", "npu_start"))
+    places = [(f"memory.{name}", _subtable(memories, name), key) for name, key in keys]
+    sizes = _subtable(_subtable(table, "zephyr"), "sizes")
+    for path, holder, key in [*places, *(("zephyr.sizes", sizes, name) for name in sizes)]:
+        if isinstance(holder.get(key), str):
             try:
-                memory[key] = parse_size(memory[key])
+                holder[key] = parse_size(holder[key])
             except InputError as error:
-                raise InputError(f"memory.{name}.{key}: {error}") from None
+                raise InputError(f"{path}.{key}: {error}") from None
 
 
 def _resolve_paths(table: TomlTable, folder: Path) -> None:

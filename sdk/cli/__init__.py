@@ -10,9 +10,10 @@ from typing import NoReturn
 import click
 
 from armsdk.cli.board_check import check_board
-from armsdk.cli.cmake import cmake_board, cmake_model
+from armsdk.cli.cmake import cmake_board, cmake_loader, cmake_match, cmake_model
+from armsdk.cli.compare import compare
 from armsdk.cli.facts import boards, cmake_dir, doctor, inspect
-from armsdk.cli.model_commands import analyze, build, deploy, lower
+from armsdk.cli.model_commands import analyze, build, deploy, lower, pack
 from armsdk.cli.simulation import run, simulate
 from armsdk.errors import ArmsdkError
 from armsdk.support.host_files import reporting_file_faults
@@ -37,7 +38,7 @@ def armsdk() -> None:
 
 for _command in (deploy, analyze, lower, build, inspect, simulate, run, boards, doctor, cmake_dir):
     armsdk.add_command(_command)
-for _command in (check_board, cmake_model, cmake_board):
+for _command in (pack, compare, check_board, cmake_model, cmake_board, cmake_loader, cmake_match):
     armsdk.add_command(_command)
 
 

@@ -18,7 +18,6 @@ from armsdk.support.sizes import format_size
 from armsdk.workflow.sources import inspect_file
 from armsdk.workflow.sources.facts import GraphFacts, ProgramFacts
 from armsdk.workflow.tools.doctor import run_checks
-from armsdk.workflow.tools.stock_runner import scratch_warning
 
 
 @click.command()
@@ -123,7 +122,7 @@ def _describe_program(facts: ProgramFacts | GraphFacts) -> Iterator[tuple[str, s
         }
         parts = (f"{format_size(size)} of {part}" for part, size in sizes.items() if size)
         yield f"Delegate {index}", ", ".join(parts)
-    if warning := scratch_warning(stream.fast_scratch_bytes for stream in facts.streams):
+    for warning in facts.warnings:
         yield "Warning", warning
     if facts.npu_cycles_estimate:
         yield "NPU", f"{facts.npu_cycles_estimate:,} cycles (estimate)"

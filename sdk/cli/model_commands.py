@@ -1,4 +1,4 @@
-"""The commands that take a MODEL: deploy, analyze, lower and build."""
+"""The commands that take a MODEL: deploy, analyze, lower, pack and build."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -13,6 +13,7 @@ from armsdk.cli.own_files import OutputKind, signed
 from armsdk.cli.project import choose, named_paths
 from armsdk.data.files import save_outputs
 from armsdk.errors import ArmsdkError, InputError
+from armsdk.generate.loader import Needs
 from armsdk.report.model import as_json, stopped_run_json
 from armsdk.report.page import analysis_page, report_page, stopped_run_page
 from armsdk.report.terminal import print_analysis, print_lowering, print_report
@@ -24,6 +25,15 @@ from armsdk.workflow.request import make_request
 from armsdk.workflow.sources.opened import TosaProfile
 
 optional_model = click.argument("model", type=flags.FILE, required=False)
+output_file = click.option(
+    "-o",
+    "--output",
+    cls=flags.Flag,
+    heading=Heading.EVERYDAY,
+    type=flags.FILE,
+    required=True,
+    help="The file to write.",
+)
 
 
 @click.command(cls=flags.CommandWithHeadings)
@@ -41,7 +51,7 @@ def deploy(
 ) -> int:
     """Lower, build, run and compare, ending in a verdict.
 
-    MODEL is a .py, .pt2, .onnx, .tflite, .pte or .bpte file. Without it: the one in
+    MODEL is a .py, .pt2, .onnx, .tflite, .pte, .bpte or .pack file. Without it: the one in
     [tool.armsdk] of pyproject.toml, or else the built-in example.
     """
 
@@ -93,15 +103,7 @@ def analyze(
 
 @click.command(cls=flags.CommandWithHeadings)
 @optional_model
-@click.option(
-    "-o",
-    "--output",
-    cls=flags.Flag,
-    heading=Heading.EVERYDAY,
-    type=flags.FILE,
-    required=True,
-    help="The file to write.",
-)
+@output_file
 @click.option("--tosa", type=click.Choice(["int", "fp"]), help="Write TOSA, for no board.")
 @flags.up_to("lower")
 def lower(model: Path | None, output: Path, tosa: TosaProfile | None, **given: Any) -> None:
@@ -120,15 +122,41 @@ def lower(model: Path | None, output: Path, tosa: TosaProfile | None, **given: A
 
 @click.command(cls=flags.CommandWithHeadings)
 @optional_model
+@output_file
+@flags.up_to("lower")
+def pack(model: Path | None, output: Path, **given: Any) -> None:
+    """Write MODEL as a .pack file, which firmware can load without being linked again."""
+    model, options = choose(model, given)
+    if output.suffix.lower() != ".pack":
+        raise InputError(f"A packed model's name must end in .pack, and {output} does not.")
+    with guarding({"packed model": output}, named_paths(model, options)):
+        data = steps.pack(make_request(model, options), summary_printer(options))
+    write_whole(output, data)
+    needs = Needs.of(data)
+    loader = f"SRAM {needs.sram}" + f" EXTERNAL {needs.external}" * bool(needs.external)
+    groups = f", with the kernels for {' and '.join(needs.groups)}" * bool(needs.groups)
+    click.echo(f"Wrote {output} ({format_size(len(data))}). Its loader needs {loader}{groups}.")
+
+
+@click.command(cls=flags.CommandWithHeadings)
+@optional_model
 @flags.up_to("build")
-def build(model: Path | None, **given: Any) -> None:
+@click.option(
+    "--cmsis",
+    cls=flags.Flag,
+    heading=Heading.FIRMWARE,
+    is_flag=True,
+    help="Write a layer for CMSIS-Toolbox and Keil Studio, and compile nothing.",
+)
+def build(model: Path | None, cmsis: bool, **given: Any) -> None:
     """Generate the CMake project in --build-dir, and build firmware.elf there.
 
     For a vendor's board it builds libmodel.a, whose header is model/model.h, unless --runner west
     asks for a Zephyr application.
     """
     model, options = choose(model, given)
-    click.echo(f"Built {steps.build(make_request(model, options), summary_printer(options))}")
+    path = steps.build(make_request(model, options), summary_printer(options), as_cmsis_layer=cmsis)
+    click.echo(f"{'Wrote' if cmsis else 'Built'} {path}")
 
 
 def summary_printer(options: Mapping[str, Any]) -> steps.Show:

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
 
+from armsdk.program import packed
 from armsdk.program.lowered import FAST_SCRATCH_SPEC
 from armsdk.report.model import SCHEMA, Analysis, Report, Verdict
 from armsdk.support.output_files import SIGNATURE
@@ -13,7 +14,7 @@ from armsdk.workflow.sources.facts import GraphFacts, ProgramFacts
 from armsdk.workflow.tools.board_check import BoardReport
 
 OutputKind: TypeAlias = Literal[
-    "JSON report", "HTML report", "file of outputs", ".pte file", ".tosa file"
+    "JSON report", "HTML report", "file of outputs", ".pte file", ".tosa file", "packed model"
 ]
 
 _MOST_BYTES = 256 << 20
@@ -59,6 +60,8 @@ def is_earlier_output(path: Path, kind: OutputKind) -> bool:
             return bool(_PAGE_HEAD.match(data))
         case "file of outputs":
             return is_signed and data.startswith(b"PK")
+        case "packed model":
+            return data.startswith(packed.MAGIC)
         case ".tosa file":
             return is_signed and data[4:8] == b"TOSA"
     return _is_our_pte(data) or (is_signed and data[4:6] == b"ET")

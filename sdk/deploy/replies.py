@@ -28,6 +28,9 @@ class Status(IntEnum):
     NPU_FAULT = 4
     NPU_TIMEOUT = 5
     KERNEL = 6
+    BUFFER = 9
+    FILE_DAMAGED = 10
+    MISSING_KERNEL = 12
 
 
 _NPU_ERRORS = {
@@ -111,6 +114,10 @@ class RunReply(NamedTuple):
                     f"The NPU hung, or its interrupt never came ({registers}). "
                     "Check npu.irq in the board file, or raise --timeout."
                 )
+            case Status.BUFFER:
+                return "The loader refused the packed model: the NPU does not reach its memory."
+            case Status.FILE_DAMAGED | Status.MISSING_KERNEL:
+                return "The loader refused the packed model: it is not as `armsdk pack` writes it."
             case Status.KERNEL:
                 return (
                     "The model refused its data with ARMSDK_ERROR_KERNEL. An index is out of "

@@ -17,7 +17,8 @@ from armsdk.errors import ArmsdkError, InputError, MissingToolError, ToolError
 from armsdk.generate.common_objects import LAUNCHER, CommonObjects
 from armsdk.generate.marks import Marks
 from armsdk.generate.project import ARCHIVE_FILE, ELF_FILE, OBJECTS_FOLDER, write_project
-from armsdk.memory.plan import MemoryPlan
+from armsdk.memory.plan import Area, MemoryPlan
+from armsdk.program.packed import AREAS
 from armsdk.program.plan import Program
 from armsdk.support.digest import file_digest
 from armsdk.support.host_files import full_disk, is_full
@@ -76,9 +77,16 @@ def build_firmware(
         program=program,
         memory=project.memory,
         code_bytes=symbols[end] - symbols[start],
-        input_addresses=tuple(symbols[f"{name}_{area}"] + offset for area, offset in inputs),
+        input_addresses=tuple(_start(symbols, name, project.memory, a) + at for a, at in inputs),
         marks=marks,
     )
+
+
+def _start(symbols: dict[str, int], name: str, plan: MemoryPlan, area: Area) -> int:
+    if not plan.program.packed:
+        return symbols[f"{name}_{area}"]
+    before = (Area(x) for x in AREAS[: AREAS.index(area)] if x.startswith(area.role))
+    return symbols[f"{name}_{area.role}_room"] + sum(plan.sizes[x] for x in before)
 
 
 def build_archive(
@@ -202,9 +210,11 @@ def _run(command: Sequence[str | Path], log: Path) -> None:
 def _explain(output: str, board: Board, log: Path, has_user_code: bool) -> ArmsdkError:
     overflow = _OVERFLOW.search(output)
     if overflow and isinstance(board, ZephyrBoard):
+        in_flash = overflow[1].upper() in ("FLASH", "ROM")
         return InputError(
             f"The firmware is {int(overflow[2]):,} bytes too large for Zephyr's region "
-            f"{overflow[1]} on {board.name}. Try --sram-budget or another --memory-mode."
+            f"{overflow[1]} on {board.name}. "
+            + ("Try --flash-budget." if in_flash else "Try --sram-budget or another --memory-mode.")
         )
     if overflow:
         memory = overflow[1].removeprefix("memory_")

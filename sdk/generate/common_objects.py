@@ -10,7 +10,7 @@ from armsdk.support.digest import digest, file_digest
 from armsdk.support.resources import CMAKE_DIR, FIRMWARE_DIR
 
 LAUNCHER = f"sh;{CMAKE_DIR / 'reuse-object.sh'}"
-_LIBRARY_FOLDERS = ("drivers", "kernels", "runtime")
+_LIBRARY_FOLDERS = ("drivers", "kernels", "loader", "runtime")
 
 
 class CommonObjects:

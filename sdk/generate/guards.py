@@ -47,7 +47,7 @@ def bind_guard(guard: Guard, inputs: Sequence[str], name: str) -> KernelBinding:
         )
     functions.append(_function(f"armsdk_status {name}(void)", [*checks, "return ARMSDK_OK;"]))
     files = tuple(sorted(with_includes(_HEADER)))
-    return KernelBinding(files, (_HEADER,), "\n".join(functions), f"{name}()")
+    return KernelBinding(files, (_HEADER,), "\n".join(functions), name)
 
 
 def _body(guard: Guard, place: int, inputs: Sequence[str], name: str) -> list[str]:

@@ -1,6 +1,5 @@
 """Renders a program as C: a header, straight-line code and its weights."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +7,18 @@ from pathlib import Path
 
 from armsdk.boards import Board
 from armsdk.errors import InputError
+from armsdk.generate.blocks import Block
 from armsdk.generate.guards import bind_guard
 from armsdk.generate.jobs import Job, describe_job
 from armsdk.generate.kernels import KernelBinding, bind_kernel, supplied_kernels
 from armsdk.generate.kernels.c_text import string
-from armsdk.generate.npu_settings import CYCLES_PER_POLL, npu_settings
+from armsdk.generate.kernels.function import with_includes
+from armsdk.generate.loader import KERNEL_FILES, Needs, render_loader
+from armsdk.generate.npu_site import site_of
+from armsdk.generate.started import Started
 from armsdk.generate.templates import Files, render
 from armsdk.memory.plan import Area, Location, MemoryPlan, plan_memory
-from armsdk.program.plan import DelegateCall, KernelCall, Program, Storage
+from armsdk.program.plan import DelegateCall, KernelCall, Program, Storage, Tensor
 from armsdk.support.resources import FIRMWARE_DIR
 
 # Their headers would hide the C library's, or their symbols meet armsdk's.
@@ -44,44 +47,49 @@ class ModelSources:
 class _Kernel:
     operator: str
     binding: KernelBinding
+    statement: str
 
 
 def render_model(
     program: Program, board: Board, name: str, kernel_sources: Sequence[Path]
 ) -> ModelSources:
     """Refuses a program that is for another target, or that does not fit."""
-    _check_name(name)
-    _check_target(program, board)
+    check_name(name)
+    check_target(program, board)
     plan = plan_memory(program, board)
     plan.check_fit()
+    if program.packed:
+        files = render_loader(board, name, Needs.of(program.packed), program.packed)
+        needed = {file for source in KERNEL_FILES for file in with_includes(source)}
+        return ModelSources(files, tuple(sorted(needed)), plan)
     supplied = supplied_kernels(kernel_sources)
 
     def address(location: Location) -> str:
-        return f"({name}_{location.area} + {location.offset})"
+        cast = "(const uint8_t *)" * (location.area.kind == "weights")
+        return f"({cast}{name}_{location.area} + {location.offset})"
 
-    def bind(call: KernelCall, number: int) -> _Kernel:
-        binding = bind_kernel(
-            call,
-            lambda tensor: address(plan.buffers[tensor.buffer]),
-            f"{name}_step{number}",
-            supplied,
-        )
-        return _Kernel(f"{call.operator}.{call.overload}", binding)
+    def place(tensor: Tensor) -> str:
+        return address(plan.buffers[tensor.buffer])
 
+    started = Started(plan, name, address)
     steps: list[Job | _Kernel] = []
     for number, step in enumerate(plan.program.steps):
         if step.guard and step.guard.limits:
-            inputs = [address(plan.buffers[tensor.buffer]) for tensor in step.inputs]
-            check = bind_guard(step.guard, inputs, f"{name}_guard{number}")
-            steps.append(_Kernel("The indices of the next step", check))
+            check = bind_guard(step.guard, list(map(place, step.inputs)), f"{name}_guard{number}")
+            steps.append(_Kernel("The indices of the next step", check, check.called_on(place)))
+            started.add_guard(number, check)
         if isinstance(step, KernelCall):
-            steps.append(bind(step, number))
+            bound = bind_kernel(step, f"{name}_step{number}", supplied)
+            steps.append(_Kernel(f"{step.operator}.{step.overload}", bound, bound.called_on(place)))
+            started.add_kernel(bound)
         elif isinstance(step, DelegateCall) and program.memory_mode:
             steps.append(describe_job(step, program.memory_mode, plan))
+            started.add_job(step)
     bindings = [step.binding for step in steps if isinstance(step, _Kernel)]
     jobs = [step for step in steps if isinstance(step, Job)]
 
-    weights = {area: _weights(plan, area) for area in Area if area.kind == "weights"}
+    weights = {area: plan.image(area) for area in Area if area.kind == "weights"}
+    blocks = [Block(f"{name}_{area}", area.role, data) for area, data in weights.items() if data]
     values = {
         "name": name,
         "NAME": name.upper(),
@@ -93,9 +101,9 @@ def render_model(
         "c_string": string,
         "c_type": lambda dtype: _C_TYPES.get(dtype.name, f"{dtype.name}_t"),
         "ports": {"input": program.inputs, "output": program.outputs},
-        "npu_settings": npu_settings(board),
-        "polls_per_ms": 1 + board.cpu.clock_hz // (1000 * CYCLES_PER_POLL),
-        "aliases": {n: m for n, m in board.memory.items() if m.npu_start is not None},
+        "site": site_of(board),
+        "blocks": blocks + started.blocks,
+        "started": started,
         "steps": steps,
         "jobs": jobs,
         "npu_weights": sorted(
@@ -104,19 +112,17 @@ def render_model(
         "selectors": {macro: value for job in jobs for macro, value in job.selectors.items()},
         "headers": sorted({header for binding in bindings for header in binding.headers}),
         "state": [buffer for buffer in plan.buffers if buffer.storage is Storage.STATE],
-        "digests": {area: hashlib.sha256(data).hexdigest() for area, data in weights.items()},
     }
     files = {
         f"{name}.h": render("model.h", **values),
         f"{name}.c": render("model.c", **values),
         f"{name}_weights.c": render("weights.c", **values),
-        **{f"{name}_{area}.bin": data for area, data in weights.items() if data},
     }
     kernel_files = sorted({file for binding in bindings for file in binding.files})
     return ModelSources(files, tuple(kernel_files), plan)
 
 
-def _check_name(name: str) -> None:
+def check_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         raise InputError(
             f"{name!r} cannot name a model in C. Use a letter, then up to 63 letters, digits "
@@ -126,7 +132,7 @@ def _check_name(name: str) -> None:
         raise InputError(f"The name {name!r} is taken by armsdk or the C library. Choose another.")
 
 
-def _check_target(program: Program, board: Board) -> None:
+def check_target(program: Program, board: Board) -> None:
     if program.npu not in (None, board.npu.name):
         advice = "Lower it again for this board"
         if program.npu in board.npu.alternatives:
@@ -141,11 +147,3 @@ def _check_target(program: Program, board: Board) -> None:
             f"{board.npu.name} is set up for {', '.join(board.memory_modes)}. "
             "Lower it again for this board."
         )
-
-
-def _weights(plan: MemoryPlan, area: Area) -> bytes:
-    image = bytearray(plan.sizes[area])
-    for location, data in plan.constants.items():
-        if location.area is area:
-            image[location.offset : location.offset + len(data)] = data
-    return bytes(image)

@@ -15,6 +15,7 @@ _MODULE_FILES = (
     "firmware/include/armsdk/*",
     "firmware/drivers/*",
     "firmware/kernels/*",
+    "firmware/loader/*",
     "firmware/runtime/*",
     "firmware/runner/**/*",
     "zephyr/*",

@@ -11,6 +11,7 @@ from armsdk.errors import InputError
 from armsdk.memory.fusion import fuse_conversions
 from armsdk.memory.lifetimes import CACHE_LINE, TENSOR_ALIGNMENT, Lifetimes, buffer_uses
 from armsdk.memory.packing import Block, extent, pack, round_up
+from armsdk.program.packed import OFFSET_BITS, Header
 from armsdk.program.payload import read_payload
 from armsdk.program.plan import Buffer, DelegateCall, Program, Storage
 from armsdk.program.resident import RESIDENT_REGION, relocated
@@ -113,6 +114,14 @@ class MemoryPlan:
     def fits(self) -> bool:
         return all(use.needed <= use.available for use in self.usage)
 
+    def image(self, area: Area) -> bytes:
+        """What a weight area holds."""
+        image = bytearray(self.sizes[area])
+        for location, data in self.constants.items():
+            if location.area is area:
+                image[location.offset : location.offset + len(data)] = data
+        return bytes(image)
+
     def check_fit(self) -> None:
         for use in self.usage:
             if use.needed > use.available:
@@ -127,6 +136,8 @@ class MemoryPlan:
 
 def plan_memory(program: Program, board: Board) -> MemoryPlan:
     """Plan for any program, whether it fits or not. What the NPU never sees may leave SRAM."""
+    if program.packed:
+        return _as_packed(program, Header.of(program.packed), board)
     program = fuse_conversions(program)
     for call in program.delegates:
         _check_input_slots(call)
@@ -135,6 +146,19 @@ def plan_memory(program: Program, board: Board) -> MemoryPlan:
     if not plan.fits and not dedicated and board.external.writable:
         return _Planner(program, board, cpu_in_sram=False).plan()
     return plan
+
+
+def _as_packed(program: Program, header: Header, board: Board) -> MemoryPlan:
+    """The file has its plan. All of it stays in external memory."""
+    sizes = {Area(area): size for area, size in header.area_sizes.items()}
+    areas = [Area.EXTERNAL_WEIGHTS, *sizes]
+    buffers = {
+        buffer: Location(areas[buffer.index >> OFFSET_BITS], buffer.index % (1 << OFFSET_BITS))
+        for buffer in (port.tensor.buffer for port in program.inputs)
+        if buffer.index >> OFFSET_BITS < len(areas)
+    }
+    sizes[Area.EXTERNAL_WEIGHTS] = header.size - header.sram_weights_size
+    return MemoryPlan(program, board, sizes, buffers, {}, {}, {})
 
 
 def _check_input_slots(call: DelegateCall) -> None:

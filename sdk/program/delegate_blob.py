@@ -3,13 +3,14 @@
 import struct
 from collections.abc import Callable, Sequence
 
+from armsdk.errors import InputError
 from armsdk.program.flatbuffer import DamagedFileError
 from armsdk.program.stream import Stream, StreamTensor
 
 _HEADER = struct.Struct("<16sIB11x")  # Name, length, and whether the data is a key of named data.
 _ALIGNMENT = 16
 _FIRST, _LAST = "vela_bin_stream", "vela_end_stream"
-_MAX_BLOCKS = 32
+_KNOWN = (_FIRST, "cmd_data", "weight_data", "scratch_size", "scratch_data", "inputs", "outputs")
 _MAX_TENSORS = 4096
 _RANK = 6
 _RANKS = (4, _RANK)  # Before ExecuTorch 1.0, shapes had four dimensions.
@@ -62,11 +63,16 @@ def _read_blocks(blob: bytes, named_data: Callable[[str], bytes] | None) -> dict
         raise DamagedFileError("a delegate does not hold a Vela stream")
     blocks: dict[str, bytes] = {}
     position = 0
-    while position + _HEADER.size <= len(blob) and len(blocks) < _MAX_BLOCKS:
+    while position + _HEADER.size <= len(blob):
         padded_name, length, external = _HEADER.unpack_from(blob, position)
         name = padded_name.rstrip(b"\0").decode(errors="replace")
         if name == _LAST:
             return blocks
+        if name not in _KNOWN:  # It may ask for a memory that our driver would leave unset.
+            raise InputError(
+                f"A delegate has a block {name!r}, which armsdk does not know. The file is damaged, "
+                "or from a later ExecuTorch. Give armsdk the model that it came from."
+            )
         if name in blocks:
             raise DamagedFileError(f"a delegate has two {name!r} blocks")
         position += _HEADER.size

@@ -138,6 +138,7 @@ class Program:
     classes: tuple[str, ...] = ()
     gives_boxes: bool = False
     macros: tuple[tuple[str, int], ...] = ()
+    packed: bytes | None = None  # If it is read from such a file, which is then what runs.
 
     @property
     def delegates(self) -> tuple[DelegateCall, ...]:

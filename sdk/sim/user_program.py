@@ -22,6 +22,7 @@ def run_elf(
     on_npu_fault: Callable[[str], object] = lambda _: None,
 ) -> int:
     """Pass what the UART sends to `output` until the program ends, and return its status."""
+    board = board.for_runner("sim") if board.is_profile else board
     check_board(board)
     with simulate(read_image(elf, board), board, debug_port=debug_port) as simulator:
         simulator.npu.on_failure = on_npu_fault

@@ -165,6 +165,16 @@ class _Reader:
                 f"Tensor {name[:100]!r} is {kind}, which armsdk cannot run. "
                 "Convert the model with dense int8 weights."
             )
+        if getattr(stored, "externalBuffer", 0):
+            raise InputError(
+                f"The data of tensor {name[:100]!r} is in another file. "
+                "Convert the model with its weights inside."
+            )
+        if stored.quantization is not None and stored.quantization.detailsType:
+            raise InputError(
+                f"Tensor {name[:100]!r} is quantized in blocks, along several axes or in a custom "
+                "way. Convert the model with one scale for each tensor or channel."
+            )
         dtype = tensor_type(SCALAR_TYPE_CODES[_DTYPES[kind]], shape, tuple(range(len(shape)))).dtype
         data: Array | None = None
         if (content := _content(self._model, stored.buffer)) and not stored.isVariable:

@@ -18,6 +18,11 @@ def lower_model(model: ModelSource, **options: Unpack[Options]) -> bytes:
     return steps.lower(make_request(model, options), _log_warnings)
 
 
+def pack_model(model: ModelSource, **options: Unpack[Options]) -> bytes:
+    """The same, but give a packed model, which firmware can load without being linked again."""
+    return steps.pack(make_request(model, options), _log_warnings)
+
+
 def lower_to_tosa(  # type: ignore[misc]  # Its `profile` is TOSA's, and hides the option.
     model: ModelSource, profile: TosaProfile, **options: Unpack[Options]
 ) -> bytes:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
-from armsdk.boards import Board, Runner, load_board
+from armsdk.boards import Board, Runner, ZephyrBoard, load_board
 from armsdk.data.items import Data, rewindable
 from armsdk.data.preparation import Preparation
 from armsdk.deploy import RUNNER_OPTIONS, RunnerSettings, runner_settings
@@ -225,8 +225,8 @@ def make_request(model: ModelSource, options: Mapping[str, Any]) -> Request:
         preparation=read_options(Preparation, given),
         limits=limits,
     )
-    board.for_runner(request.runner)  # Refuses a runner that the board lacks.
-    return request
+    is_zephyr = isinstance(board.for_runner(request.runner), ZephyrBoard)  # Or it is refused.
+    return structs.replace(request, board=board.under_zephyr()) if is_zephyr else request
 
 
 def _goal(precision: object, limits: Limits) -> Goal | None:

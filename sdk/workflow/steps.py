@@ -5,26 +5,33 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
+from armsdk.errors import InputError
+from armsdk.generate import pack_program
+from armsdk.program.stock_runner import stock_warnings
+from armsdk.reference.compare import output_scales
 from armsdk.report.model import Analysis, Report
-from armsdk.workflow.device.build import build_product, generate_sources
+from armsdk.workflow.device.build import build_layer, build_product, check_limits, generate_sources
 from armsdk.workflow.device.device import Device
 from armsdk.workflow.device.pool import DevicePool
 from armsdk.workflow.device.running import run_and_judge
 from armsdk.workflow.folder.workspace import Workspace, open_workspace
 from armsdk.workflow.judge.prepared import Prepared
 from armsdk.workflow.judge.shipping import require_sound
+from armsdk.workflow.judge.trials import make_trials
 from armsdk.workflow.judge.verdict import Judge
 from armsdk.workflow.reporting import make_report, make_summary
 from armsdk.workflow.request import Request
 from armsdk.workflow.sources import accept, open_model
 from armsdk.workflow.sources.opened import TosaProfile
-from armsdk.workflow.tools.stock_runner import program_warning
 
 Show: TypeAlias = Callable[[Report], None]  # Is given the summary, also of a model that fails.
 
 _WITHOUT_STAGES = (
     "A .pte holds the model alone, from tensor to tensor. To have its front end or its boxes, "
     "give --audio, --camera or --detect again when you build it."
+)
+_WITHOUT_TRIALS = (
+    "The file holds no results to compare with, so `armsdk deploy` needs --inputs and --expected."
 )
 
 
@@ -48,14 +55,28 @@ def lower(request: Request, show: Show) -> bytes:
     found = accept(request, to_lower=True)
     with open_workspace(request) as workspace, open_model(found, request, workspace) as model:
         checked = model.check_to_ship(model.lower())
-    warnings = tuple(filter(None, [program_warning(checked.program)]))
+    warnings = stock_warnings(checked.program)
     warnings += (_WITHOUT_STAGES,) * bool(checked.evidence.stages)
     return _sound(request, checked.noting(warnings=warnings), show).pte
 
 
-def build(request: Request, show: Show) -> Path:
+def pack(request: Request, show: Show) -> bytes:
+    found = accept(request)
+    with open_workspace(request) as workspace, open_model(found, request, workspace) as model:
+        checked = model.check_to_ship(model.lower())
+        if checked.program.packed:
+            raise InputError(f"{request.model_name} is packed already.")
+        program, reference, inputs = checked.program, checked.reference, checked.evidence.inputs
+        trials = make_trials(program, reference, inputs[0]) if reference and inputs else []
+    check_limits(request, checked)
+    file = pack_program(program, request.board, trials, output_scales(program))
+    _sound(request, checked if trials else checked.noting(_WITHOUT_TRIALS), show)
+    return file
+
+
+def build(request: Request, show: Show, *, as_cmsis_layer: bool = False) -> Path:
     with _building(request, "model", show) as (workspace, sound):
-        return build_product(request, workspace, sound)
+        return (build_layer if as_cmsis_layer else build_product)(request, workspace, sound)
 
 
 def generate(request: Request, name: str, show: Show) -> Prepared:

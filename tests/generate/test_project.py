@@ -49,7 +49,7 @@ def test_generated_names_are_complete(tmp_path):
     write_project(one_delegate(), BOARD, tmp_path / "project", "kws")
     write_library(one_delegate(), BOARD, tmp_path / "shared", "kws")
     write_library(one_delegate(mode=MemoryMode.SRAM_ONLY), BOARD, tmp_path / "sram", "kws")
-    write_board_support(BOARD, tmp_path / "support", [])
+    write_board_support(BOARD, "sim", tmp_path / "support", [])
     assert {path.name for path in tmp_path.glob("*/*")} <= generated_names("kws")
 
 

@@ -52,12 +52,12 @@ class Host:
             call = case.call
             buffers = list(dict.fromkeys(t.buffer for t in call.outputs + call.inputs))
             names = {buffer: f"buffer[{index}]" for index, buffer in enumerate(buffers)}
-            binding = bind_kernel(call, lambda t, n=names: n[t.buffer], f"step{number}", supplied)
+            binding = bind_kernel(call, f"step{number}", supplied)
             files.update(binding.files)
             code.append(binding.definitions)
             code.append(
                 f"static armsdk_status case{number}(void **buffer) "
-                f"{{ (void)buffer; return {binding.statement}; }}"
+                f"{{ (void)buffer; return {binding.called_on(lambda t, n=names: n[t.buffer])}; }}"
             )
             feed.write(_word(len(buffers)) + _word(len(call.outputs)))
             for buffer in buffers:

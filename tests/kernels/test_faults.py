@@ -19,7 +19,7 @@ TABLE = np.arange(12, dtype=np.float32).reshape(4, 3)
 
 
 def bind(call):
-    return bind_kernel(call, lambda _: "p", "step")
+    return bind_kernel(call, "step")
 
 
 def indexing_cases(position):

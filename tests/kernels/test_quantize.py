@@ -114,7 +114,7 @@ def test_an_image_takes_under_one_and_a_half_instructions_an_element(tmp_path):
 def test_plain_conversions_link_nothing_else():
     image = np.zeros((1, 3, 4, 4), np.float32)
     call = quantize_call(temporary(image, NHWC), temporary(image.astype(np.int8), NHWC))
-    assert bind_kernel(call, lambda _: "p", "step").files == ("quantize.c", "quantize.h")
+    assert bind_kernel(call, "step").files == ("quantize.c", "quantize.h")
 
 
 @pytest.fixture
@@ -131,7 +131,7 @@ def permute_then_quantize():
 def test_a_permute_is_fused_into_the_quantize_after_it(host, permute_then_quantize):
     program, expected = permute_then_quantize
     [fused] = fuse_conversions(program).steps
-    assert "quantize_transposed.c" in bind_kernel(fused, lambda _: "p", "step").files
+    assert "quantize_transposed.c" in bind_kernel(fused, "step").files
     assert host.run([Case(fused)]) == [(0, [expected.tobytes()])]
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import armsdk
-from armsdk.generate.kernels import loops
+from armsdk.generate.kernels import function
 from armsdk.program.fast_kernels import has_fast_kernel
 from tests.kernels.cases import Case, Draw, assert_same, make_case
 from tests.kernels.device import run_on_device
@@ -24,7 +24,7 @@ def test_generated_loops_give_the_bits_of_the_general_kernels(host, monkeypatch,
     cases = [draw_case(name, seed) for name in GENERATOR_OF for seed in seeds]
     results = []
     for fewest in 1, 1 << 30:
-        monkeypatch.setattr(loops, "FEWEST_ELEMENTS", fewest)
+        monkeypatch.setattr(function, "FEWEST_IN_LOOPS", fewest)
         results.append(host.run(cases))
     for case, looped, general in zip(cases, *results, strict=True):
         assert looped[0] == general[0], str(case)

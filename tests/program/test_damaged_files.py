@@ -30,7 +30,7 @@ EDGES = [0, 1, 2, 4, 5, 16, 0xFF, 0xFFFF, 0x10000, 0x7FFFFFFF, 0x80000000, 0xFFF
 
 def read_and_bind(data):
     for call in fuse_conversions(read_program(data)).kernels:
-        bind_kernel(call, lambda _: "p", "step")
+        bind_kernel(call, "step")
 
 
 @pytest.fixture(scope="module")

@@ -53,37 +53,37 @@ ARMSDK_INLINE void write_register(uint32_t address, uint32_t value) {
 
 /* Lets all earlier memory accesses take effect. */
 ARMSDK_INLINE void barrier(void) {
-    __asm__ volatile("dsb\n isb" ::: "memory");
+    __asm volatile("dsb\n isb" ::: "memory");
 }
 
 /* Returns the mask that it found, for restore_interrupts. */
 ARMSDK_INLINE uint32_t mask_interrupts(void) {
     uint32_t found;
-    __asm__ volatile("mrs %0, primask\n cpsid i" : "=r"(found)::"memory");
+    __asm volatile("mrs %0, primask\n cpsid i" : "=r"(found)::"memory");
     return found;
 }
 
 ARMSDK_INLINE void restore_interrupts(uint32_t mask) {
-    __asm__ volatile("msr primask, %0\n isb" ::"r"(mask) : "memory");
+    __asm volatile("msr primask, %0\n isb" ::"r"(mask) : "memory");
 }
 
 /* Zero only outside handlers and with no mask of any kind, where any interrupt can be taken. */
 ARMSDK_INLINE uint32_t interrupts_held_back(void) {
     uint32_t primask, faultmask, basepri, exception;
-    __asm__ volatile("mrs %0, primask\n mrs %1, faultmask\n mrs %2, basepri\n mrs %3, ipsr"
-                     : "=l"(primask), "=l"(faultmask), "=l"(basepri), "=l"(exception));
+    __asm volatile("mrs %0, primask\n mrs %1, faultmask\n mrs %2, basepri\n mrs %3, ipsr"
+                   : "=l"(primask), "=l"(faultmask), "=l"(basepri), "=l"(exception));
     return primask | faultmask | basepri | exception;
 }
 
 /* A pending interrupt ends the wait even while interrupts are masked. */
 ARMSDK_INLINE void wait_for_interrupt(void) {
-    __asm__ volatile("dsb\n wfi" ::: "memory");
+    __asm volatile("dsb\n wfi" ::: "memory");
 }
 
 /* Zero outside handlers. */
 ARMSDK_INLINE uint32_t active_exception(void) {
     uint32_t number;
-    __asm__ volatile("mrs %0, ipsr" : "=r"(number));
+    __asm volatile("mrs %0, ipsr" : "=r"(number));
     return number;
 }
 #endif

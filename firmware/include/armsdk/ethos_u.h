@@ -31,6 +31,7 @@ enum {
 };
 
 #define STATUS_RUNNING (1u << 0)
+#define STATUS_INTERRUPT (1u << 1)
 #define STATUS_RESETTING (1u << 3)
 #define STATUS_STREAM_ENDED (1u << 5)
 #define STATUS_ERRORS 0x394u /* Bus, parser, weight decoder, ECC, branch. */

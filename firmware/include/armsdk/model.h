@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#include "armsdk/compiler.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -18,7 +20,14 @@ typedef enum {
     ARMSDK_ERROR_NPU_RESET = 3,       /* The NPU did not leave reset with the access asked for. */
     ARMSDK_ERROR_NPU_FAULT = 4,       /* The NPU stopped with an error. */
     ARMSDK_ERROR_NPU_TIMEOUT = 5,     /* The NPU's interrupt did not come in time. */
-    ARMSDK_ERROR_KERNEL = 6           /* A bad index, or data that a CPU operator refused. */
+    ARMSDK_ERROR_KERNEL = 6,          /* A bad index, or data that a CPU operator refused. */
+    ARMSDK_BUSY = 7,                  /* A started inference has not been polled to its end. */
+    ARMSDK_ERROR_NOT_STARTED = 8,     /* There is no inference to poll. */
+    ARMSDK_ERROR_BUFFER = 9,          /* Misaligned, too small, overlapping or out of reach. */
+    ARMSDK_ERROR_FILE_DAMAGED = 10,   /* It is cut or changed, or is no packed model. */
+    ARMSDK_ERROR_FILE_VERSION = 11,   /* The packed model is in a later format. */
+    ARMSDK_ERROR_MISSING_KERNEL = 12, /* It needs a CPU kernel that this firmware lacks. */
+    ARMSDK_ERROR_NO_ROOM = 13         /* It needs more memory than the loader has. */
 } armsdk_status;
 
 /* The numbers are PyTorch's ScalarType codes. */
@@ -56,9 +65,9 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    armsdk_status (*init)(void); /* Checks the NPU, and resets it and the model's state. */
-    armsdk_status (*run)(void);  /* One inference. */
-    void (*reset)(void);         /* Gives the model's state its first value again. */
+    armsdk_status (*init)(void);  /* Checks the NPU, and resets it and the model's state. */
+    armsdk_status (*run)(void);   /* One inference. */
+    armsdk_status (*reset)(void); /* Gives the model's state its first value again. */
     uint32_t input_count;
     uint32_t output_count;
     const armsdk_tensor *inputs;

@@ -34,7 +34,21 @@
 #define NPU_REGIONCFG_3 1
 #endif
 
-/* The job that armsdk has handed to the driver, if any. */
-extern const armsdk_npu_job *volatile armsdk_vendor_job;
+/* While armsdk hands a job to the driver: two bits for its commands, then two for each region. */
+extern volatile uint32_t armsdk_vendor_selectors;
+
+static inline uint32_t armsdk_selectors_of(const armsdk_npu_job *job, uint32_t lent_selectors) {
+    return 1u << 31 | lent_selectors << 10 | (uint32_t)job->regioncfg << 2 | job->qconfig;
+}
+
+/* NULL if the driver has no such NPU. Built for several kinds, it must be told which. */
+static inline struct ethosu_driver *armsdk_reserve_driver(uint32_t config) {
+#if defined(ETHOSU_MULTI_VARIANT) || defined(ETHOSU_MULTI_DEVICE)
+    return ethosu_reserve_driver_ex(config >> 28, config & 15u);
+#else
+    (void)config;
+    return ethosu_reserve_driver();
+#endif
+}
 
 #endif

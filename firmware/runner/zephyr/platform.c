@@ -1,13 +1,13 @@
 /* What the test runner needs of its board and of the NPU's driver, from Zephyr. */
 #include <zephyr/drivers/uart.h>
 #include <zephyr/fatal.h>
+#include <zephyr/init.h>
 #include <zephyr/kernel.h>
-
-#include <ethosu_driver.h>
 
 #include "armsdk/board.h"
 #include "armsdk/ethos_u.h"
 #include "armsdk/npu.h"
+#include "armsdk/vendor.h"
 
 static const struct device *const uart = DEVICE_DT_GET(DT_CHOSEN(zephyr_console));
 
@@ -18,11 +18,38 @@ void armsdk_uart_put(uint8_t byte) {
     uart_poll_out(uart, byte);
 }
 
+/* The host repeats its request during a long inference. Some UARTs stop receiving after an
+ * overrun, so every byte is read at once, and those that find no room are dropped. */
+static uint8_t received[256];
+static volatile uint8_t oldest, newest;
+
+static void receive(const struct device *device, void *unused) {
+    uint8_t byte;
+    ARG_UNUSED(unused);
+    (void)uart_irq_update(device); /* This and each read clear the UART's errors. */
+    while (uart_fifo_read(device, &byte, 1) == 1) {
+        if ((uint8_t)(newest + 1) != oldest) {
+            received[newest++] = byte;
+        }
+    }
+}
+
+static int start_receiving(void) {
+    const int status = uart_irq_callback_user_data_set(uart, receive, NULL);
+    uart_irq_rx_enable(uart);
+    return status;
+}
+
+SYS_INIT(start_receiving, APPLICATION, 0);
+
 /* The runner asks again, so this need not wait. It also works in a fault handler. */
 int armsdk_uart_get(uint32_t timeout_ms) {
-    unsigned char byte;
+    const unsigned int key = irq_lock();
     ARG_UNUSED(timeout_ms);
-    return uart_poll_in(uart, &byte) == 0 ? byte : -1;
+    receive(uart, NULL);
+    const int byte = oldest == newest ? -1 : received[oldest++];
+    irq_unlock(key);
+    return byte;
 }
 
 uint32_t armsdk_cpu_cycles(void) {
@@ -33,11 +60,15 @@ static uint32_t base_of(const struct ethosu_driver *driver) {
     return (uint32_t)(uintptr_t)driver->dev.reg;
 }
 
+/* The driver gives no NPU of another kind than it was built for, so then the board file tells. */
 const armsdk_npu_report *armsdk_npu_last_report(void) {
-    struct ethosu_driver *driver = ethosu_reserve_driver();
-    report.config = read_register(base_of(driver) + NPU_CONFIG);
-    report.id = read_register(base_of(driver) + NPU_ID);
-    ethosu_release_driver(driver);
+    struct ethosu_driver *driver = armsdk_reserve_driver(ARMSDK_NPU_CONFIG);
+    const uint32_t base = driver != NULL ? base_of(driver) : ARMSDK_NPU_BASE;
+    report.config = read_register(base + NPU_CONFIG);
+    report.id = read_register(base + NPU_ID);
+    if (driver != NULL) {
+        ethosu_release_driver(driver);
+    }
     return &report;
 }
 
@@ -70,6 +101,19 @@ void __wrap_ethosu_irq_handler(struct ethosu_driver *driver) {
         __real_ethosu_irq_handler(driver);
     }
 }
+
+/* The RA8P1's handler clears a flag of its own after ours, which can swallow the next mark. The
+ * NPU's line then stays up, and no interrupt follows. */
+static void catch_up(struct k_timer *timer) {
+    struct ethosu_driver *driver = k_timer_user_data_get(timer);
+    const unsigned int key = irq_lock();
+    if (read_register(base_of(driver) + NPU_STATUS) & STATUS_INTERRUPT) {
+        __wrap_ethosu_irq_handler(driver);
+    }
+    irq_unlock(key);
+}
+
+static K_TIMER_DEFINE(watch, catch_up, NULL);
 #endif
 
 /* The driver resets the NPU, and with it the counters, before each job. */
@@ -79,11 +123,18 @@ void ethosu_inference_begin(struct ethosu_driver *driver, void *user_data) {
 #ifdef ARMSDK_PROFILE
     driver_was_told = false;
     profile_arm(base_of(driver), report.config);
+    if (profile_is_running()) {
+        k_timer_user_data_set(&watch, driver);
+        k_timer_start(&watch, K_MSEC(1), K_MSEC(1));
+    }
 #endif
 }
 
 void ethosu_inference_end(struct ethosu_driver *driver, void *user_data) {
     ARG_UNUSED(user_data);
+#ifdef ARMSDK_PROFILE
+    k_timer_stop(&watch);
+#endif
     npu_cycles += read_cycle_counter(base_of(driver) + pmu_offset(report.config));
     report.status = read_register(base_of(driver) + NPU_STATUS);
     report.qread = read_register(base_of(driver) + NPU_QREAD);

@@ -28,6 +28,7 @@ __all__ = [
     "bind_kernel",
     "has_kernel",
     "kernel_names",
+    "run_binder",
     "supplied_kernels",
 ]
 
@@ -54,22 +55,23 @@ def kernel_names() -> list[str]:
 
 
 def bind_kernel(
-    call: KernelCall,
-    address: Callable[[Tensor], str],
-    name: str,
-    supplied: Collection[str] = frozenset(),
+    call: KernelCall, name: str, supplied: Collection[str] = frozenset()
 ) -> KernelBinding:
     """Write the C for one call. `supplied` names the user's kernels, which take precedence."""
     function = Function(name, call.outputs)
+    if symbol_for(call.operator) in supplied:
+        bind_supplied(function, call)
+    else:
+        run_binder(function, call)
+    return function.finish()
 
+
+def run_binder(function: Function, call: KernelCall) -> None:
     def as_view(argument: Argument) -> object:
         if isinstance(argument, tuple):
             return tuple(map(as_view, argument))
         return function.view(argument) if isinstance(argument, Tensor) else argument
 
-    if symbol_for(call.operator) in supplied:
-        bind_supplied(function, call)
-        return function.finish(address)
     if not has_kernel(call.operator, call.overload):
         raise MissingKernelError(call)
     try:
@@ -85,4 +87,3 @@ def bind_kernel(
         raise InputError(
             f"The model's call to {call.operator} is not valid: {error}. Export the model again."
         ) from error
-    return function.finish(address)

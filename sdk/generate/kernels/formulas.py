@@ -14,7 +14,7 @@ from armsdk.generate.kernels.function import (
     memory_order,
     merged_axes,
 )
-from armsdk.generate.kernels.loops import Loops, deserves_loops, fail_if
+from armsdk.generate.kernels.loops import Loops, fail_if
 
 Operand: TypeAlias = View | Number
 Dtype: TypeAlias = np.dtype[Any]
@@ -97,14 +97,14 @@ def map_elements(
     fails_if: str | None = None,
 ) -> None:
     """Set each element of `out` to a formula of the operands, which are broadcast to it."""
-    if not out.size:
+    if not out.size or function.takes_formula(out, expression, operands):
         return
     each = [dtypes] * len(operands) if isinstance(dtypes, np.dtype) else dtypes
     formula = define_formula(function, out, expression, operands, each, fails_if)
     inputs = [operand for operand in operands if isinstance(operand, np.ndarray)]
     views = [out, *(np.broadcast_to(view, out.shape) for view in inputs)]
     axes = merged_axes(views, memory_order(out))
-    if deserves_loops(views):
+    if function.deserves_loops(views):
         loops = Loops(function, views, axes)
         position = f"values[{len(views)}].integer"
         body = [*load_operands(loops, views), *fail_if(f"!{formula}(values)")]
@@ -135,7 +135,7 @@ def assign(function: Function, out: View, source: Operand) -> None:
     size = out.itemsize
     if axes and axes[-1][1:] == (size, size) and (len(axes) == 1 or axes[-1][0] >= _LONG_RUN):
         size *= axes.pop()[0]
-    elif deserves_loops(views):
+    elif function.deserves_loops(views):
         loops = Loops(function, views, axes)
         loops.emit(loops.around([f"{loops.bits(0)} = {loops.bits(1)};"]))
         return

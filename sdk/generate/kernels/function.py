@@ -24,6 +24,7 @@ Axis: TypeAlias = tuple[int, ...]  # A length, then each view's stride in bytes.
 
 MAX_AXES = 16  # As in walk.h.
 MAX_OPERANDS = 8
+FEWEST_IN_LOOPS = 256
 
 _KERNELS_DIR = FIRMWARE_DIR / "kernels"
 
@@ -39,7 +40,11 @@ class KernelBinding:
     files: tuple[str, ...]  # The sources and headers in firmware/kernels that it needs.
     headers: tuple[str, ...]
     definitions: str  # For file scope.
-    statement: str  # An expression of type armsdk_status.
+    function: str  # It gives an armsdk_status.
+    tensors: tuple[Tensor, ...] = ()  # It takes their addresses.
+
+    def called_on(self, address: Callable[[Tensor], str]) -> str:
+        return f"{self.function}({', '.join(map(address, self.tensors))})"
 
 
 @dataclass
@@ -111,14 +116,30 @@ class Function:
     def pointer(self, view: View) -> str:
         if not view.size:
             return "0"
+        memory, offset = self._find(view)
+        memory.used = True
+        return f"armsdk_offset({memory.name}, {offset})" if offset else memory.name
+
+    def _find(self, view: View) -> tuple[_Memory, int]:
         low, high = byte_bounds(view)
         for memory in self._memories:
             start, end = byte_bounds(memory.array)
             if start <= low and high <= end:
-                memory.used = True
-                offset = view.ctypes.data - start
-                return f"armsdk_offset({memory.name}, {offset})" if offset else memory.name
+                return memory, view.ctypes.data - start
         raise ValueError("a view reaches outside its tensor")
+
+    def deserves_loops(self, views: Sequence[View]) -> bool:
+        """Written out for this call. C has no float16, so that is left to the general kernels."""
+        return views[0].size >= FEWEST_IN_LOOPS and all(x.dtype != np.float16 for x in views)
+
+    def takes_formula(self, out: View, expression: str, operands: Sequence[View | Number]) -> bool:
+        """Whether it has dealt with a formula without C, as a Recorder does."""
+        return False
+
+    def takes_fold(
+        self, views: Sequence[View], axes: Sequence[int], expression: str, divisor: int
+    ) -> bool:
+        return False
 
     def operands(self, views: Iterable[View]) -> str:
         return f"(const void *const[]){braces(map(self.pointer, views))}"
@@ -157,7 +178,7 @@ class Function:
     def add_lines(self, *lines: str) -> None:
         self._body += lines
 
-    def finish(self, address: Callable[[Tensor], str]) -> KernelBinding:
+    def finish(self) -> KernelBinding:
         used = [(m, m.tensor) for m in self._memories if m.used and m.tensor is not None]
         parameters = [
             f"{'' if memory.written else 'const '}void *{memory.name}" for memory, _ in used
@@ -174,7 +195,8 @@ class Function:
             files=tuple(files),
             headers=tuple(file for file in files if file.endswith(".h")),
             definitions="\n".join([*self._definitions, function]) + "\n",
-            statement=f"{self._name}({', '.join(address(tensor) for _, tensor in used)})",
+            function=self._name,
+            tensors=tuple(tensor for _, tensor in used),
         )
 
 

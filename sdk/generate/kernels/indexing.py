@@ -15,7 +15,7 @@ from armsdk.generate.kernels.function import (
     View,
     merged_axes,
 )
-from armsdk.generate.kernels.loops import Loops, deserves_loops, fail_if
+from armsdk.generate.kernels.loops import Loops, fail_if
 from armsdk.generate.kernels.registry import binds
 
 Mode = Literal["GATHER", "SCATTER", "SCATTER_ADD"]
@@ -40,7 +40,7 @@ def _emit(
     size = dense.itemsize
     if mode != "SCATTER_ADD" and axes and axes[-1][1:] == (size, size, *[0] * len(indices)):
         size *= axes.pop()[0]
-    elif mode == "GATHER" and deserves_loops(views):
+    elif mode == "GATHER" and function.deserves_loops(views):
         _gather_in_loops(Loops(function, views, axes), indexed_axes, from_end)
         return
     table = function.define("int32_t", braces(n for axis in indexed_axes for n in axis), "[]")

@@ -5,16 +5,7 @@ They take more code than a call of a general kernel, and far fewer instructions 
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from armsdk.generate.kernels.function import Axis, Function, View
-
-FEWEST_ELEMENTS = 256
-
-
-def deserves_loops(views: Sequence[View]) -> bool:
-    """C has no float16, so that is left to the general kernels."""
-    return views[0].size >= FEWEST_ELEMENTS and all(view.dtype != np.float16 for view in views)
 
 
 class Loops:

@@ -19,7 +19,7 @@ from armsdk.generate.kernels.formulas import (
     require_real,
 )
 from armsdk.generate.kernels.function import Function, UnsupportedCallError, View, merged_axes
-from armsdk.generate.kernels.loops import Loops, deserves_loops
+from armsdk.generate.kernels.loops import Loops
 from armsdk.generate.kernels.movement import cut
 from armsdk.generate.kernels.registry import binds
 
@@ -74,9 +74,11 @@ class _Fold:
             expression, first = self.real, f"{{.real = {literal(self.first_real)}}}"
         else:
             expression, first = self.integer, f"{{.integer = {literal(self.first_integer)}}}"
+        if not cumulative and function.takes_fold(views, axes, expression, divisor):
+            return
         dtypes = [BOOL if self.logical else out.dtype] * len(inputs)
         step = define_formula(function, out, expression, inputs, dtypes)
-        if deserves_loops(views):
+        if function.deserves_loops(views):
             outer = merged_axes(views, [axis for axis in range(out.ndim) if axis not in axes])
             loops = Loops(function, views, [*outer, *merged_axes(views, axes)])
             store = [loops.store(0, "values[0]")]

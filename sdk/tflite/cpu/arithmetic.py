@@ -22,7 +22,6 @@ _SAME_NAMES = "abs ceil cos exp floor log neg round rsqrt sign sin sqrt tanh rel
 _ELEMENTWISE: dict[str, tuple[str, *tuple[Argument, ...]]] = {
     **{name.upper(): (f"{name}.out",) for name in _SAME_NAMES.split()},
     "LOGISTIC": ("sigmoid.out",),
-    "HARD_SWISH": ("hardswish.out",),
     "ELU": ("elu.out", 1, 1, 1),
     "RELU6": ("hardtanh.out", 0, 6),
     "RELU_0_TO_1": ("hardtanh.out", 0, 1),
@@ -64,6 +63,16 @@ def elementwise(steps: Steps, operator: Operator, *inputs: Tensor) -> plan.Tenso
     name, *settings = _ELEMENTWISE[operator.kind]
     operands = [real_values(steps, x) for x in inputs]
     return finished(steps, operator, steps.call(name, *operands, *settings))
+
+
+@KERNELS.of("HARD_SWISH")
+def hard_swish(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
+    """ExecuTorch has no kernel for the whole."""
+    values = real_values(steps, x)
+    gate = steps.call("hardtanh.out", steps.call("add.Scalar_out", values, 3, 1), 0, 6)
+    return finished(
+        steps, operator, steps.call("div.Scalar_out", steps.call("mul.out", values, gate), 6)
+    )
 
 
 @KERNELS.of(*_PREDICATES)

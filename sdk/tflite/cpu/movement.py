@@ -50,6 +50,11 @@ class _Moves:
 
 def pad(steps: Steps, value: plan.Tensor, pairs: Pairs, fill: float) -> plan.Tensor:
     """Negative amounts crop."""
+    for axis, (before, after) in enumerate(pairs):
+        if min(before, after) < 0:  # ExecuTorch's own kernel refuses those.
+            kept = range(max(-before, 0), value.shape[axis] + min(after, 0))
+            value = _Moves(steps).take(value, axis, kept)
+    pairs = [(max(before, 0), max(after, 0)) for before, after in pairs]
     if not np.any(pairs):
         return value
     shape = [size + sum(pair) for size, pair in zip(value.shape, pairs, strict=True)]

@@ -27,16 +27,19 @@ def _in_floats(steps: Steps, operator: Operator, x: Tensor) -> plan.Tensor:
     taps, shape = pool_size(operator), operator.output.shape
     pairs = overhang(operator, x.shape, shape, taps)
     window = taps, strides(operator), (0, 0)
-    result = steps.new(shape, np.float32)
     if operator.kind == "MAX_POOL_2D":
+        result = steps.new(shape, np.float32)
         image = as_nchw(pad(steps, real_values(steps, x), pairs, -math.inf))
         outputs = as_nchw(result), as_nchw(steps.new(shape, np.int64))
         steps.call_into("max_pool2d_with_indices.out", [image, *window, (1, 1), False], *outputs)
         return finished(steps, operator, result)
 
     # LiteRT averages the codes themselves, over the part of each window that is inside the image.
-    image = as_nchw(pad(steps, steps.cast(steps[x], np.float32), pairs, 0))
-    steps.call_into("avg_pool2d.out", [image, *window, False, True, 1], as_nchw(result))
+    # ExecuTorch's own kernel takes only planes.
+    image = steps.permute(pad(steps, steps.cast(steps[x], np.float32), pairs, 0), (0, 3, 1, 2))
+    planes = (shape[0], shape[3], *shape[1:3])
+    sums = steps.call("avg_pool2d.out", image, *window, False, True, 1, shape=planes)
+    result = steps.permute(sums, (0, 2, 3, 1))
     counts = np.ones((1, 1, 1))
     for axis, stride in zip((1, 2), strides(operator), strict=True):
         starts = np.arange(shape[axis]) * stride - pairs[axis][0]

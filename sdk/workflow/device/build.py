@@ -5,7 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from armsdk.errors import InputError
-from armsdk.generate import Firmware, build_archive, build_firmware, write_library
+from armsdk.generate import (
+    Firmware,
+    build_archive,
+    build_firmware,
+    write_cmsis_layer,
+    write_library,
+)
 from armsdk.generate.kernels import MissingKernelError
 from armsdk.memory import plan_memory
 from armsdk.support.output_files import write_whole
@@ -17,7 +23,7 @@ from armsdk.workflow.request import Request
 
 
 def build_image(request: Request, workspace: Workspace, prepared: Prepared) -> Firmware:
-    _check_limits(request, prepared)
+    check_limits(request, prepared)
     workspace.start_building(prepared.pte)
     if prepared.lowered:
         write_whole(workspace.pte, prepared.pte)
@@ -39,7 +45,7 @@ def build_product(request: Request, workspace: Workspace, prepared: Prepared) ->
     """Firmware, but for a profile its library: the simulator's image is of no use on that board."""
     if not request.board.is_profile or request.runner != "sim":
         return build_image(request, workspace, prepared).elf
-    _check_limits(request, prepared)
+    check_limits(request, prepared)
     workspace.start_building(prepared.pte)
     if prepared.lowered:
         write_whole(workspace.pte, prepared.pte)
@@ -51,9 +57,16 @@ def build_product(request: Request, workspace: Workspace, prepared: Prepared) ->
         )
 
 
+def build_layer(request: Request, workspace: Workspace, prepared: Prepared) -> Path:
+    check_limits(request, prepared)
+    workspace.start_building(prepared.pte)
+    with _locating_missing_kernels(prepared):
+        return write_cmsis_layer(prepared.program, request.board, workspace.folder, request.kernels)
+
+
 def generate_sources(request: Request, workspace: Workspace, prepared: Prepared, name: str) -> None:
     """Write the sources of the model alone, without start-up code, UART or main."""
-    _check_limits(request, prepared)
+    check_limits(request, prepared)
     workspace.start_building(prepared.pte)
     with _locating_missing_kernels(prepared):
         write_library(
@@ -77,7 +90,7 @@ def _locating_missing_kernels(prepared: Prepared) -> Iterator[None]:
         raise
 
 
-def _check_limits(request: Request, prepared: Prepared) -> None:
+def check_limits(request: Request, prepared: Prepared) -> None:
     """Lowering meets these limits itself. A .pte from elsewhere can only be held to them."""
     if request.lowering.require_npu and (names := prepared.model_operators):
         raise InputError(f"--require-npu: these operators run on the CPU: {', '.join(names)}.")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from armsdk.boards import Board
+from armsdk.errors import DeviceError
 from armsdk.generate.marks import LayerSpan, Marks, find_spans
 from armsdk.npu.timing import estimate_program
 from armsdk.program.loads import Load
@@ -74,7 +75,7 @@ def with_profile(report: Report, prepared: Prepared, target: Target) -> Report:
     if target.firmware.marks and report.device_outputs:
         try:
             counts = _count(target, prepared.evidence.inputs[0], report.device_outputs[0])
-        except _UnusableError as error:
+        except (_UnusableError, DeviceError) as error:
             warning = f"The profile is not measured: {error} `armsdk check-board` may tell more."
             report = replace(report, warnings=(*report.warnings, warning))
             notes.append(warning)

@@ -11,10 +11,11 @@ from armsdk.data.items import Data
 from armsdk.data.preparation import Preparation
 from armsdk.errors import InputError
 from armsdk.program.flatbuffer import Flatbuffer
+from armsdk.program.unpacking import unpack
 from armsdk.spec.option import Form
 from armsdk.workflow.folder.workspace import Workspace
 from armsdk.workflow.request import OPTIONS, ModelSource, Request
-from armsdk.workflow.sources.compiled import CompiledModel, lowered_already
+from armsdk.workflow.sources.compiled import CompiledModel, lowered_already, read_compiled
 from armsdk.workflow.sources.facts import (
     GraphFacts,
     ProgramFacts,
@@ -24,6 +25,7 @@ from armsdk.workflow.sources.facts import (
 )
 from armsdk.workflow.sources.files import reading
 from armsdk.workflow.sources.opened import OpenModel, refuse_limits
+from armsdk.workflow.sources.packed import PackedModel
 
 if TYPE_CHECKING:
     from armsdk.model.exported import Model
@@ -40,6 +42,7 @@ class Format(Enum):
     TFLITE = auto()
     COMPILED_TFLITE = auto()
     PTE = auto()
+    PACKED = auto()
 
 
 _SUFFIXES = {
@@ -49,11 +52,13 @@ _SUFFIXES = {
     ".tflite": Format.TFLITE,
     ".pte": Format.PTE,
     ".bpte": Format.PTE,
+    ".pack": Format.PACKED,
 }
 _FORMS: dict[Format, Form] = {
     Format.TFLITE: "quantized",
     Format.COMPILED_TFLITE: "lowered",
     Format.PTE: "lowered",
+    Format.PACKED: "lowered",
 }
 _OPERATOR_CODES, _CUSTOM_CODE = 1, 1  # Field numbers in a .tflite's Model and OperatorCode.
 
@@ -89,7 +94,7 @@ def format_of(model: ModelSource) -> Format:
 def accept(request: Request, *, to_lower: bool = False) -> Format:
     """Refuse what cannot apply to the model, before anything is written."""
     found = format_of(request.model)
-    if found is Format.PTE and to_lower:
+    if found in (Format.PTE, Format.PACKED) and to_lower:
         raise lowered_already(request)
     form, order = _FORMS.get(found, "float"), get_args(Form)
     for name, value in request.given.items():
@@ -116,6 +121,8 @@ def open_model(found: Format, request: Request, workspace: Workspace) -> Iterato
         workspace.progress(f"Loading {request.model_name}")
         if found in (Format.PTE, Format.COMPILED_TFLITE):
             yield CompiledModel(request, workspace, is_tflite=found is Format.COMPILED_TFLITE)
+        elif found is Format.PACKED:
+            yield PackedModel(request, workspace)
         elif found is Format.TFLITE:
             from armsdk.workflow.sources.tflite import TfliteModel
 
@@ -164,7 +171,12 @@ def load_model(
 def inspect_file(path: Path) -> ProgramFacts | GraphFacts:
     match found := format_of(path):
         case Format.PTE | Format.COMPILED_TFLITE:
-            return program_facts(path, is_tflite=found is Format.COMPILED_TFLITE)
+            _, program, bundle, _ = read_compiled(path, found is Format.COMPILED_TFLITE)
+            return program_facts(program, len(bundle.inputs) if bundle else 0)
+        case Format.PACKED:
+            with reading(path) as data:
+                program, host = unpack(data)
+            return program_facts(program, len(host.trials))
         case Format.TFLITE | Format.FLOAT_TFLITE:
             return tflite_facts(path)
         case Format.ONNX:

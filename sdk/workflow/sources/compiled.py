@@ -28,7 +28,7 @@ from armsdk.workflow.request import Request
 from armsdk.workflow.sources.files import SEEDED_NOTE, reading, seeded_samples
 from armsdk.workflow.sources.opened import OpenModel
 
-_UNCHECKED = tuple(
+UNCHECKED = tuple(
     Check(stage, "unchecked", "A compiled file holds neither the model nor its graphs.")
     for stage in get_args(LinkName)
     if stage not in ("sensor", "device")
@@ -49,7 +49,7 @@ class CompiledModel(OpenModel):
         self.intake = Intake(specs, self._program.has_state, request.preparation)
 
     def lower(self) -> Prepared:
-        evidence, warnings = Evidence(checks=_UNCHECKED), index_warnings(self._program)
+        evidence, warnings = Evidence(checks=UNCHECKED), index_warnings(self._program)
         program = _with_velas_overlaps_mended(self._program)
         warnings = (*warnings, *[_OVERLAP_WARNING] * (program is not self._program))
         return Prepared(self._pte, program, evidence=evidence, warnings=warnings)
@@ -76,7 +76,7 @@ class CompiledModel(OpenModel):
             evidence, notes = Evidence.on(self.intake.raw_stand_in(None)), (SEEDED_NOTE,)
         else:
             evidence, notes = Evidence(inputs=seeded_samples(self.intake.specs)), (SEEDED_NOTE,)
-        evidence = msgspec.structs.replace(evidence, checks=_UNCHECKED)
+        evidence = msgspec.structs.replace(evidence, checks=UNCHECKED)
         return replace(prepared, evidence=evidence).noting(*notes)
 
 

@@ -11,9 +11,9 @@ from armsdk.memory import plan_memory
 from armsdk.npu.timing import program_cycles
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.plan import Port, Program
+from armsdk.program.stock_runner import stock_warnings
 from armsdk.report.model import SCHEMA
 from armsdk.spec.npu import Family
-from armsdk.workflow.sources.compiled import read_compiled
 from armsdk.workflow.sources.files import reading
 
 
@@ -48,6 +48,7 @@ class ProgramFacts(Struct, frozen=True, kw_only=True):
     vela_cycles_estimate: int | None
     ram_bytes: int
     sram_bytes: int
+    warnings: tuple[str, ...] = ()  # About ExecuTorch's own runner.
 
 
 class GraphFacts(Struct, frozen=True, kw_only=True):
@@ -103,8 +104,7 @@ def onnx_facts(path: Path) -> GraphFacts:
     )
 
 
-def program_facts(path: Path, *, is_tflite: bool) -> ProgramFacts:
-    _, program, bundle, _ = read_compiled(path, is_tflite)
+def program_facts(program: Program, test_vectors: int) -> ProgramFacts:
     board = _corstone_for(program)
     memory = plan_memory(program, board)
     return ProgramFacts(
@@ -124,7 +124,8 @@ def program_facts(path: Path, *, is_tflite: bool) -> ProgramFacts:
         ],
         cpu_ops=cpu_operator_names(program),
         has_state=program.has_state,
-        test_vectors=len(bundle.inputs) if bundle else 0,
+        test_vectors=test_vectors,
+        warnings=() if program.packed else stock_warnings(program),
         npu_cycles_estimate=program_cycles(program, board),
         vela_cycles_estimate=program.vela_cycles,
         ram_bytes=memory.ram_bytes,

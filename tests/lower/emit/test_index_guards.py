@@ -131,7 +131,7 @@ def test_the_c_of_a_guard_agrees_with_python_and_never_overflows(tmp_path):
         + "static int32_t in[12];\n"
         + "".join(x.definitions for x in bound)
         + "int main(void) { while (fread(in, sizeof in, 1, stdin)) {"
-        + "".join(f"putchar({x.statement});" for x in bound)
+        + "".join(f"putchar({x.function}());" for x in bound)
         + "} return 0; }\n"
     )
     subprocess.run([*COMPILER, *SANITIZERS, "main.c"], cwd=tmp_path, check=True)

@@ -1,0 +1,18 @@
+# armsdk_add_loader(<name> BOARD <board> SRAM <size> [options]): a library that runs packed models.
+function(armsdk_add_loader name)
+  set(settings BOARD NPU SRAM EXTERNAL)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "VENDOR_DRIVER;${settings}" "WITHOUT")
+  if(CONFIG_ARMSDK)
+    _armsdk_apply_zephyr_defaults()
+  endif()
+  _armsdk_check_arguments("armsdk_add_loader(${name})" BOARD SRAM)
+
+  string(MAKE_C_IDENTIFIER "${name}" c_name)
+  set(switches "")
+  _armsdk_flags(flags ${settings})
+  list(TRANSFORM arg_WITHOUT PREPEND "--without=")
+  _armsdk_generate(${name} ${c_name} "" cmake-loader "${c_name}" ${flags} ${arg_WITHOUT})
+  _armsdk_add_model_library(${name} ${c_name} "${folder}" "${arg_VENDOR_DRIVER}")
+  add_dependencies(${name} ${name}_sources)
+  _armsdk_note_board(${name} MODEL)
+endfunction()

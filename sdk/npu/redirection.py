@@ -1,0 +1,132 @@
+"""Makes a stream read its inputs and write its outputs in regions of their own, not in scratch."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from armsdk.npu.bits import Array, field
+from armsdk.npu.errors import NotModelledError, StreamError
+from armsdk.npu.opcodes import REGISTERS
+from armsdk.npu.operations import BlockOperation, Footprint, Operation, Transfer, footprints_of
+from armsdk.npu.sequencer import read_operations
+from armsdk.program.commands import Command, read_commands
+from armsdk.program.payload import read_payload, with_commands
+from armsdk.program.resident import can_relocate, relocated
+from armsdk.program.stream import SCRATCH_REGION, Stream, StreamTensor
+
+FIRST_REGION, _REGION_COUNT = 4, 4
+_ALIGNMENT = 16
+_FIXED = "fixed"  # The role of weights, scales and indices, which are not redirected.
+
+Use = tuple[int, str]  # An operation's offset, and the prefix of the registers of one operand.
+
+
+class Redirected(NamedTuple):
+    payload: bytes
+    slots: list[int]  # For each region from FIRST_REGION: its place among the inputs and outputs.
+
+
+def redirected(stream: Stream, wanted: Sequence[int]) -> Redirected | None:
+    """`wanted` counts the inputs, then the outputs.
+
+    A tensor stays in scratch if any one access covers both its bytes and others.
+    """
+    payload = relocated(stream).payload
+    header, slots = read_payload(payload), (*stream.inputs, *stream.outputs)
+    try:
+        if not wanted or not can_relocate(stream):
+            return None
+        operations = read_operations(header.npu, header.commands)
+        found = {place: _uses(stream, operations, place) for place in wanted}
+    except (StreamError, NotModelledError, ValueError):  # The last: an access outside the scratch.
+        return None
+    chosen = [place for place, uses in found.items() if uses][:_REGION_COUNT]
+    moves = {
+        use: (region, slots[place])
+        for region, place in enumerate(chosen, FIRST_REGION)
+        for use in found[place]
+    }
+    codes = {name: code for code, name in REGISTERS[header.npu.family].items()}
+    words = b"".join(command.to_bytes() for command in _moved(header.commands, moves, codes))
+    return Redirected(with_commands(payload, words), chosen) if chosen else None
+
+
+def _uses(stream: Stream, operations: Sequence[Operation], place: int) -> list[Use]:
+    """The accesses to an input's first value, or to an output's last one. Empty if it must stay."""
+    is_input = place < len(stream.inputs)
+    slots = (*stream.inputs, *stream.outputs)
+    slot = slots[place]
+    if slot.region != SCRATCH_REGION or slot.offset % _ALIGNMENT:
+        return []
+    is_live = np.zeros(stream.scratch_size, bool)
+    own = is_live[slot.offset : slot.offset + slot.size]
+    own[:] = True
+
+    def is_shared(others: Sequence[StreamTensor]) -> bool:
+        return any(is_live[x.offset : x.offset + x.size].any() for x in others)
+
+    if not is_input and is_shared(slots[len(stream.inputs) : place] + slots[place + 1 :]):
+        return []
+    uses = []
+    for op in operations if is_input else reversed(operations):
+        for role, prints, writes in list(_operands(op))[:: 1 if is_input else -1]:
+            marks = [_marks(is_live, each) for each in prints if each.region == SCRATCH_REGION]
+            if not any(_is_near(each, slot) for each in prints) or not any(map(np.any, marks)):
+                continue
+            if not (is_input and writes):
+                if role == _FIXED or not all(map(np.all, marks)):
+                    return []
+                uses.append((op.offset, role))
+            if writes:
+                if isinstance(op, Transfer) and op.indices:  # It may leave any of them as it is.
+                    return []
+                for view in marks:
+                    view[...] = False
+    return [] if (is_shared(stream.outputs) if is_input else own.any()) else uses
+
+
+def _operands(op: Operation) -> Iterator[tuple[str, Sequence[Footprint], bool]]:
+    """Reads come before the write."""
+    if isinstance(op, BlockOperation):
+        yield _FIXED, (*op.weights, *op.scales), False
+        yield "ifm", footprints_of(op.input), False
+        yield "ifm2", footprints_of(op.second), False
+        yield "ofm", footprints_of(op.output), True
+    elif isinstance(op, Transfer):
+        yield _FIXED, [op.indices] if op.indices else [], False
+        yield "dma_src", [op.source], False
+        yield "dma_dst", [op.target], True
+
+
+def _is_near(footprint: Footprint, slot: StreamTensor) -> bool:
+    low, high = footprint.pattern.extent()
+    return low < slot.offset + slot.size and slot.offset < high
+
+
+def _marks(is_live: Array, footprint: Footprint) -> Array:
+    address, shape, strides, dtype = footprint.pattern
+    return np.ndarray((*shape, dtype.itemsize), bool, is_live, address, (*strides, 1))
+
+
+def _moved(
+    commands: bytes, moves: Mapping[Use, tuple[int, StreamTensor]], codes: Mapping[str, int]
+) -> Iterator[Command]:
+    """Vela sets a register only when it changes, so each is put back after its operation."""
+    registers: dict[int, int] = {}
+    offset = 0
+    for command in read_commands(commands):
+        changed = {}
+        for role in ("ifm", "ifm2", "ofm", "dma_src", "dma_dst"):
+            if move := moves.get((offset, role)):
+                (region, slot), selector = move, codes[f"{role}_region"]
+                changed[selector] = registers[selector] - field(registers[selector], 0, 3) + region
+                names = [role] if "dma" in role else [f"{role}_base{n}" for n in range(4)]
+                for code in (codes[name] for name in names):
+                    if 0 <= (inside := registers.get(code, -1) - slot.offset) < slot.size:
+                        changed[code] = inside
+        yield from (Command(code, value) for code, value in changed.items())
+        yield command
+        yield from (Command(code, registers[code]) for code in changed)
+        registers[command.code] = command.value
+        offset += len(command.to_bytes())

@@ -84,7 +84,7 @@ static armsdk_status read_job(const armsdk_layout *layout, const armsdk_step *st
         if (size != 0) {
             const armsdk_npu_memory *in =
                 armsdk_npu_memory_of(layout->setup->memories, step->at[i], size);
-            if (in == NULL) {
+            if (in == NULL || (i <= FAST_SCRATCH && !in->is_writable)) {
                 return ARMSDK_ERROR_BUFFER;
             }
             selectors |= in->is_external * ARMSDK_EXTERNAL_PORT << 2 * regions[i];

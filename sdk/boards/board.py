@@ -198,6 +198,11 @@ class Board(_Table, frozen=True, kw_only=True):
             )
         return replace(self, npu=replace(self.npu, memory_modes=(mode,)))
 
+    def with_weights_in_place(self) -> "Board":
+        """Without the mode that copies them all to SRAM, unless it has no other."""
+        modes = tuple(mode for mode in self.memory_modes if mode is not MemoryMode.SRAM_ONLY)
+        return replace(self, npu=replace(self.npu, memory_modes=modes)) if modes else self
+
     def under_zephyr(self) -> "Board":
         sizes = self.zephyr.sizes if self.zephyr else {}
         memories = {

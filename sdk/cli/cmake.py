@@ -77,7 +77,7 @@ def cmake_loader(
 @click.argument("support")
 @click.argument("targets", nargs=-1)
 def cmake_match(support: str, targets: tuple[str, ...]) -> None:
-    """Refuse models that cannot run on board support. TARGETS are each one's name, board and NPU."""
+    """Refuse models that cannot run on SUPPORT. TARGETS are each one's name, board and NPU."""
     models = {
         name: BoardChoice(board=board, npu=None if npu == "-" else npu).load()
         for name, board, npu in zip(targets[::3], targets[1::3], targets[2::3], strict=True)

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 import msgspec
@@ -21,7 +22,8 @@ class _Limit(click.ParamType[float]):
     def convert(
         self, value: str, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
-        number = click.FLOAT.convert(value.lower().removesuffix("%").removesuffix("db"), param, ctx)
+        text: Any = value.lower().removesuffix("%").removesuffix("db")
+        number = click.FLOAT.convert(text, param, ctx)
         if not 0 <= number < 1e9:
             self.fail(f"{value} is not a number from 0 up.", param, ctx)
         return float(number)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from armsdk.boards import Board, StandIn
 from armsdk.boards.board import Memory
 from armsdk.generate.npu_settings import CYCLES_PER_POLL, Setting, npu_settings
+from armsdk.spec.npu import Family
 from armsdk.support.digest import digest
 
 
@@ -27,6 +28,11 @@ class Site:
     @property
     def aliases(self) -> dict[str, Memory]:
         return {name: m for name, m in self.board.memory.items() if m.npu_start is not None}
+
+    def is_writable(self, memory: Memory) -> bool:
+        """The external port of an Ethos-U55 only reads."""
+        is_u55 = self.board.npu.name.family is Family.U55
+        return memory.writable and not (is_u55 and memory.npu_port == "external")
 
 
 def site_of(board: Board) -> Site:

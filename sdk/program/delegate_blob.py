@@ -70,8 +70,8 @@ def _read_blocks(blob: bytes, named_data: Callable[[str], bytes] | None) -> dict
             return blocks
         if name not in _KNOWN:  # It may ask for a memory that our driver would leave unset.
             raise InputError(
-                f"A delegate has a block {name!r}, which armsdk does not know. The file is damaged, "
-                "or from a later ExecuTorch. Give armsdk the model that it came from."
+                f"A delegate has a block {name!r}, which armsdk does not know. The file is "
+                "damaged, or from a later ExecuTorch. Give armsdk the model that it came from."
             )
         if name in blocks:
             raise DamagedFileError(f"a delegate has two {name!r} blocks")

@@ -35,7 +35,7 @@ class Figures(Struct, kw_only=True):
     accuracy: _Accuracy | None = None
     boxes: _Boxes | None = None
     npu_cycles_estimate: int | None = None
-    vela_cycles_estimate: int | None | Literal["absent"] = "absent"
+    vela_cycles_estimate: int | Literal["absent"] | None = "absent"
     npu_cycles_measured: int | None = None
     cpu_instructions: int | None = None
     ram_bytes: int | None = None
@@ -90,9 +90,7 @@ def _changes(old: Figures, new: Figures) -> Iterator[Change]:
     before, after = ({x.name: x.sqnr_db for x in each.outputs} for each in (old, new))
     for name in before | after:
         yield Change("sqnr", f"SQNR of {name}, dB", before.get(name), after.get(name))
-    yield Change(
-        "top1", "Top-1, %", *(x.accuracy and 100 * x.accuracy.device_top1 for x in (old, new))
-    )
+    yield Change("top1", "Top-1, %", _top1(old), _top1(new))
     yield Change("top1", "Float's boxes found, %", _found(old), _found(new))
     if "absent" in (old.vela_cycles_estimate, new.vela_cycles_estimate):
         yield Change("cycles", "NPU cycles (Vela's estimate)", _velas(old), _velas(new))
@@ -113,6 +111,10 @@ def _velas(report: Figures) -> int | None:
     """Reports without a field for it have it as their estimate."""
     own = report.vela_cycles_estimate
     return report.npu_cycles_estimate if own == "absent" else own
+
+
+def _top1(report: Figures) -> float | None:
+    return 100 * report.accuracy.device_top1 if report.accuracy else None
 
 
 def _found(report: Figures) -> float | None:

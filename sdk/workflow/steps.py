@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
+from msgspec import structs
+
 from armsdk.errors import InputError
 from armsdk.generate import pack_program
 from armsdk.program.stock_runner import stock_warnings
@@ -21,7 +23,7 @@ from armsdk.workflow.judge.trials import make_trials
 from armsdk.workflow.judge.verdict import Judge
 from armsdk.workflow.reporting import make_report, make_summary
 from armsdk.workflow.request import Request
-from armsdk.workflow.sources import accept, open_model
+from armsdk.workflow.sources import COMPILED, accept, open_model
 from armsdk.workflow.sources.opened import TosaProfile
 
 Show: TypeAlias = Callable[[Report], None]  # Is given the summary, also of a model that fails.
@@ -62,6 +64,8 @@ def lower(request: Request, show: Show) -> bytes:
 
 def pack(request: Request, show: Show) -> bytes:
     found = accept(request)
+    if found not in COMPILED:
+        request = structs.replace(request, board=request.board.with_weights_in_place())
     with open_workspace(request) as workspace, open_model(found, request, workspace) as model:
         checked = model.check_to_ship(model.lower())
         if checked.program.packed:

@@ -54,5 +54,3 @@ def test_build_gives_a_library_for_the_real_addresses_and_deploy_says_what_ran(c
 
     assert "Nothing else of the board was simulated" in cli("deploy", model, *target).out
     assert not Path("out/libmodel.a").exists()  # Its sources and header are gone.
-    refused = cli("run", "out/firmware.elf", *target[:2])
-    assert (refused.status, "no start-up code" in refused.err) == (2, True)

@@ -1,10 +1,14 @@
-"""A .pte that needs more fast scratch than ExecuTorch's own runner has."""
+"""What a .pte needs that ExecuTorch's own runner lacks."""
 
 from pathlib import Path
 
 import pytest
 
-from armsdk.workflow.tools.stock_runner import scratch_warning
+from armsdk.generate.kernels.registry import BINDERS
+from armsdk.program.plan import KernelCall
+from armsdk.program.stock_runner import MISSING_KERNELS, stock_warnings
+from armsdk.spec.npu import MemoryMode, Npu
+from tests.generate.programs import delegate, program
 from tests.helpers import read_json
 
 MODEL = """
@@ -25,9 +29,25 @@ model, inputs = Net().eval(), (torch.randn(1, 3, 112, 112),)
 """
 
 
-def test_only_more_than_384_kib_is_warned_of_with_both_sizes():
-    assert scratch_warning([]) is scratch_warning([0, 393_216]) is None
-    assert all(size in scratch_warning([16, 393_232]) for size in ("393232", "393216"))
+def warnings_for(npu, size):
+    call = delegate(0, [], [], 0, npu=npu, fast_scratch=size)
+    return " ".join(stock_warnings(program([], [call], [], npu, MemoryMode.DEDICATED_SRAM)))
+
+
+def test_more_fast_scratch_than_it_has_is_warned_of_with_both_ways_out():
+    assert warnings_for(Npu.U85_256, 393_216) == warnings_for(Npu.U65_256, 0) == ""
+    said = warnings_for(Npu.U85_256, 393_232)
+    assert all(x in said for x in ("393232", "393216", "--sram-budget", "Dedicated_Sram_385KB"))
+    assert "has none unless you build it with" in warnings_for(Npu.U65_256, 16)
+
+
+def test_the_kernels_that_executorch_lacks_are_known_and_named():
+    from executorch.runtime import Runtime
+
+    ours = {f"{name}.{x}" for name, forms in BINDERS.items() for x in forms if "aten::" in name}
+    assert ours - Runtime.get().operator_registry.operator_names == MISSING_KERNELS
+    calls = [KernelCall(f"aten::{name}", "out", (), ()) for name in ("cumprod", "add")]
+    assert "no kernel for aten::cumprod.out." in stock_warnings(program([], calls, []))[0]
 
 
 @pytest.mark.slow

@@ -84,7 +84,18 @@ def test_a_tflite_is_generated_again_when_its_data_folder_grows(armsdk_command, 
         ("armsdk_add_model(m MODEL m.pte)", "BOARD needs a value"),
         ("armsdk_add_model(m FILE m.pte)", "unknown arguments: FILE m.pte"),
         ("armsdk_add_board(b BOARD corstone300)", "Did you mean 'corstone-300'?"),
-        ("armsdk_add_board(b BOARD himax-wiseeye2)", "no start-up code or UART for himax"),
+        ("armsdk_add_board(b BOARD renesas-ra8p1 RUNNER west)", "no start-up code or UART for ren"),
+        ("armsdk_add_loader(m BOARD corstone-300)", "SRAM needs a value"),
+        (
+            """armsdk_add_model(m MODEL m.pte BOARD corstone-320)
+            armsdk_add_board(b BOARD corstone-300)
+            file(TOUCH main.c)
+            add_library(between INTERFACE)
+            add_executable(app main.c)
+            target_link_libraries(app between b)
+            target_link_libraries(between INTERFACE m)""",
+            "The model m is for corstone-320, but the board support is for corstone-300",
+        ),
         (
             """add_library(sdk INTERFACE)
             armsdk_add_model(a MODEL m.pte BOARD corstone-300)

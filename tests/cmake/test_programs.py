@@ -137,10 +137,11 @@ def test_a_change_rebuilds_what_it_affects_and_no_more(project):
     assert [step for step in steps() if "Generating" not in step] == []
 
     (project.source / "base.toml").write_text(BOARD + "npu.base = 0x4810_2000")
+    assert "vendor_add is for corstone-300" in " ".join(project.build("rtos", status=None).split())
+    (project.source / "base.toml").write_text(BOARD + "npu.burst_bytes = 128\nuart.baud = 9600")
     assert "add.c" in steps()
-    assert "0x48102000" in (project.folder / "armsdk/add/add.c").read_text()
-    assert "0x48102000" in (project.folder / "armsdk/board/board/board_config.h").read_text()
-    assert "()" in project.simulate("rtos", status=1)  # No NPU answers there.
+    assert "0x0F1F0001" in (project.folder / "armsdk/add/add.c").read_text()
+    assert "9600" in (project.folder / "armsdk/board/board/board_config.h").read_text()
 
     (project.source / "base.toml").write_text(BOARD)
     changed = steps()

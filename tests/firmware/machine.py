@@ -126,18 +126,22 @@ class Machine:
 
     def infer(self, inputs):
         for index, data in enumerate(inputs):
-            ctypes.memmove(self._pointer(f"model_input_{index}"), data, len(data))
+            ctypes.memmove(self.pointer(f"model_input_{index}"), data, len(data))
         assert self.call("model_run") == 0
         return [
-            ctypes.string_at(self._pointer(f"model_output_{index}"), port.tensor.size)
+            ctypes.string_at(self.pointer(f"model_output_{index}"), port.tensor.size)
             for index, port in enumerate(self.plan.program.outputs)
         ]
 
+    def let_time_pass(self):
+        self.now_ms += 1000
+        self._let_the_npu_work()
+
     def report(self):
         """CONFIG, ID, STATUS and QREAD."""
-        return struct.unpack("4I", ctypes.string_at(self._pointer("armsdk_npu_last_report"), 16))
+        return struct.unpack("4I", ctypes.string_at(self.pointer("armsdk_npu_last_report"), 16))
 
-    def _pointer(self, function):
+    def pointer(self, function):
         return ctypes.CFUNCTYPE(ctypes.c_void_p)((function, self.library))()
 
     def _guarded(self, event, address, value):

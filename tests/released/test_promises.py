@@ -39,3 +39,7 @@ def contains(new, old):
     if isinstance(old, list):
         return len(new) == len(old) and all(map(contains, new, old))
     return new == old
+
+
+def test_a_packed_model_of_format_1_still_loads_and_gives_its_results(cli):
+    assert cli("deploy", HERE / "v1" / "model.pack").status == 0

@@ -1,6 +1,6 @@
 """Binds the CPU operators of a program to the C kernels in firmware/kernels."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from armsdk.errors import InputError
 

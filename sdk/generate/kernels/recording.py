@@ -100,7 +100,7 @@ class Recorder(Function):
         return True
 
     def call(self, kernel: str, *arguments: Number | str, can_fail: bool = False) -> None:
-        values = [self._values.get(x, x) if isinstance(x, str) else x for x in arguments]
+        values: list[Any] = [self._values.get(x, x) if isinstance(x, str) else x for x in arguments]
         is_log = "log_softmax" in kernel
         match kernel.removeprefix("armsdk_").split("_"), values:
             case ["copy"], [walk, views, size]:

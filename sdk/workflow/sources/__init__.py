@@ -60,6 +60,7 @@ _FORMS: dict[Format, Form] = {
     Format.PTE: "lowered",
     Format.PACKED: "lowered",
 }
+COMPILED = frozenset(found for found, form in _FORMS.items() if form == "lowered")
 _OPERATOR_CODES, _CUSTOM_CODE = 1, 1  # Field numbers in a .tflite's Model and OperatorCode.
 
 

@@ -17,6 +17,11 @@ int main(void) {
     armsdk_npu_set_timeout(30);
     CHECK(add_run() == ARMSDK_ERROR_NPU_TIMEOUT)
 
+    CHECK(add_start() == ARMSDK_OK)
+    while (add_poll() == ARMSDK_BUSY) { /* It needs no interrupt. */
+    }
+    CHECK(add_poll() == ARMSDK_OK)
+
     armsdk_npu_set_timeout(30000);
     CHECK(add_init() == ARMSDK_OK)
     CHECK_SUM(add, 0.25f, 0.5f)

@@ -56,5 +56,12 @@ int application(void) {
     CHECK(acknowledged[0] == 1 && acknowledged[1] == 0 && run_second() == 0)
 #endif
     CHECK(acknowledged[0] == 1 && acknowledged[1] == 1)
+#ifndef AT_ONCE
+    /* One handler serves both, also while both are at work. */
+    *add_input_0() = *add_input_1() = *elsewhere_input_0() = *elsewhere_input_1() = 0.25f;
+    CHECK(add_start() == ARMSDK_OK && elsewhere_start() == ARMSDK_OK)
+    CHECK(elsewhere_wait() == ARMSDK_OK && add_wait() == ARMSDK_OK)
+    CHECK(*add_output_0() == *elsewhere_output_0() && *add_output_0() > 0.47f)
+#endif
     return 0;
 }

@@ -19,5 +19,8 @@ int main(void) {
     stand_in.fail = true;
     CHECK(vendor_add_run() == ARMSDK_ERROR_NPU_FAULT)
     CHECK(stand_in.jobs == 3 && !stand_in.reserved)
+    stand_in.is_absent = true;
+    CHECK(vendor_add_run() == ARMSDK_ERROR_NPU_MISMATCH)
+    CHECK(vendor_add_start() == ARMSDK_ERROR_NPU_MISMATCH)
     return 0;
 }

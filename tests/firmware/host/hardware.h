@@ -12,3 +12,4 @@ extern uint32_t (*host_machine)(host_event event, uint32_t address, uint32_t val
 #define restore_interrupts(mask) (void)host_machine(RESTORE, 0, mask)
 #define interrupts_held_back() host_machine(HELD, 0, 0)
 #define wait_for_interrupt() (void)host_machine(SLEEP, 0, 0)
+#define active_exception() 0u

@@ -1,0 +1,3 @@
+#include "kws.h"
+
+ARMSDK_IN_RAM("sram.mine") uint8_t my_arena[KWS_SRAM_ARENA_SIZE];

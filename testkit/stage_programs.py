@@ -11,7 +11,7 @@ from armsdk.data.preparation import Preparation
 from armsdk.data.sensors import front_for
 from armsdk.deploy import SimSettings, connect
 from armsdk.generate import Firmware, build_firmware
-from armsdk.program.builder import Builder
+from armsdk.program.builder import StepBuilder
 from armsdk.program.interface import TensorSpec
 from armsdk.program.plan import Port, Program, Sample
 from armsdk.spec.option import read_options
@@ -20,7 +20,7 @@ from armsdk.stages.fronts import Front
 
 def passing_through(specs: Sequence[TensorSpec]) -> Program:
     """Its outputs are its inputs."""
-    steps = Builder()
+    steps = StepBuilder()
     ports = tuple(
         Port(steps.new(x.shape, x.dtype), x.quantization, in_codes=bool(x.quantization))
         for x in specs

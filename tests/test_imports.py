@@ -28,7 +28,7 @@ ROWS = {
     "armsdk.lower": [
         {"__init__", "analysis"},
         {"pipeline", "tflite"},
-        {"check", "source", "widening_note"},
+        {"check", "source", "widening_note", "flash_budget"},
         {"compile"},
         {"emit"},
         {"partition"},

@@ -10,7 +10,7 @@ _ESCAPES = np.array([b"\\%03o" % byte for byte in range(256)], "S4")
 
 
 @dataclass(frozen=True)
-class Block:
+class ConstantArray:
     symbol: str
     role: str  # Of the memory that holds it.
     data: bytes

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from armsdk.boards import Board
 from armsdk.errors import InputError
-from armsdk.generate.blocks import Block
+from armsdk.generate.blocks import ConstantArray
 from armsdk.generate.npu_site import site_of
 from armsdk.generate.templates import Files, render
 from armsdk.memory.lifetimes import CACHE_LINE
@@ -46,7 +46,7 @@ def render_loader(board: Board, name: str, has: Needs, file: bytes | None = None
                 f"The loader cannot have {size:,} bytes of {role} memory: {board.name} has "
                 f"{memory.size * memory.writable:,} that are writable."
             )
-    block = Block(f"{name}_file", "external", file) if file else None
+    block = ConstantArray(f"{name}_file", "external", file) if file else None
     values = {
         "name": name,
         "NAME": name.upper(),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from armsdk.boards import Board
 from armsdk.errors import InputError
-from armsdk.generate.blocks import Block
+from armsdk.generate.blocks import ConstantArray
 from armsdk.generate.guards import bind_guard
 from armsdk.generate.jobs import Job, describe_job
 from armsdk.generate.kernels import KernelBinding, bind_kernel, supplied_kernels
@@ -15,7 +15,7 @@ from armsdk.generate.kernels.c_text import string
 from armsdk.generate.kernels.function import with_includes
 from armsdk.generate.loader import KERNEL_FILES, Needs, render_loader
 from armsdk.generate.npu_site import site_of
-from armsdk.generate.started import Started
+from armsdk.generate.started import PolledSteps
 from armsdk.generate.templates import Files, render
 from armsdk.memory.plan import Area, Location, MemoryPlan, plan_memory
 from armsdk.program.plan import DelegateCall, KernelCall, Program, Storage, Tensor
@@ -71,7 +71,7 @@ def render_model(
     def place(tensor: Tensor) -> str:
         return address(plan.buffers[tensor.buffer])
 
-    started = Started(plan, name, address)
+    started = PolledSteps(plan, name, address)
     steps: list[Job | _Kernel] = []
     for number, step in enumerate(plan.program.steps):
         if step.guard and step.guard.limits:
@@ -89,7 +89,9 @@ def render_model(
     jobs = [step for step in steps if isinstance(step, Job)]
 
     weights = {area: plan.image(area) for area in Area if area.kind == "weights"}
-    blocks = [Block(f"{name}_{area}", area.role, data) for area, data in weights.items() if data]
+    blocks = [
+        ConstantArray(f"{name}_{area}", area.role, data) for area, data in weights.items() if data
+    ]
     values = {
         "name": name,
         "NAME": name.upper(),

@@ -12,7 +12,7 @@ from armsdk.support.digest import digest
 
 
 @dataclass(frozen=True)
-class Site:
+class NpuSite:
     board: Board
     name: str = "npu_site"
     linkage: str = "static "
@@ -35,15 +35,17 @@ class Site:
         return memory.writable and not (is_u55 and memory.npu_port == "external")
 
 
-def site_of(board: Board) -> Site:
+def site_of(board: Board) -> NpuSite:
     """A profile's is weak, so that the library that ships also links with the simulator's."""
-    return Site(board, _public_name(board), "ARMSDK_WEAK ") if board.is_profile else Site(board)
+    return (
+        NpuSite(board, _public_name(board), "ARMSDK_WEAK ") if board.is_profile else NpuSite(board)
+    )
 
 
-def stand_in_sites(profile: Board, stand_in: StandIn) -> list[Site]:
+def stand_in_sites(profile: Board, stand_in: StandIn) -> list[NpuSite]:
     choices = dict.fromkeys((profile.npu.name, *profile.npu.alternatives))
     return [
-        Site(stand_in.with_npu(npu), _public_name(profile.with_npu(npu)), "") for npu in choices
+        NpuSite(stand_in.with_npu(npu), _public_name(profile.with_npu(npu)), "") for npu in choices
     ]
 
 

@@ -16,7 +16,15 @@ from armsdk.memory.plan import Area, Location, MemoryPlan, plan_memory
 from armsdk.program import packed
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.guards import INT32_RANGE
-from armsdk.program.packed import ForHost, Header, Kernel, Operand, PortFacts, Step, Trial
+from armsdk.program.packed import (
+    ForHost,
+    Header,
+    Operand,
+    PackedPort,
+    PackedStep,
+    StepKernel,
+    StoredRun,
+)
 from armsdk.program.payload import read_payload
 from armsdk.program.plan import DelegateCall, KernelCall, Port, Program, Tensor
 from armsdk.program.plan import Step as Call
@@ -28,7 +36,7 @@ _JOB_REGIONS = (1, 2, 0, 3)  # Those that the NPU writes come first.
 def pack_program(
     program: Program,
     board: Board,
-    trials: Sequence[Trial] = (),
+    trials: Sequence[StoredRun] = (),
     scales: Sequence[float | None] = (),
 ) -> bytes:
     check_target(program, board)
@@ -40,7 +48,7 @@ def pack_program(
             f"A packed model has at most {packed.MOST_PORTS} inputs and outputs, each of at most "
             f"{packed.MOST_RANK} axes."
         )
-    facts = tuple(PortFacts(port.quantization, port.layout, port.in_codes) for port in ports)
+    facts = tuple(PackedPort(port.quantization, port.layout, port.in_codes) for port in ports)
     operators = cpu_operator_names(program)
     host = ForHost(program.memory_mode, facts, operators, tuple(trials), tuple(scales))
     # The steps have the same length wherever the weights start.
@@ -104,14 +112,16 @@ class _Packer:
             *(*tensor.shape, *padding, *tensor.dim_order, *padding),
         )
 
-    def _copy(self, copy: Copy) -> Step:
-        return Step(Kernel.COPY, tuple(Operand(self._place(at), 0, copy.size) for at in copy[:2]))
+    def _copy(self, copy: Copy) -> PackedStep:
+        return PackedStep(
+            StepKernel.COPY, tuple(Operand(self._place(at), 0, copy.size) for at in copy[:2])
+        )
 
-    def _steps_of(self, call: Call) -> Iterator[Step]:
+    def _steps_of(self, call: Call) -> Iterator[PackedStep]:
         yield from self._limits(call)
         yield from self._kernel(call) if isinstance(call, KernelCall) else self._job(call)
 
-    def _limits(self, call: Call) -> Iterator[Step]:
+    def _limits(self, call: Call) -> Iterator[PackedStep]:
         for limit in call.guard.limits if call.guard else ():
             assert call.guard
             term = call.guard.terms[limit.term]
@@ -124,9 +134,9 @@ class _Packer:
             dtype = SCALAR_TYPE_CODES[np.dtype(f"int{8 * size}")]
             operand = Operand(self._place_of(call.inputs[position]), dtype, size)
             bounds = max(limit.low, INT32_RANGE[0]), min(limit.high, INT32_RANGE[1])
-            yield Step(Kernel.LIMIT, (operand,), bounds, ((term.count, size),))
+            yield PackedStep(StepKernel.LIMIT, (operand,), bounds, ((term.count, size),))
 
-    def _kernel(self, call: KernelCall) -> Iterator[Step]:
+    def _kernel(self, call: KernelCall) -> Iterator[PackedStep]:
         recorder = Recorder(call.outputs, self._place_of, self._store)
         try:
             run_binder(recorder, call)
@@ -138,7 +148,7 @@ class _Packer:
             ) from None
         yield from recorder.steps
 
-    def _job(self, call: DelegateCall) -> Iterator[Step]:
+    def _job(self, call: DelegateCall) -> Iterator[PackedStep]:
         assert self._plan.program.memory_mode
         job = describe_job(call, self._plan.program.memory_mode, self._plan)
         spans = [job.regions[number] for number in _JOB_REGIONS]
@@ -148,5 +158,7 @@ class _Packer:
         header_size = job.payload.commands_offset
         payload = Operand(self._place(job.payload_at), 0, header_size + len(job.payload.commands))
         yield from map(self._copy, job.copies_in)
-        yield Step(Kernel.NPU, (*regions, payload), (header_size, job.qconfig << 8 | job.regioncfg))
+        yield PackedStep(
+            StepKernel.NPU, (*regions, payload), (header_size, job.qconfig << 8 | job.regioncfg)
+        )
         yield from map(self._copy, job.copies_out)

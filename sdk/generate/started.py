@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from armsdk.generate.blocks import Block
+from armsdk.generate.blocks import ConstantArray
 from armsdk.generate.guards import bind_guard
 from armsdk.generate.kernels import KernelBinding
 from armsdk.memory.lifetimes import CACHE_LINE, TENSOR_ALIGNMENT
@@ -23,7 +23,7 @@ class PortRow(NamedTuple):
     is_direct: bool
 
 
-class Copy(NamedTuple):
+class CopyText(NamedTuple):
     target: str
     source: str
     size: int
@@ -37,16 +37,16 @@ class CpuStep(NamedTuple):
 @dataclass(frozen=True)
 class NpuStep:
     index: int
-    copies_in: list[Copy]
-    copies_out: list[Copy]
+    copies_in: list[CopyText]
+    copies_out: list[CopyText]
     # With a stream of its own for the caller's buffers: for each region, a port and its slot.
     lent: Sequence[tuple[int, str]] = ()
-    block: Block | None = None
+    block: ConstantArray | None = None
     padding: int = 0
     commands_size: int = 0
 
 
-class Started:
+class PolledSteps:
     def __init__(self, plan: MemoryPlan, name: str, address: Callable[[Location], str]) -> None:
         self._plan, self._name, self._address = plan, name, address
         program = plan.program
@@ -79,15 +79,15 @@ class Started:
         ]
 
     @property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[ConstantArray]:
         return [step.block for step in self.steps if isinstance(step, NpuStep) and step.block]
 
     @property
-    def copies_in(self) -> list[Copy]:
+    def copies_in(self) -> list[CopyText]:
         return [copy for number, copy in self._whole_copies() if number < self._input_count]
 
     @property
-    def copies_out(self) -> list[Copy]:
+    def copies_out(self) -> list[CopyText]:
         pairs = self._whole_copies()
         return [_backwards(copy) for number, copy in pairs if number >= self._input_count]
 
@@ -138,26 +138,28 @@ class Started:
             step = replace(
                 step,
                 lent=[(self._numbers[tensors[at].buffer], slots[at]) for at in moved.slots],
-                block=Block(symbol, memory.payload.area.role, bytes(padding) + moved.payload),
+                block=ConstantArray(
+                    symbol, memory.payload.area.role, bytes(padding) + moved.payload
+                ),
                 padding=padding,
                 commands_size=len(header.commands),
             )
             self._direct.update(number for number, _ in step.lent)
         self.steps.append(step)
 
-    def _copy(self, slot: str, tensor: Tensor, size: int, *, is_lent: bool) -> Copy | None:
+    def _copy(self, slot: str, tensor: Tensor, size: int, *, is_lent: bool) -> CopyText | None:
         """Into the slot."""
         own, place = self._own(tensor), self._place(tensor)
         if not size or (own == slot and (is_lent or place == own)):
             return None
         condition = f"{place} == {own}" if is_lent else f"{place} != {slot}" * (own == slot)
-        return Copy(slot, place, size, condition)
+        return CopyText(slot, place, size, condition)
 
-    def _whole_copies(self) -> Iterator[tuple[int, Copy]]:
+    def _whole_copies(self) -> Iterator[tuple[int, CopyText]]:
         for number, tensor in enumerate(self._tensors):
             if tensor.buffer not in self._numbers and tensor.size:
                 own, place = self._own(tensor), f"started.places[{number}]"
-                yield number, Copy(own, place, tensor.size, f"{place} != {own}")
+                yield number, CopyText(own, place, tensor.size, f"{place} != {own}")
 
     def _own(self, tensor: Tensor) -> str:
         return self._address(self._plan.buffers[tensor.buffer])
@@ -167,5 +169,5 @@ class Started:
         return self._own(tensor) if number is None else f"started.places[{number}]"
 
 
-def _backwards(copy: Copy) -> Copy:
+def _backwards(copy: CopyText) -> CopyText:
     return copy._replace(target=copy.source, source=copy.target)

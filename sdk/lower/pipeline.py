@@ -20,6 +20,7 @@ from armsdk.lower.compile.placed import Objection, Placed, compile_model, listed
 from armsdk.lower.emit.backend import LocatedTosaBackend
 from armsdk.lower.emit.byte_ports import absorb_byte_casts
 from armsdk.lower.emit.package import Package
+from armsdk.lower.flash_budget import FlashFit, flash_bytes
 from armsdk.lower.graph.failures import explained
 from armsdk.lower.graph.trail import Trail
 from armsdk.lower.partition import Delegated, delegate_model
@@ -28,6 +29,7 @@ from armsdk.lower.prepare.user_passes import UserPass
 from armsdk.lower.quantize import Quantized, prepare_float
 from armsdk.lower.source import Source
 from armsdk.lower.widening_note import widening_note
+from armsdk.memory.plan import NoRoomError
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.fast_kernels import FAST_KERNELS_METHOD
 from armsdk.program.lowered import Lowered
@@ -55,7 +57,7 @@ def lower(source: Source, board: Board, options: LowerOptions, artifacts: Path) 
     """Quantize a model and compile it for the NPU of `board`."""
     quantized = source.quantized(options)
     try:
-        lowered = _lower_widened(quantized, source, board, options, artifacts)
+        lowered = _lower_to_fit(quantized, source, board, options, artifacts)
     except MiscompileError as error:
         if options.sigmoid != "auto" or not quantized.sigmoid_tables:
             raise
@@ -70,15 +72,49 @@ def lower(source: Source, board: Board, options: LowerOptions, artifacts: Path) 
     return lowered
 
 
+def _lower_to_fit(
+    quantized: Quantized, source: Source, board: Board, options: LowerOptions, artifacts: Path
+) -> Lowered:
+    """Weights get coarser only if the flash budget or the board has no room for them."""
+    budget, refusal = options.flash_budget, None
+    try:
+        lowered = _lower_widened(quantized, source, board, options, artifacts)
+        size = flash_bytes(lowered, board)
+        if budget is None or size <= budget or not quantized.coarser:
+            return lowered
+    except NoRoomError as error:
+        if error.flash_room is None or not quantized.coarser:
+            raise
+        size, refusal = error.flash_bytes, error
+        budget = min(budget or error.flash_room, error.flash_room)
+    sparing = replace(options, flash_budget=budget)
+
+    def lower_coarser(coarser: Quantized) -> Lowered:
+        return _lower_widened(coarser, source, board, sparing, artifacts)
+
+    fit = FlashFit(quantized, lower_coarser, board, options.least_db, source.progress)
+    try:
+        return fit.within(budget, size)
+    except InputError as error:
+        if refusal and not isinstance(error, NoRoomError):
+            raise InputError(f"{refusal} Coarser weights were tried. {error}") from None
+        raise
+
+
 def _lower_widened(
     quantized: Quantized, source: Source, board: Board, options: LowerOptions, artifacts: Path
 ) -> Lowered:
     """The same model in int8 gives the price of the wide layers, and stands in if they fail."""
-    if not (widening := quantized.widening) or not quantized.narrow:
+    if not (widening := quantized.widening):
         return _lower_quantized(quantized, source, board, options, artifacts)
+    if not quantized.narrow:
+        mixed = _lower_quantized(quantized, source, board, options, artifacts)
+        return replace(mixed, notes=(*mixed.notes, widening_note(widening)), widening=widening)
     try:
         mixed = _lower_quantized(quantized, source, board, options, artifacts)
     except InputError as error:
+        if isinstance(error, NoRoomError) and error.flash_room and quantized.coarser:
+            raise
         plain = _lower_quantized(quantized.narrow, source, board, options, artifacts)
         warning = (
             f"The model stays int8, at {widening.int8_db:.1f} dB where 16 bits for "

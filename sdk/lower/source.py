@@ -73,10 +73,12 @@ class Source:
                 own.record(quantized.graph, "rounded")
             restore_scalar_results(quantized.graph, scalars)
             attach_state(quantized.graph, state)
+            coarser = quantized.coarser
             return replace(
                 quantized,
                 notes=(*notes, *quantized.notes),
                 narrow=quantized.narrow and finished(quantized.narrow),
+                coarser=coarser and (lambda coarse: finished(coarser(coarse))),
                 trail=own,
             )
 

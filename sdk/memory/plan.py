@@ -25,6 +25,14 @@ _VARIABLE_BYTES = 1 << 10
 _CODE_BYTES = 6 << 10
 
 
+class NoRoomError(InputError):
+    """`flash_room` is what weights and streams may take, if smaller ones are all that it needs."""
+
+    def __init__(self, message: str, flash_bytes: int, flash_room: int | None) -> None:
+        super().__init__(message)
+        self.flash_bytes, self.flash_room = flash_bytes, flash_room
+
+
 class Area(StrEnum):
     """A contiguous part of a model's memory. The values name it in the generated C."""
 
@@ -90,6 +98,11 @@ class MemoryPlan:
         return sum(size for area, size in self.sizes.items() if area.kind != "weights")
 
     @property
+    def flash_bytes(self) -> int:
+        """Weights, command streams and constants."""
+        return sum(size for area, size in self.sizes.items() if area.kind == "weights")
+
+    @property
     def sram_bytes(self) -> int:
         """All that is placed in the memory behind the NPU's SRAM port, weights too."""
         return next(use.needed for use in self.usage if use.memory == self.board.placement.sram)
@@ -111,8 +124,12 @@ class MemoryPlan:
         )
 
     @property
+    def excess_bytes(self) -> int:
+        return sum(max(0, use.needed - use.available) for use in self.usage)
+
+    @property
     def fits(self) -> bool:
-        return all(use.needed <= use.available for use in self.usage)
+        return not self.excess_bytes
 
     def image(self, area: Area) -> bytes:
         """What a weight area holds."""
@@ -126,11 +143,15 @@ class MemoryPlan:
         for use in self.usage:
             if use.needed > use.available:
                 parts = ", ".join(f"{what} {format_size(size)}" for what, size in use.parts.items())
-                raise InputError(
+                raise NoRoomError(
                     f"The model does not fit {use.memory} on {self.board.name}: it needs "
                     f"{use.needed:,} bytes ({parts}), and there are {use.available:,}. "
                     "Lower it with --optimize size, --io quantized or another --memory-mode, "
-                    "or use a board with more memory."
+                    "or use a board with more memory.",
+                    self.flash_bytes,
+                    self.flash_bytes - (use.needed - use.available)
+                    if use.needed - use.available < use.parts.get("weights", 0)
+                    else None,
                 )
 
 

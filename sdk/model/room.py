@@ -30,6 +30,7 @@ _LARGEST_KERNEL, _LARGEST_STRIDE, _LARGEST_EXTENT = 8, 3, 1 << 16
 _SAMPLED_CHANNELS = 64
 # Vela's coder adapts as it goes, so it may beat the entropy of a whole channel by a little.
 _SHARE_OF_ENTROPY = 0.85
+_LEAST_BITS = 1  # For each weight. With fewer, a layer that is not sparse is ruined.
 
 
 class Need(NamedTuple):
@@ -122,8 +123,9 @@ class _Graph:
         weights = {_fingerprint(w): w for w in named if w is not None and w.numel()}.values()
         count = sum(weight.numel() for weight in weights)
         if count > max(board.memory[name].size for name in memories):
-            size = sum(map(least_compressed_size, weights))
-            yield Need(f"its {count:,} weights, even compressed", size, memories)
+            size = int(count * _LEAST_BITS / 8)
+            size = min(size, sum(map(least_compressed_size, weights)))
+            yield Need(f"its {count:,} weights, even coarse and compressed", size, memories)
 
     def _of_one_size(self, start: Node, neighbours: Callable[[Node], Iterable[Node]]) -> list[Node]:
         """Wherever among these the NPU's part ends, a tensor of this size is handed over."""

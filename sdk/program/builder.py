@@ -15,7 +15,7 @@ from armsdk.program.plan import Argument, Buffer, KernelCall, Program, Step, Sto
 Shape = Sequence[int]
 
 
-class Builder:
+class StepBuilder:
     def __init__(self, beside: Program | None = None) -> None:
         """The steps are to join those of `beside`."""
         used = (t for step in beside.steps for t in step.inputs + step.outputs) if beside else ()

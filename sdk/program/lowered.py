@@ -52,6 +52,15 @@ class Widening(Struct, frozen=True, kw_only=True):
     failure: str | None = None  # Why they could not be lowered, so that the model stayed int8.
 
 
+class SizePoint(Struct, frozen=True, kw_only=True):
+    """The model with weights of one coarseness. Its accuracy is on calibration samples."""
+
+    flash_bytes: int
+    sqnr_db: float
+    is_compiled: bool = False  # Otherwise its size is an estimate.
+    chosen: bool = False
+
+
 class Lowered(Struct, frozen=True, kw_only=True):
     pte: bytes
     delegates: tuple[Delegate, ...]  # Indexed by DelegateCall.index.
@@ -62,6 +71,7 @@ class Lowered(Struct, frozen=True, kw_only=True):
     trail: bytes = b""  # The graphs on the way, which the checks need.
     is_calibrated: bool = False  # Whether its ranges come from the calibration samples.
     widening: Widening | None = None
+    sizes: tuple[SizePoint, ...] = ()  # Those that were tried, to fit the flash.
     options: LowerOptions = LowerOptions()  # Those that it was lowered with in the end.
 
     @property

@@ -26,7 +26,7 @@ _CHECKED_FROM = 16
 PORT = struct.Struct(f"<3Ifi{MOST_RANK}I{MOST_RANK}B")
 
 
-class Kernel(IntEnum):
+class StepKernel(IntEnum):
     NPU = 0
     COPY = 1
     QUANTIZE = 2
@@ -43,15 +43,21 @@ class Kernel(IntEnum):
     @property
     def group(self) -> KernelGroup | None:
         return (
-            "curves" if self >= Kernel.CURVE else "arithmetic" if self >= Kernel.FORMULA else None
+            "curves"
+            if self >= StepKernel.CURVE
+            else "arithmetic"
+            if self >= StepKernel.FORMULA
+            else None
         )
 
 
 _NUMBER_COUNTS = {
-    **dict.fromkeys(Kernel, 1),
-    **dict.fromkeys((Kernel.COPY, Kernel.CAST), 0),
-    **dict.fromkeys((Kernel.NPU, Kernel.LIMIT, Kernel.FOLD, Kernel.FAST_SOFTMAX), 2),
-    **dict.fromkeys((Kernel.QUANTIZE, Kernel.DEQUANTIZE), 8),
+    **dict.fromkeys(StepKernel, 1),
+    **dict.fromkeys((StepKernel.COPY, StepKernel.CAST), 0),
+    **dict.fromkeys(
+        (StepKernel.NPU, StepKernel.LIMIT, StepKernel.FOLD, StepKernel.FAST_SOFTMAX), 2
+    ),
+    **dict.fromkeys((StepKernel.QUANTIZE, StepKernel.DEQUANTIZE), 8),
 }
 
 
@@ -113,8 +119,8 @@ class Operand(NamedTuple):
     unit: int  # The bytes at each point of the walk.
 
 
-class Step(NamedTuple):
-    kernel: Kernel
+class PackedStep(NamedTuple):
+    kernel: StepKernel
     operands: tuple[Operand, ...]
     numbers: tuple[int, ...] = ()
     # Each axis is a length, then each operand's stride. Those of `inner` go along a row.
@@ -129,25 +135,25 @@ class Step(NamedTuple):
         return head + struct.pack(f"<{len(words)}I", *words)
 
 
-def read_steps(data: bytes, offset: int, count: int) -> Iterator[Step]:
+def read_steps(data: bytes, offset: int, count: int) -> Iterator[PackedStep]:
     """Without their axes."""
     for _ in range(count):
         number, operands, outer, inner = struct.unpack_from("4B", data, offset)
-        kernel = Kernel(number)
+        kernel = StepKernel(number)
         length = 3 * operands + (outer + inner) * (operands + 1) + _NUMBER_COUNTS[kernel]
         words = struct.unpack_from(f"<{length}I", data, offset + 4)
         offset += 4 + 4 * length
         listed = tuple(Operand(*words[3 * i : 3 * i + 3]) for i in range(operands))
-        yield Step(kernel, listed, words[length - _NUMBER_COUNTS[kernel] :])
+        yield PackedStep(kernel, listed, words[length - _NUMBER_COUNTS[kernel] :])
 
 
-class PortFacts(Struct, frozen=True):
+class PackedPort(Struct, frozen=True):
     quantization: Quantization | None
     layout: Layout
     in_codes: bool
 
 
-class Trial(Struct, frozen=True):
+class StoredRun(Struct, frozen=True):
     """One inference as the integer reference computed it, in the bytes of the device."""
 
     patterns: tuple[bytes, ...]  # Each is repeated to fill its input. They are made-up values.
@@ -158,7 +164,7 @@ class ForHost(Struct, frozen=True):
     """What `armsdk deploy` needs beyond the loader, as MessagePack."""
 
     memory_mode: MemoryMode | None
-    ports: tuple[PortFacts, ...]
+    ports: tuple[PackedPort, ...]
     cpu_operators: tuple[str, ...]
-    trials: tuple[Trial, ...]
+    trials: tuple[StoredRun, ...]
     scales: tuple[float | None, ...] = ()  # Of the outputs: what one step is.

@@ -10,7 +10,7 @@ import numpy as np
 from armsdk.errors import InputError
 from armsdk.program import packed
 from armsdk.program.conversions import DEQUANTIZE
-from armsdk.program.packed import ForHost, Header, Kernel, Operand, PortFacts, Step
+from armsdk.program.packed import ForHost, Header, Operand, PackedPort, PackedStep, StepKernel
 from armsdk.program.payload import read_payload
 from armsdk.program.plan import (
     Buffer,
@@ -36,7 +36,7 @@ def unpack(data: bytes) -> tuple[Program, ForHost]:
         raise InputError(f"It is not as `armsdk pack` writes it: {error}.") from None
 
 
-def steps_of(data: bytes) -> list[Step]:
+def steps_of(data: bytes) -> list[PackedStep]:
     header = Header.of(data)
     start = packed.HEADER_SIZE + packed.PORT.size * (header.input_count + header.output_count)
     return list(packed.read_steps(data, start, header.reset_step_count + header.step_count))
@@ -53,7 +53,7 @@ def _read(data: bytes, header: Header) -> tuple[Program, ForHost]:
         start = offset + header.sram_weights * bool(area)
         return data[start : start + operand.unit]
 
-    jobs = [step.operands for step in steps_of(data) if step.kernel is Kernel.NPU]
+    jobs = [step.operands for step in steps_of(data) if step.kernel is StepKernel.NPU]
     calls = [
         DelegateCall(i, Stream(stored(payload), stored(weights), a.unit, b.unit, (), ()), (), ())
         for i, (a, b, weights, _, payload) in enumerate(jobs)
@@ -86,7 +86,7 @@ def _on_cpu(header: Header, host: ForHost, outputs: list[Port]) -> Iterator[Kern
         yield KernelCall("aten::copy", "out", (state, byte()), (state,))
 
 
-def _port(data: bytes, number: int, facts: PortFacts) -> Port:
+def _port(data: bytes, number: int, facts: PackedPort) -> Port:
     offset = packed.HEADER_SIZE + number * packed.PORT.size
     place, code, rank, _, _, *axes = packed.PORT.unpack_from(data, offset)
     shape, order = tuple(axes[:rank]), tuple(axes[packed.MOST_RANK :][:rank])

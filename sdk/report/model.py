@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from armsdk.errors import ArmsdkError, DeviceError, MiscompileError
-from armsdk.program.lowered import CpuOperator, TradeOff
+from armsdk.program.lowered import CpuOperator, SizePoint, TradeOff
 from armsdk.program.plan import Sample
 from armsdk.reference.checks import Check, LinkName
 from armsdk.reference.compare import Element
@@ -131,6 +131,7 @@ class Report(Struct, frozen=True, kw_only=True):
     weight_bytes: dict[str, int] = {}  # With command streams, by the memory that holds them.
     memory: tuple[MemoryReport, ...] = ()
     trade_offs: tuple[TradeOff, ...] = ()
+    sizes: tuple[SizePoint, ...] = ()  # If the weights were made coarser, all that was tried.
     analysis: Analysis | None = None
     layers: tuple[LayerProfile, ...] = ()  # With --profile.
     layers_source: CycleSource | None = None

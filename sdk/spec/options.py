@@ -29,6 +29,8 @@ class Goal(Struct, frozen=True):
 
 DEFAULT_GOAL = Goal(least_db=20, aim_db=25, slack_db=1)
 AUTO_GOAL = Goal(least_db=30, aim_db=30, slack_db=2)
+# A little above what ruins an output, since other inputs measure otherwise.
+DEFAULT_LEAST_DB = 13.0
 
 
 def precision_with(bits: int) -> Precision | None:
@@ -86,6 +88,16 @@ class LowerOptions(Struct, frozen=True, kw_only=True):
         int | None,
         Option(Heading.FIRMWARE, "A hard limit on SRAM, such as 256KiB.", "SIZE", parse=parse_size),
     ] = None
+    flash_budget: Annotated[
+        int | None,
+        Option(
+            Heading.FIRMWARE,
+            "Make weights and streams fit this size, with the least loss.",
+            "SIZE",
+            parse=parse_size,
+        ),
+    ] = None
+    least_db: float | None = DEFAULT_LEAST_DB  # To which coarser weights may bring the outputs.
     io: Annotated[
         Io, Option(Heading.FIRMWARE, "The firmware's inputs and outputs.", last_form="quantized")
     ] = "float"

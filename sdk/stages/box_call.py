@@ -10,10 +10,10 @@ import numpy as np
 from msgspec import Struct
 
 from armsdk.errors import InputError
-from armsdk.program.builder import Builder
+from armsdk.program.builder import StepBuilder
 from armsdk.program.plan import Array, Port, Program
-from armsdk.stages.boxes import MOST_CANDIDATES, Grid, Head, Level, Places, Rules
-from armsdk.stages.origins import Origins, without_dead_steps
+from armsdk.stages.boxes import MOST_CANDIDATES, Head, Lattice, Level, Places, Rules
+from armsdk.stages.origins import ElementOrigins, without_dead_steps
 
 _READ_TYPES = (np.int8, np.uint8, np.int16, np.float32)
 
@@ -35,7 +35,7 @@ class StoredLevel(Struct, frozen=True, kw_only=True):
     least: float
     priors: tuple[float, ...]
     first_cell: int
-    grid: Grid
+    grid: Lattice
 
 
 class BoxesCall(Struct, frozen=True):
@@ -52,7 +52,7 @@ class _UnevenError(Exception):
 
 def with_boxes(program: Program, head: Head) -> Program:
     for follows in (True, False):  # Where the codes will not do, the outputs themselves may.
-        origins = Origins(program, follows=follows)
+        origins = ElementOrigins(program, follows=follows)
         try:
             levels = [part for level in head.levels for part in _stored(level, origins, head.rules)]
             break
@@ -68,7 +68,7 @@ def with_boxes(program: Program, head: Head) -> Program:
         x if i in used else origins.sources[min(used)] for i, x in enumerate(origins.sources)
     )
     call = BoxesCall(tuple(levels), head.levels[0].scores.indices.shape[1], head.rules)
-    steps = Builder(program)
+    steps = StepBuilder(program)
     results = steps.new((head.rules.most, 6), np.float32), steps.new([1], np.int32)
     scratch = steps.new((MOST_CANDIDATES, 2), np.int32)
     steps.call_into(
@@ -80,7 +80,7 @@ def with_boxes(program: Program, head: Head) -> Program:
     return without_dead_steps(ended)
 
 
-def _stored(level: Level, origins: Origins, rules: Rules) -> Iterator[StoredLevel]:
+def _stored(level: Level, origins: ElementOrigins, rules: Rules) -> Iterator[StoredLevel]:
     """The CPU may have joined a level from several tensors."""
 
     def traced(places: Places | None) -> Array | None:

@@ -53,7 +53,7 @@ class Rules(Struct, frozen=True, kw_only=True):
         return self.overlap + 1e-5
 
 
-class Grid(Struct, frozen=True):
+class Lattice(Struct, frozen=True):
     """Priors at even distances. Without columns, all are the same."""
 
     size: Pair = (1, 1)
@@ -80,7 +80,7 @@ class Level:
     scores: Places  # By candidate and class.
     box: Places | None = None  # Left, top, right and bottom, or a centre and a size.
     presence: Places | None = None
-    grid: Grid = Grid()  # noqa: RUF009  It is frozen.
+    grid: Lattice = Lattice()  # noqa: RUF009  It is frozen.
     priors: Array | None = None  # A centre and a size for each candidate.
 
 

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from armsdk.errors import InputError
-from armsdk.program.builder import Builder, view
+from armsdk.program.builder import StepBuilder, view
 from armsdk.program.conversions import QUANTIZE
 from armsdk.program.interface import TensorSpec, quantized
 from armsdk.program.plan import Array, Port, Program, Quantization, Tensor
@@ -64,7 +64,7 @@ class CameraFront:
         return np.ascontiguousarray(planes.transpose(order)).reshape(self.model.shape)
 
     def attached(self, program: Program) -> Program:
-        (tensor, grid, rest), steps = entrance(program), Builder(program)
+        (tensor, grid, rest), steps = entrance(program), StepBuilder(program)
         levels = (
             self.levels if not grid or self.model.quantization else quantized(self.levels, grid)
         )
@@ -141,7 +141,7 @@ class SoundFront:
         return np.asarray(heard[: (self.frames - 1) * hop + len(self.spectrum.window)])
 
     def attached(self, program: Program) -> Program:
-        (tensor, grid, rest), steps = entrance(program), Builder(program)
+        (tensor, grid, rest), steps = entrance(program), StepBuilder(program)
         pcm = steps.new([self.step], np.int16)
         (width,), fresh = self.spectrum.shape, self.step // self.spectrum.hop
         length = (fresh - 1) * self.spectrum.hop + len(self.spectrum.window)
@@ -177,7 +177,7 @@ class SoundFront:
 Front: TypeAlias = CameraFront | SoundFront
 
 
-def _with_history(steps: Builder, new: Tensor, first: Array) -> Tensor:
+def _with_history(steps: StepBuilder, new: Tensor, first: Array) -> Tensor:
     """`new` after the values that came before it, of which `first` are those after a reset."""
     if not first.size:
         return new
@@ -187,7 +187,7 @@ def _with_history(steps: Builder, new: Tensor, first: Array) -> Tensor:
     return both
 
 
-def _first(steps: Builder, x: Tensor, start: int, count: int) -> Tensor:
+def _first(steps: StepBuilder, x: Tensor, start: int, count: int) -> Tensor:
     if (start, count) == (0, x.count):
         return x
     return steps.call("slice_copy.Tensor_out", x, 0, start, start + count, 1, shape=[count])

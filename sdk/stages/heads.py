@@ -11,7 +11,7 @@ from msgspec import structs
 from armsdk.errors import InputError
 from armsdk.program.plan import Array
 from armsdk.spec.stages import Detector, HeadKind
-from armsdk.stages.boxes import Grid, Head, Level, Pair, Places, Rules
+from armsdk.stages.boxes import Head, Lattice, Level, Pair, Places, Rules
 
 MOST_KEPT = 100  # Of the boxes of a model's own suppression, unless --detect asks for more.
 
@@ -59,13 +59,15 @@ class Outputs:
         shape = self.shapes[output]
         return shape[1:] if len(shape) > 1 and shape[0] == 1 else shape
 
-    def in_pixels(self, box: Places, usually: bool) -> Grid:
+    def in_pixels(self, box: Places, usually: bool) -> Lattice:
         peak = self.peak(box)
-        return Grid((1, 1) if (usually if peak is None else peak > _MOST_FRACTION) else self.size)
+        return Lattice(
+            (1, 1) if (usually if peak is None else peak > _MOST_FRACTION) else self.size
+        )
 
-    def cells(self, rows: int, columns: int, start: float, size: Pair | None = None) -> Grid:
+    def cells(self, rows: int, columns: int, start: float, size: Pair | None = None) -> Lattice:
         cell = self.size[0] / columns, self.size[1] / rows
-        return Grid(size or cell, columns, (start * cell[0], start * cell[1]), cell)
+        return Lattice(size or cell, columns, (start * cell[0], start * cell[1]), cell)
 
 
 def find_head(outputs: Outputs, own: Suppression | None) -> Head:
@@ -239,7 +241,7 @@ def _yunet(outputs: Outputs) -> Head:
             outputs.table(6 + index, -1, 4),
             outputs.table(3 + index, -1),
         )
-        levels.append(Level(*parts, Grid((stride, stride), columns, (0, 0), (stride, stride))))
+        levels.append(Level(*parts, Lattice((stride, stride), columns, (0, 0), (stride, stride))))
     return Head(tuple(levels), Rules(takes_root=True, size_curve="exponential", overlap=0.3))
 
 

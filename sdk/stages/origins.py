@@ -96,7 +96,7 @@ def _laid_out(tensor: Tensor, stored: Array, shape: tuple[int, ...]) -> Tensor |
     return laid if np.array_equal(_stored(laid, places), np.arange(tensor.count)) else None
 
 
-class Origins:
+class ElementOrigins:
     """For each element of an output: which stored number it is, times a gain, plus a shift."""
 
     def __init__(self, program: Program, *, follows: bool = True) -> None:

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from armsdk.program.builder import Builder, view
+from armsdk.program.builder import StepBuilder, view
 from armsdk.program.plan import Argument, Array, KernelCall, Program, Tensor
 from armsdk.stages.spectrum import Measure, Spectrum
 
@@ -14,7 +14,7 @@ SPECTRUM = "armsdk::spectrum"
 UNLOWERED = "armsdk::features"  # What lowering leaves in the place of such a step.
 
 
-def add_spectrum(steps: Builder, spectrum: Spectrum, signal: Tensor, result: Tensor) -> None:
+def add_spectrum(steps: StepBuilder, spectrum: Spectrum, signal: Tensor, result: Tensor) -> None:
     since = len(steps)
     scratch = steps.new([4 * spectrum.pitch], np.float32)
     steps.call_into("full.out", [scratch.shape, 0], scratch)
@@ -52,7 +52,7 @@ def _values(argument: Any) -> Any:
 
 
 def with_spectra_spelled_out(program: Program) -> Program:
-    steps = Builder(program)
+    steps = StepBuilder(program)
     for step in program.steps:
         if isinstance(step, KernelCall) and step.operator == UNLOWERED:
             add_spectrum(
@@ -70,7 +70,9 @@ def as_lowered(*arguments: Any) -> Spectrum:
     return Spectrum(window, hop, points, Measure(measure), bank, log, dct, *terms)
 
 
-def _add_plain_calls(steps: Builder, spectrum: Spectrum, signal: Tensor, result: Tensor) -> None:
+def _add_plain_calls(
+    steps: StepBuilder, spectrum: Spectrum, signal: Tensor, result: Tensor
+) -> None:
     def constant(values: Array | float) -> Tensor:
         return steps.constant(np.atleast_1d(values), np.float32)
 

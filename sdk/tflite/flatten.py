@@ -10,7 +10,7 @@ from armsdk.errors import InputError
 from armsdk.program.flatbuffer import DamagedFileError
 from armsdk.spec.limits import MAX_OPERATORS, too_many_operators
 from armsdk.tflite.flatbuffer import TfliteFile, write_tflite
-from armsdk.tflite.graph import Operator, State, Subgraph, Tensor
+from armsdk.tflite.graph import Operator, Subgraph, Tensor, Variable
 from armsdk.tflite.litert import Litert
 
 MAX_TURNS = 1024
@@ -41,7 +41,7 @@ class _Flattener:
         main = self._file.graph
         outputs = self._run(main, main.inputs)
         state = [
-            State(np.asarray(self._first[name].data), old, self.written[name])
+            Variable(np.asarray(self._first[name].data), old, self.written[name])
             for name, old in self._old.items()
         ]
         graph = Subgraph(main.inputs, tuple(outputs), tuple(self._operators))

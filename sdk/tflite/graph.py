@@ -112,7 +112,7 @@ class Operator:
         return getattr(self.stored.builtinOptions, name, default)
 
 
-class State(NamedTuple):
+class Variable(NamedTuple):
     first: Array
     old: Tensor  # As a run finds it.
     new: Tensor
@@ -137,15 +137,15 @@ class Subgraph:
         return self.outputs[: len(self.outputs) - len(self.first_state)]
 
     @property
-    def state(self) -> list["State"]:
+    def state(self) -> list["Variable"]:
         old, new = self.inputs[len(self.own_inputs) :], self.outputs[len(self.own_outputs) :]
-        return list(map(State, self.first_state, old, new))
+        return list(map(Variable, self.first_state, old, new))
 
     @property
     def has_state(self) -> bool:
         return bool(self.first_state) or any(tensor.is_variable for tensor in self.tensors)
 
-    def with_state(self, state: Sequence["State"]) -> "Subgraph":
+    def with_state(self, state: Sequence["Variable"]) -> "Subgraph":
         return Subgraph(
             (*self.own_inputs, *(each.old for each in state)),
             (*self.own_outputs, *(each.new for each in state)),

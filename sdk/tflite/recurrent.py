@@ -16,7 +16,7 @@ import numpy as np
 from armsdk.errors import InputError
 from armsdk.program.plan import Array
 from armsdk.spec.limits import MAX_OPERATORS, too_many_operators
-from armsdk.tflite.graph import Operator, State, Subgraph, Tensor
+from armsdk.tflite.graph import Operator, Subgraph, Tensor, Variable
 from armsdk.tflite.rules import UNSUPPORTED_FORM, LstmParts, fixed_array
 
 _Parts: TypeAlias = tuple[list[Operator], list[Tensor]]  # With the variables' new values.
@@ -27,14 +27,14 @@ _CELL_BITS = range(7)  # Before the point.
 
 def with_recurrent_layers_apart(graph: Subgraph) -> Subgraph:
     """Their variables become state of the graph."""
-    held: dict[Tensor, State] = {}
+    held: dict[Tensor, Variable] = {}
     operators: list[Operator] = []
     for operator in graph.operators:
         variables = [tensor for tensor in operator.operands if tensor.is_variable]
         for x in variables:
             old = replace(x, is_variable=False)
             first = np.full(x.shape, x.zero_point * (x.dtype == np.int8), x.dtype)
-            held.setdefault(x, State(first, old, old))
+            held.setdefault(x, Variable(first, old, old))
         parts, new = _apart(operator, [held[x].new for x in variables])
         held |= {x: held[x]._replace(new=y) for x, y in zip(variables, new, strict=True)}
         operators += parts

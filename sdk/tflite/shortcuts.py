@@ -7,7 +7,7 @@ import numpy as np
 
 from armsdk.program.plan import Quantization
 from armsdk.tflite.flatbuffer import write_tflite
-from armsdk.tflite.graph import Operator, State, Subgraph, Tensor
+from armsdk.tflite.graph import Operator, Subgraph, Tensor, Variable
 from armsdk.tflite.litert import Litert
 
 
@@ -29,7 +29,7 @@ def _with_state_in_codes(graph: Subgraph) -> Subgraph:
         if writer and (new := writer.operands[0]).grid and not each.first.any():
             old = replace(new)
             readers.append(replace(writer, inputs=(old,), outputs=(each.old,)))
-            each = State(np.full(new.shape, new.zero_point, new.dtype), old, new)
+            each = Variable(np.full(new.shape, new.zero_point, new.dtype), old, new)
         state.append(each)
     return replace(graph, operators=(*readers, *graph.operators)).with_state(state)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from armsdk.program import plan
-from armsdk.program.builder import Builder, view
+from armsdk.program.builder import StepBuilder, view
 from armsdk.program.flatbuffer import DamagedFileError
 from armsdk.program.guards import Guard
 from armsdk.program.plan import DelegateCall, Port, Program, Storage
@@ -14,7 +14,7 @@ from armsdk.spec.npu import MemoryMode, Npu
 from armsdk.tflite.graph import Subgraph, Tensor
 
 
-class Steps(Builder):
+class Steps(StepBuilder):
     """Indexed by a tensor of the graph, it gives the program's tensor that holds its value."""
 
     def __init__(self, graph: Subgraph) -> None:

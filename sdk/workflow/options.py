@@ -47,6 +47,7 @@ class Options(TypedDict, total=False):
     sigmoid: SigmoidForm
     optimize: Objective
     sram_budget: int | str
+    flash_budget: int | str
     require_npu: bool
     fast_kernels: bool
     passes: Sequence[Callable[[Any], Any]]

@@ -94,6 +94,7 @@ def make_summary(
             for use in memory.usage
         ),
         trade_offs=lowered.trade_offs if lowered else (),
+        sizes=lowered.sizes if lowered else (),
         analysis=prepared.analysis,
         notes=(*warnings, *prepared.notes),
         warnings=warnings,

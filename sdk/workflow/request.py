@@ -15,7 +15,7 @@ from armsdk.deploy import RUNNER_OPTIONS, RunnerSettings, runner_settings
 from armsdk.errors import InputError
 from armsdk.spec.npu import MemoryMode, Npu
 from armsdk.spec.option import Heading, Option, declared_in, read_options
-from armsdk.spec.options import AUTO_GOAL, DEFAULT_GOAL, Goal, LowerOptions
+from armsdk.spec.options import AUTO_GOAL, DEFAULT_GOAL, DEFAULT_LEAST_DB, Goal, LowerOptions
 from armsdk.support.host_files import reporting_file_faults
 from armsdk.support.names import as_file_name, as_text
 from armsdk.support.spelling import unknown_name
@@ -221,7 +221,12 @@ def make_request(model: ModelSource, options: Mapping[str, Any]) -> Request:
         model=model,
         given=given,
         board=board,
-        lowering=read_options(LowerOptions, given, goal=_goal(given.get("precision"), limits)),
+        lowering=read_options(
+            LowerOptions,
+            given,
+            goal=_goal(given.get("precision"), limits),
+            least_db=_least_db(given, limits),
+        ),
         preparation=read_options(Preparation, given),
         limits=limits,
     )
@@ -237,3 +242,12 @@ def _goal(precision: object, limits: Limits) -> Goal | None:
         return AUTO_GOAL
     aim = limits.min_sqnr + _MARGIN_DB
     return Goal(least_db=aim, aim_db=aim, slack_db=0)
+
+
+def _least_db(given: Mapping[str, Any], limits: Limits) -> float | None:
+    """Without a budget the limits have no say, so that they do not keep a lowering from reuse."""
+    if "flash_budget" not in given:
+        return DEFAULT_LEAST_DB
+    if limits.min_sqnr is not None:
+        return limits.min_sqnr
+    return None if limits.allows_loss else DEFAULT_LEAST_DB

@@ -12,7 +12,13 @@ from armsdk.generate import pack_program
 from armsdk.program.stock_runner import stock_warnings
 from armsdk.reference.compare import output_scales
 from armsdk.report.model import Analysis, Report
-from armsdk.workflow.device.build import build_layer, build_product, check_limits, generate_sources
+from armsdk.workflow.device.build import (
+    build_layer,
+    build_product,
+    check_flash,
+    check_limits,
+    generate_sources,
+)
 from armsdk.workflow.device.device import Device
 from armsdk.workflow.device.pool import DevicePool
 from armsdk.workflow.device.running import run_and_judge
@@ -57,6 +63,7 @@ def lower(request: Request, show: Show) -> bytes:
     found = accept(request, to_lower=True)
     with open_workspace(request) as workspace, open_model(found, request, workspace) as model:
         checked = model.check_to_ship(model.lower())
+    check_flash(request, checked)
     warnings = stock_warnings(checked.program)
     warnings += (_WITHOUT_STAGES,) * bool(checked.evidence.stages)
     return _sound(request, checked.noting(warnings=warnings), show).pte

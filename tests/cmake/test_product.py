@@ -11,7 +11,7 @@ import pytest
 import armsdk
 from armsdk.boards import load_board
 from armsdk.generate import pack_program
-from armsdk.program.builder import Builder
+from armsdk.program.builder import StepBuilder
 from armsdk.program.plan import Port, Program
 from armsdk.program.reader import read_program
 from tests.cmake.helpers import Project, run
@@ -41,7 +41,7 @@ def litert_result(path):
 
 
 def on_the_cpu(operator, count):
-    steps = Builder()
+    steps = StepBuilder()
     x = steps.new([count], np.float32)
     ports = (Port(x),), (Port(steps.call(operator, x)),)
     return pack_program(Program(*ports, tuple(steps.steps), None, None), U55)

@@ -14,9 +14,9 @@ from armsdk.boards import load_board
 from armsdk.errors import InputError
 from armsdk.generate import pack_program
 from armsdk.generate.loader import KERNEL_FILES
-from armsdk.program.builder import Builder
+from armsdk.program.builder import StepBuilder
 from armsdk.program.guards import input_guard
-from armsdk.program.packed import Kernel
+from armsdk.program.packed import StepKernel
 from armsdk.program.plan import Port, Program
 from armsdk.program.unpacking import steps_of
 from armsdk.spec.npu import MemoryMode, Npu
@@ -69,7 +69,7 @@ def test_each_call_that_packs_gives_the_bits_of_the_linked_kernel(harness, host,
 
 def with_every_kernel():
     job = one_delegate(Npu.U55_128, MemoryMode.SRAM_ONLY)
-    steps = Builder(job)
+    steps = StepBuilder(job)
     x, ids = steps.new((2, 3, 4), np.float32), steps.new([3], np.int64)
     grid = 0.1, 0, -128, 127, 1
     codes = steps.call("quantized_decomposed::quantize_per_tensor.out", x, *grid, dtype=np.int8)
@@ -97,6 +97,6 @@ def with_every_kernel():
 @pytest.mark.parametrize("count", [10_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
 def test_no_damage_reaches_outside_a_memory_or_harms_the_running_model(harness, tmp_path, count):
     (path := tmp_path / "all.pack").write_bytes(with_every_kernel())
-    assert {step.kernel for step in steps_of(path.read_bytes())} == set(Kernel)
+    assert {step.kernel for step in steps_of(path.read_bytes())} == set(StepKernel)
     by_status = list(map(int, harness("fuzz", count, count, path).split()))
     assert all(by_status[x] for x in (OK, MISMATCH, DAMAGED, VERSION, MISSING_KERNEL, NO_ROOM))

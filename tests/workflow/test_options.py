@@ -51,4 +51,4 @@ def test_a_wrong_value_is_named(options, message):
 def test_the_help_starts_with_the_everyday_options(cli):
     headings = re.findall(r"^(\w.*):\n  (-\S+)", cli("deploy", "--help").out, re.MULTILINE)
     assert headings[0] == ("Everyday options", "--board")
-    assert 4 <= len(headings) <= 6
+    assert 4 <= len(headings) <= 7

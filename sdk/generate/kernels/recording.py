@@ -15,7 +15,7 @@ from armsdk.generate.kernels.function import (
     memory_order,
     merged_axes,
 )
-from armsdk.program.packed import Kernel, Operand, Step
+from armsdk.program.packed import Operand, PackedStep, StepKernel
 from armsdk.program.plan import Tensor
 from armsdk.program.tensor_types import SCALAR_TYPE_CODES
 
@@ -45,7 +45,7 @@ class Recorder(Function):
         super().__init__("packed", outputs)
         self._place, self._store = place, store
         self._values: dict[str, Any] = {}
-        self.steps: list[Step] = []
+        self.steps: list[PackedStep] = []
 
     def deserves_loops(self, views: Sequence[View]) -> bool:
         return False
@@ -81,11 +81,11 @@ class Recorder(Function):
         views = [out, *(np.broadcast_to(view, out.shape) for view in inputs)]
         walk = tuple(merged_axes(views, memory_order(out))), ()
         if expression == "a" and out.dtype.kind in "iu" and views[1].dtype.kind != "f":
-            self._walk(Kernel.CAST, walk, views)
+            self._walk(StepKernel.CAST, walk, views)
         elif out.dtype.kind == "f" and expression in _ARITHMETIC:
-            self._walk(Kernel.FORMULA, walk, views, _ARITHMETIC.index(expression))
+            self._walk(StepKernel.FORMULA, walk, views, _ARITHMETIC.index(expression))
         elif out.dtype.kind == "f" and expression in _CURVES:
-            self._walk(Kernel.CURVE, walk, views, _CURVES.index(expression))
+            self._walk(StepKernel.CURVE, walk, views, _CURVES.index(expression))
         else:
             raise UnsupportedCallError(_NOT_PACKED)
         return True
@@ -96,7 +96,7 @@ class Recorder(Function):
         if expression not in _FOLDS or any(view.dtype.kind != "f" for view in views):
             raise UnsupportedCallError(_NOT_PACKED)
         rows = self._values[self.define_rows(views, axes)]
-        self._walk(Kernel.FOLD, rows, views, _FOLDS[expression], divisor)
+        self._walk(StepKernel.FOLD, rows, views, _FOLDS[expression], divisor)
         return True
 
     def call(self, kernel: str, *arguments: Number | str, can_fail: bool = False) -> None:
@@ -105,16 +105,16 @@ class Recorder(Function):
         match kernel.removeprefix("armsdk_").split("_"), values:
             case ["copy"], [walk, views, size]:
                 operands = tuple(self._operand(view, size) for view in views)
-                self.steps.append(Step(Kernel.COPY, operands, (), *walk))
+                self.steps.append(PackedStep(StepKernel.COPY, operands, (), *walk))
             case ["quantize" | "dequantize" as verb, *_], [grid, out, source, layout]:
                 self._convert(verb == "quantize", grid, (out, source), layout)
             case ["softmax"] | ["log", "softmax"], [rows, views] if _are_float32(views):
-                self._walk(Kernel.SOFTMAX, rows, views, is_log)
+                self._walk(StepKernel.SOFTMAX, rows, views, is_log)
             case ["fast", *_, "softmax"], [out, source, _, length]:
                 operands = tuple(self._operand(view, view.nbytes) for view in (out, source))
-                self.steps.append(Step(Kernel.FAST_SOFTMAX, operands, (is_log, length)))
+                self.steps.append(PackedStep(StepKernel.FAST_SOFTMAX, operands, (is_log, length)))
             case ["select", *_], [rows, views, {"count": 1, "nan_first": True} as how]:
-                self._walk(Kernel.PICK, rows, views, how["largest"])
+                self._walk(StepKernel.PICK, rows, views, how["largest"])
             case _:
                 raise UnsupportedCallError(_NOT_PACKED)
 
@@ -127,12 +127,12 @@ class Recorder(Function):
         value = float.fromhex(factor) if "0x" in factor else float(factor)
         numbers = (*struct.unpack("I", struct.pack("f", value)), *grid.values(), *shape)
         operands = tuple(self._operand(view, view.nbytes) for view in views)
-        kernel = Kernel.QUANTIZE if quantizes else Kernel.DEQUANTIZE
-        self.steps.append(Step(kernel, operands, numbers))
+        kernel = StepKernel.QUANTIZE if quantizes else StepKernel.DEQUANTIZE
+        self.steps.append(PackedStep(kernel, operands, numbers))
 
-    def _walk(self, kernel: Kernel, axes: Any, views: Sequence[View], *numbers: int) -> None:
+    def _walk(self, kernel: StepKernel, axes: Any, views: Sequence[View], *numbers: int) -> None:
         operands = tuple(self._operand(view, view.itemsize) for view in views)
-        self.steps.append(Step(kernel, operands, numbers, *axes))
+        self.steps.append(PackedStep(kernel, operands, numbers, *axes))
 
     def _operand(self, view: View, unit: int) -> Operand:
         memory, offset = self._find(view)

@@ -31,6 +31,7 @@ _FEWEST_CYCLES = 5000  # A graph that is quicker than this has too little to gai
 # The timing model's usual error. A rewrite must gain more of the cycles of the layers it changes.
 _DOUBT = 0.05
 _UNCHANGED = 0.02  # A layer's cycles move this much with its neighbours alone.
+_MOST_FLASH = 1.01  # What speed may cost where flash is short.
 _MOST_RAM = 1.25  # What speed may cost, over the RAM of the graph as it came.
 
 
@@ -53,11 +54,12 @@ class DelegateCompiler:
         self.first = self.variant.compile(settings)
         self._earlier: list[tuple[Variant, tuple[str, ...]]] = []  # To fall back on.
         self._objective: Objective = "speed"
+        self._spares_flash = False
         self.strips: tuple[str, ...] = ()  # The layers that run in strips, in words.
 
     def improve(self, settings: VelaSettings, objective: Objective, options: LowerOptions) -> None:
         """Keep each improvement of which Vela makes something better."""
-        self._objective = objective
+        self._objective, self._spares_flash = objective, options.flash_budget is not None
         # With a budget, the user has said how much RAM there is to spend.
         most_ram = options.sram_budget or _MOST_RAM * self.variant.compile(settings).ram_bytes
         if settings.memory_mode is MemoryMode.DEDICATED_SRAM or objective == "size":
@@ -85,6 +87,8 @@ class DelegateCompiler:
         if self._cost(new, settings) >= self._cost(old, settings):
             return False
         after, before = new.compile(settings), old.compile(settings)
+        if self._spares_flash and after.flash_bytes > _MOST_FLASH * before.flash_bytes:
+            return False
         if after.ram_bytes < before.ram_bytes:  # That gain is certain.
             return True
         ours, theirs = (

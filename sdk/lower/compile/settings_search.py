@@ -186,6 +186,8 @@ class Search:
                 self.attempt(replace(best.settings, optimise="Performance", arena_cache_size=size))
 
     def attempt(self, settings: VelaSettings) -> Candidate | None:
+        if self._options.flash_budget is not None and settings.npu.family is Family.U85:
+            settings = settings.without("fwd")  # The fast format compresses far less.
         try:
             compiled = tuple(variant.compile(settings) for variant in self._variants)
         except VelaError as error:  # Not every graph can do with a small cache.
@@ -220,7 +222,7 @@ def with_streams(program: Program, compiled: Sequence[CompiledGraph]) -> Program
 
 def require_fit(plans: Sequence[MemoryPlan], budget: int | None) -> None:
     """Raise unless one of the plans fits both the board and the budget."""
-    least = min(plans, key=lambda plan: (not plan.fits, plan.sram_bytes))
+    least = min(plans, key=lambda plan: (plan.excess_bytes, plan.sram_bytes))
     least.check_fit()
     if budget is not None and least.sram_bytes > budget:
         raise InputError(

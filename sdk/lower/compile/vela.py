@@ -113,6 +113,10 @@ class CompiledGraph:
         return self.stream.scratch_size + self.stream.fast_scratch_size
 
     @property
+    def flash_bytes(self) -> int:
+        return len(self.stream.constants) + len(self.stream.payload)
+
+    @property
     def memory_mode(self) -> MemoryMode:
         return self.settings.memory_mode
 

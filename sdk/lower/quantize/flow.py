@@ -27,6 +27,7 @@ from armsdk.lower.quantize.measuring import signals_against
 from armsdk.lower.quantize.prequantized import adopt, is_quantized
 from armsdk.lower.quantize.quantizer import Quantizer
 from armsdk.lower.quantize.tune import SimulationError, Written, tune
+from armsdk.lower.quantize.tune.coarsening import Coarse, Coarsener
 from armsdk.lower.rewrite.abs import canonicalize_abs
 from armsdk.lower.rewrite.saturation import curves, is_coarse
 from armsdk.lower.rewrite.sigmoid import (
@@ -61,6 +62,8 @@ class Quantized:
     is_calibrated: bool = False
     widening: Widening | None = None
     narrow: "Quantized | None" = None  # With `widening`: the same model before it.
+    coarsener: Coarsener | None = None
+    coarser: "Callable[[Coarse], Quantized] | None" = None  # Writes what the coarsener gives.
     trail: Trail = field(default_factory=Trail)  # All graphs from the exported program to this.
 
 
@@ -86,7 +89,7 @@ def quantize(
 
     recipe = _Recipe(graph, calibration, spec, options, is_trial)
     quantized = _calibrated(recipe)
-    if not options.goal and not (options.tune and len(calibration) > 1):
+    if not (options.goal or options.flash_budget or (options.tune and len(calibration) > 1)):
         return quantized
     listing = quantized.unrounded[-1].listing
     if any(isinstance(value, Listing) for value in listing.constants.values()):
@@ -105,10 +108,15 @@ def quantize(
     except SimulationError as error:
         return _untunable(recipe, quantized, str(error))
     plain = replace(quantized, notes=quantized.notes + tuned.notes)
-    narrow = _as_written(plain, tuned.narrow)
-    if tuned.mixed is None:
-        return narrow
-    return replace(_as_written(plain, tuned.mixed[0]), widening=tuned.mixed[1], narrow=narrow)
+    best = narrow = _as_written(plain, tuned.narrow)
+    if tuned.mixed:
+        best = replace(_as_written(plain, tuned.mixed[0]), widening=tuned.mixed[1], narrow=narrow)
+    if not (coarsener := tuned.coarsener):
+        return best
+    plain = replace(plain, widening=best.widening)
+    return replace(
+        best, coarsener=coarsener, coarser=lambda x: _as_written(plain, coarsener.write(x))
+    )
 
 
 def prepare_float(graph: GraphModule, options: LowerOptions) -> GraphModule:

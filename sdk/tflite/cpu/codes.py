@@ -57,7 +57,7 @@ def centred(steps: Steps, tensor: Tensor, dtype: type[np.generic]) -> plan.Tenso
     return steps.call("sub.Scalar_out", steps.cast(steps[tensor], dtype), zero_point, 1)
 
 
-class Scale(NamedTuple):
+class CodeScale(NamedTuple):
     """multipliers / 2**shifts, which may vary along the last axis.
 
     Both ways of rounding take ties away from zero. Rounding twice first rounds at bit 31.
@@ -82,7 +82,7 @@ class Scale(NamedTuple):
         return tuple(steps.constant(np.broadcast_to(x, count), np.int32) for x in self[:2])
 
 
-def rescaled(steps: Steps, value: plan.Tensor, scale: Scale) -> plan.Tensor:
+def rescaled(steps: Steps, value: plan.Tensor, scale: CodeScale) -> plan.Tensor:
     """In 64 bits."""
     multipliers, shifts, round_twice = scale
     nudges = np.where(round_twice & (shifts > _MULTIPLIER_BITS), 1 << 30, 0)
@@ -99,7 +99,9 @@ def rescaled(steps: Steps, value: plan.Tensor, scale: Scale) -> plan.Tensor:
     return steps.call("bitwise_right_shift.Tensor_out", value, wide(shifts))
 
 
-def requantized(steps: Steps, operator: Operator, sums: plan.Tensor, scale: Scale) -> plan.Tensor:
+def requantized(
+    steps: Steps, operator: Operator, sums: plan.Tensor, scale: CodeScale
+) -> plan.Tensor:
     """An operator's codes, with its fused activation."""
     zero_point, low, high = result_codes(operator)
     value = steps.call("add.Scalar_out", rescaled(steps, sums, scale), zero_point, 1)

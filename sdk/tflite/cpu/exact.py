@@ -8,7 +8,7 @@ from armsdk.program.builder import view
 from armsdk.program.plan import Array
 from armsdk.tflite.cpu.codes import (
     KERNELS,
-    Scale,
+    CodeScale,
     are_int8,
     centred,
     has_byte_codes,
@@ -30,7 +30,7 @@ _FUNCTIONS = (
 def add_codes(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Tensor:
     start, common = len(steps), 2 * max(x.scale, y.scale)
     factors = x.scale / common, y.scale / common, common / 2**_LIFT / operator.output.scale
-    scales = [Scale.of(factor, round_twice=True) for factor in factors]
+    scales = [CodeScale.of(factor, round_twice=True) for factor in factors]
     terms = [
         rescaled(
             steps, steps.call("mul.Scalar_out", centred(steps, t, np.int32), 1 << _LIFT), scale
@@ -43,13 +43,13 @@ def add_codes(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Te
 
 def multiply_codes(steps: Steps, operator: Operator, x: Tensor, y: Tensor) -> plan.Tensor:
     start = len(steps)
-    scale = Scale.of(x.scale * y.scale / operator.output.scale, round_twice=True)
+    scale = CodeScale.of(x.scale * y.scale / operator.output.scale, round_twice=True)
     product = steps.call("mul.out", centred(steps, x, np.int32), centred(steps, y, np.int32))
     return _fused(steps, start, operator, requantized(steps, operator, product, scale), [scale] * 3)
 
 
 def _fused(
-    steps: Steps, start: int, operator: Operator, result: plan.Tensor, scales: list[Scale]
+    steps: Steps, start: int, operator: Operator, result: plan.Tensor, scales: list[CodeScale]
 ) -> plan.Tensor:
     x, y = operator.operands
     if are_int8(x, y, operator.output):

@@ -10,7 +10,7 @@ from armsdk.program.builder import view
 from armsdk.program.plan import Storage
 from armsdk.tflite.cpu.codes import (
     KERNELS,
-    Scale,
+    CodeScale,
     are_int8,
     centred,
     finished,
@@ -31,11 +31,11 @@ def _factors(steps: Steps, x: Tensor, y: Tensor, dtype: type[np.generic]) -> lis
     return [real_values(steps, x), real_values(steps, y)]
 
 
-def _scale(operator: Operator, x: Tensor, y: Tensor) -> Scale:
+def _scale(operator: Operator, x: Tensor, y: Tensor) -> CodeScale:
     factors = operator.option("factors", None)
     if factors is None:
         factors = np.multiply(x.scales, y.scales) / operator.output.scale
-    return Scale.of(factors, round_twice=operator.kind != "FULLY_CONNECTED")
+    return CodeScale.of(factors, round_twice=operator.kind != "FULLY_CONNECTED")
 
 
 def _scaled(

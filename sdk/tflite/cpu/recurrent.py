@@ -5,7 +5,7 @@ import numpy as np
 from armsdk.program import plan
 from armsdk.program.builder import view
 from armsdk.program.plan import Array
-from armsdk.tflite.cpu.codes import KERNELS, Scale, centred, requantized, rescaled
+from armsdk.tflite.cpu.codes import KERNELS, CodeScale, centred, requantized, rescaled
 from armsdk.tflite.cpu.curves import sigmoid_table, tanh_table
 from armsdk.tflite.cpu.exact import looked_up
 from armsdk.tflite.graph import Operator, Tensor
@@ -23,7 +23,7 @@ def row_sums(
     sums = steps.call("sum.IntList_out", terms, (-1,), False, None, shape=x.shape[:-1])
     biased = steps.call("add.out", sums, centred(steps, bias, np.int64), 1)
     return requantized(
-        steps, operator, biased, Scale.of(operator.option("factors"), round_twice=True)
+        steps, operator, biased, CodeScale.of(operator.option("factors"), round_twice=True)
     )
 
 
@@ -40,11 +40,11 @@ def gates(
         found = looked_up(steps, steps.constant(table, np.int16), codes, _LOWEST)
         return steps.cast(found, np.int32)
 
-    def product(a: plan.Tensor, b: plan.Tensor, scale: Scale) -> plan.Tensor:
+    def product(a: plan.Tensor, b: plan.Tensor, scale: CodeScale) -> plan.Tensor:
         return rescaled(steps, steps.call("mul.out", a, b), scale)
 
-    def shift(places: int) -> Scale:
-        return Scale(np.array([1]), np.array([places]), False)
+    def shift(places: int) -> CodeScale:
+        return CodeScale(np.array([1]), np.array([places]), False)
 
     own = steps.call("select_copy.int_out", steps[from_input], axis, step, shape=from_output.shape)
     sums = steps.call("add.out", steps.cast(own, np.int32), steps[from_output], 1)
@@ -71,7 +71,7 @@ def gates(
     )
     limits = (-clip, clip) if clip > 0 else (_LOWEST, _HIGHEST)
     new = steps.cast(steps.call("clamp.out", total, *limits), np.int16)
-    scale = Scale.of(operator.option("factor"), round_twice=True)
+    scale = CodeScale.of(operator.option("factor"), round_twice=True)
     output = product(leave, curve(tanh_table(bits), new), scale)
     output = steps.call("clamp.out", steps.call("add.Scalar_out", output, zero_point, 1), -128, 127)
     results = [steps.cast(output, np.int8), new]

@@ -94,6 +94,7 @@ def check_limits(request: Request, prepared: Prepared) -> None:
     """Lowering meets these limits itself. A .pte from elsewhere can only be held to them."""
     if request.lowering.require_npu and (names := prepared.model_operators):
         raise InputError(f"--require-npu: these operators run on the CPU: {', '.join(names)}.")
+    check_flash(request, prepared)
     budget = request.lowering.sram_budget
     if budget is not None:
         needed = plan_memory(prepared.program, request.board).sram_bytes
@@ -101,4 +102,17 @@ def check_limits(request: Request, prepared: Prepared) -> None:
             raise InputError(
                 f"{request.model_name} needs {format_size(needed)} ({needed} bytes) of SRAM, "
                 f"which is more than the --sram-budget of {format_size(budget)}."
+            )
+
+
+def check_flash(request: Request, prepared: Prepared) -> None:
+    """Only the weights of a float model can be made coarser."""
+    budget = request.lowering.flash_budget
+    if budget is not None:
+        needed = plan_memory(prepared.program, request.board).flash_bytes
+        if needed > budget:
+            raise InputError(
+                f"The weights and streams cannot fit {budget:,} bytes. The least is {needed:,} "
+                f"bytes ({format_size(needed)}): armsdk makes only a float model's layers "
+                "coarser, and not those that come quantized, or a front end's constants."
             )

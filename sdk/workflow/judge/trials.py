@@ -9,7 +9,7 @@ import numpy as np
 
 from armsdk.errors import InputError
 from armsdk.program.interface import from_device, to_device
-from armsdk.program.packed import Trial
+from armsdk.program.packed import StoredRun
 from armsdk.program.plan import Array, Port, Program, Sample
 from armsdk.reference.program import Computation
 
@@ -18,7 +18,7 @@ _PERIOD = 61  # A prime, so that rows and channels differ.
 _LEAST_BYTES, _MOST_SHARE = 8 << 10, 0.05  # Of the weights: what the outputs may take.
 
 
-def make_trials(program: Program, reference: Computation, like: Sample) -> list[Trial]:
+def make_trials(program: Program, reference: Computation, like: Sample) -> list[StoredRun]:
     """`like` gives the range of each input. There are none if the outputs are too large."""
     weights = sum(len(call.stream.constants) for call in program.delegates)
     size = sum(port.tensor.size for port in program.outputs)
@@ -32,11 +32,13 @@ def make_trials(program: Program, reference: Computation, like: Sample) -> list[
         except InputError:  # Such as indices that do not go together.
             break
         pairs = zip(program.outputs, outputs, strict=True)
-        trials.append(Trial(patterns, tuple(x.tensor.to_bytes(to_device(x, y)) for x, y in pairs)))
+        trials.append(
+            StoredRun(patterns, tuple(x.tensor.to_bytes(to_device(x, y)) for x, y in pairs))
+        )
     return trials
 
 
-def read_trials(program: Program, trials: Sequence[Trial]) -> tuple[list[Sample], list[Sample]]:
+def read_trials(program: Program, trials: Sequence[StoredRun]) -> tuple[list[Sample], list[Sample]]:
     """Inputs and outputs, in the model's own form."""
     try:
         inputs = [_inputs(program.inputs, trial.patterns) for trial in trials]

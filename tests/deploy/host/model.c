@@ -19,8 +19,9 @@ static uint8_t state;
 static uint64_t npu_cycles;
 static const armsdk_npu_report report = {.status = 1, .qread = 64};
 
-static void reset(void) {
+static armsdk_status reset(void) {
     state = 0;
+    return ARMSDK_OK;
 }
 
 static armsdk_status init(void) {

@@ -123,11 +123,11 @@ class Network:
 
     def _find_layers(self) -> Iterator[TunedLayer]:
         nodes = [node for node in self.calls if self._is_layer(node)]
-        sums = [_fingerprint(node.all_input_nodes[1].meta[EXACT]) for node in nodes]
+        sums = [fingerprint(node.all_input_nodes[1].meta[EXACT]) for node in nodes]
         counts = Counter(sums)
-        for node, fingerprint in zip(nodes, sums, strict=True):
+        for node, own in zip(nodes, sums, strict=True):
             source = node.all_input_nodes[0].all_input_nodes[0]
-            yield TunedLayer(node, source, counts[fingerprint] > 1)
+            yield TunedLayer(node, source, counts[own] > 1)
 
     def _is_layer(self, node: Node) -> bool:
         if kind(node) not in kinds.LAYERS or len(node.all_input_nodes) < 2:
@@ -261,5 +261,5 @@ def _is_float(node: Node) -> bool:
     return is_real or node.target in (DEQUANTIZE, DEQUANTIZE_CHANNELS)
 
 
-def _fingerprint(weight: Tensor) -> int:
+def fingerprint(weight: Tensor) -> int:
     return hash((weight.shape, weight.numpy(force=True).tobytes()))

@@ -1,6 +1,6 @@
 """The numbers that tuning chooses. They go by the names of nodes, which a copy of a graph keeps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import torch
@@ -92,3 +92,5 @@ class Plan:
     floats: dict[str, RealWeights]  # The same, but for clamps that calibration data never reaches.
     gains: dict[str, Tensor]  # By how much `floats` scale each channel at a quantize node.
     rounded: dict[str, RoundedWeights]
+    coarse: dict[str, Tensor] = field(default_factory=dict)  # The least steps, to save flash.
+    sparse: frozenset[str] = frozenset()  # Layers that keep two of each four inputs' weights.

@@ -70,7 +70,7 @@ class Scorer:
         self._baselines = measure_baselines(
             _by_sample(samples.both), _by_sample(samples.targets), run, is_trial=is_trial
         )
-        self._powers = [signal.usual_power for signal in self.signals(self._exact)]
+        self.powers = [signal.usual_power for signal in self.signals(self._exact)]
         fewest = min(values[-count:].numel() for values in self._exact)
         self._trials = min(max(1, _ENOUGH_VALUES // max(1, fewest)), _MOST_TRIALS)
         self.doubt_db = min(_DOUBT_OF_ONE_VALUE_DB / math.sqrt(max(1, fewest)), _MOST_DOUBT_DB)
@@ -80,7 +80,7 @@ class Scorer:
     ) -> Score:
         plans = (_stretched(network, plan, 1 + k * _STRETCH) for k in range(self._trials))
         trials = [Simulation(network, x, rounding)(self._batch) for x in plans]
-        ratios = map(self._ratio, zip(*trials, strict=True), self._exact, self._powers)
+        ratios = map(self._ratio, zip(*trials, strict=True), self._exact, self.powers)
         return Score(tuple(ratios), trials[0])
 
     def signals(self, values: Sequence[Tensor]) -> list[Signal]:

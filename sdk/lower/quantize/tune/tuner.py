@@ -7,6 +7,7 @@ from torch.fx import GraphModule
 
 from armsdk.lower.graph.listing import Listing
 from armsdk.lower.quantize.calibration import Samples
+from armsdk.lower.quantize.tune.coarsening import Coarsener
 from armsdk.lower.quantize.tune.fitting import Progress, candidates
 from armsdk.lower.quantize.tune.network import Network, labelled_copy
 from armsdk.lower.quantize.tune.precision import Mix, falls_short, find_mix
@@ -26,6 +27,7 @@ class Tuned:
     narrow: Written  # At the precisions that were asked for.
     notes: tuple[str, ...] = ()
     mixed: tuple[Written, Widening] | None = None
+    coarsener: Coarsener | None = None  # It goes on from the mix, if there is one.
 
 
 @torch.no_grad()
@@ -48,7 +50,7 @@ def tune(
     tunes = options.tune and samples.distinct_count >= ENOUGH_SAMPLES
     if options.tune and not tunes and samples.distinct_count > 1:
         notes.append(_too_few_samples(samples.distinct_count))
-    if not tunes and not options.goal:
+    if not tunes and not options.goal and options.flash_budget is None:
         return Tuned(written, tuple(notes))
     count = samples.held_out_count if tunes else max(samples.held_out_count, ENOUGH_SAMPLES)
     scorer = Scorer(network, samples, count, is_trial=is_trial)
@@ -65,8 +67,9 @@ def tune(
             if max(found.ratios) < RUINED_DB:  # A more modest one cannot mend that.
                 break
         notes.append(_summary(state, scorer, before, score))
+    coarsener = Coarsener(state, samples, scorer, fits=tunes)
     if not options.goal or not falls_short(score, scorer, options.goal):
-        return Tuned(written, tuple(notes))
+        return Tuned(written, tuple(notes), None, coarsener)
     progress("Finding the layers that need 16 bits")
     mix = find_mix(state, score, samples, scorer, options, npu=npu, tunes=tunes, progress=progress)
     if not isinstance(mix, Mix):
@@ -74,10 +77,11 @@ def tune(
             f"No layer was widened: int8 gives {score.worst:.1f} dB on calibration samples, and "
             f"16 bits throughout would give {mix.worst:.1f} dB."
         )
-        return Tuned(written, tuple(notes))
+        return Tuned(written, tuple(notes), None, coarsener)
     mixed, found = mix.state.write(scorer)
     widening = Widening(modules=mix.modules, int8_db=score.worst, mixed_db=found.worst)
-    return Tuned(written, tuple(notes), (mixed, widening))
+    coarsener = Coarsener(mix.state, samples, scorer, fits=tunes)
+    return Tuned(written, tuple(notes), (mixed, widening), coarsener)
 
 
 def _too_few_samples(count: int) -> str:

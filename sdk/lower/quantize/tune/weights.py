@@ -23,10 +23,12 @@ from armsdk.lower.quantize.tune.rows import Rows, sample_rows
 from armsdk.lower.quantize.tune.samples import Split
 from armsdk.lower.quantize.tune.simulation import Simulation, apply_layer
 
-_MOST_INPUTS = 5000  # Their covariance is factorized, which takes the cube of this.
+MOST_INPUTS = 5000  # Their covariance is factorized, which takes the cube of this.
 _DAMPINGS = (0.002, 0.1)
 _BLOCK = 64
 _LEAST_STEP = 2.0**-12
+# Small codes take fewer bits, so coarse weights are rounded towards zero by this part of a step.
+_PULL_TO_ZERO = 0.12
 
 
 def round_to_nearest(network: Network, plan: Plan) -> Plan:
@@ -55,6 +57,9 @@ def fit_weights(network: Network, plan: Plan, samples: Split) -> Plan:
 def _nearest(layer: TunedLayer, plan: Plan) -> RoundedWeights:
     weights = plan.floats[layer.node.name]
     steps = plan.rounded[layer.node.name].steps if layer.is_shared else _steps(layer, weights, plan)
+    steps = steps.maximum(plan.coarse.get(layer.node.name, steps))
+    if layer.node.name in plan.sparse:
+        weights = RealWeights(weights.weight * two_of_four(weights.weight), weights.bias)
     return RoundedWeights.nearest(weights, steps, _input_scale(layer, plan))
 
 
@@ -65,7 +70,15 @@ def _input_scale(layer: TunedLayer, plan: Plan) -> float:
 def _steps(layer: TunedLayer, weights: RealWeights, plan: Plan) -> Tensor:
     peaks = weights.weight.transpose(0, int(layer.is_transposed)).flatten(1).abs().amax(1)
     steps = peaks.clamp(min=float(peaks.max()) * _LEAST_STEP or 1.0) / LARGEST_WEIGHT_CODE
-    return layer.per_output(steps.maximum(least_steps(weights.bias, _input_scale(layer, plan))))
+    steps = layer.per_output(steps.maximum(least_steps(weights.bias, _input_scale(layer, plan))))
+    return steps.maximum(plan.coarse.get(layer.node.name, steps))
+
+
+def two_of_four(weight: Tensor) -> Tensor:
+    """Marks the two largest weights of each four input channels."""
+    padded = torch.nn.functional.pad(weight.abs().movedim(1, -1), (0, -weight.shape[1] % 4))
+    ranks = padded.unflatten(-1, (-1, 4)).argsort(stable=True).argsort()
+    return torch.ge(ranks, 2).flatten(-2)[..., : weight.shape[1]].movedim(-1, 1)
 
 
 def _fit_bias(
@@ -111,13 +124,19 @@ def _candidates(layer: TunedLayer, plan: Plan, rows: Rows) -> Iterator[RoundedWe
     groups, count, width = rows.inputs.shape
     matrix = given.weight.reshape(groups, -1, width)
     is_average = bool((matrix == matrix[..., :1]).all())
-    if layer.is_shared or is_average or width > _MOST_INPUTS:
+    if layer.is_shared or is_average or width > MOST_INPUTS:
         return
 
     # The inputs that vary most come last, and are rounded first, while others can make up.
     centred = rows.inputs - means.inputs
     order = centred.square().sum((0, 1)).argsort(stable=True)
     centred, matrix = centred[..., order], matrix[..., order]
+    limits = torch.full((), float(LARGEST_WEIGHT_CODE))
+    if layer.node.name in plan.sparse:
+        limits = limits * two_of_four(given.weight).reshape(matrix.shape)[..., order].repeat(
+            1, 2, 1
+        )
+    pull_in = _PULL_TO_ZERO * (layer.node.name in plan.coarse)
     covariance = centred.mT @ centred
     pull = centred.mT @ (rows.results - means.results - centred @ matrix.mT)
     variances = covariance.diagonal(dim1=1, dim2=2)
@@ -133,7 +152,7 @@ def _candidates(layer: TunedLayer, plan: Plan, rows: Rows) -> Iterator[RoundedWe
         ]
         steps = [_steps(layer, option, plan) for option in options]
         both = torch.cat([x.view(groups, -1, 1) for x in steps], 1)
-        codes = _compensated_codes(torch.cat([matrix, refitted], 1) / both, factor)
+        codes = _compensated_codes(torch.cat([matrix, refitted], 1) / both, factor, limits, pull_in)
         for values, step in zip(
             (codes * both)[..., order.argsort()].chunk(2, 1), steps, strict=True
         ):
@@ -146,7 +165,7 @@ def _results(rows: Rows, weights: RealWeights) -> Tensor:
     return torch.baddbmm(weights.bias.view(groups, 1, -1), rows.inputs, matrix.mT)
 
 
-def _compensated_codes(matrix: Tensor, factor: Tensor) -> Tensor:
+def _compensated_codes(matrix: Tensor, factor: Tensor, limits: Tensor, pull: float) -> Tensor:
     """Round one input's weights at a time, and let those not yet rounded make up for the error.
 
     With the inputs' covariance as L L', an error e costs |L' e|^2. From the last input to the
@@ -155,12 +174,14 @@ def _compensated_codes(matrix: Tensor, factor: Tensor) -> Tensor:
     spread = factor / factor.diagonal(dim1=1, dim2=2)[:, None]
     exact = matrix.mT.contiguous()
     aims, errors = exact.clone(), torch.zeros_like(exact)
+    limits = limits.expand_as(matrix).mT
     for end in range(exact.shape[1], 0, -_BLOCK):
         start = max(0, end - _BLOCK)
         aims[:, start:end] += spread[:, end:, start:end].mT @ errors[:, end:]
         for index in reversed(range(start, end)):
             one = slice(index, index + 1)
-            codes = aims[:, one].round().clamp_(-LARGEST_WEIGHT_CODE, LARGEST_WEIGHT_CODE)
+            aim = torch.nn.functional.softshrink(aims[:, one], pull) if pull else aims[:, one]
+            codes = aim.round().clamp_(-limits[:, one], limits[:, one])
             error = torch.sub(exact[:, one], codes, out=errors[:, one])
             aims[:, start:index].addcmul_(spread[:, index, start:index, None], error)
     return (exact - errors).round().mT

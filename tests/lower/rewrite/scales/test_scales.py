@@ -145,5 +145,5 @@ def test_nothing_is_run_for_a_graph_without_a_candidate(monkeypatch):
 
 def test_a_graph_that_must_stay_whole_leaves_nothing_to_the_cpu():
     for name in ("raw in and out", "yolo"):
-        module, *_ = mended(*built(OUTPUTS[name]), converts_ports=False)
+        module, *_ = mended(*built(OUTPUTS[name]), has_cpu=False)
         assert not any(map(float_reason, module.graph.nodes))

@@ -80,10 +80,10 @@ def _lower_to_fit(
     try:
         lowered = _lower_widened(quantized, source, board, options, artifacts)
         size = flash_bytes(lowered, board)
-        if budget is None or size <= budget or not quantized.coarser:
+        if budget is None or size <= budget or not quantized.can_shrink:
             return lowered
     except NoRoomError as error:
-        if error.flash_room is None or not quantized.coarser:
+        if error.flash_room is None or not quantized.can_shrink:
             raise
         size, refusal = error.flash_bytes, error
         budget = min(budget or error.flash_room, error.flash_room)
@@ -113,7 +113,7 @@ def _lower_widened(
     try:
         mixed = _lower_quantized(quantized, source, board, options, artifacts)
     except InputError as error:
-        if isinstance(error, NoRoomError) and error.flash_room and quantized.coarser:
+        if isinstance(error, NoRoomError) and error.flash_room and quantized.can_shrink:
             raise
         plain = _lower_quantized(quantized.narrow, source, board, options, artifacts)
         warning = (

@@ -66,6 +66,10 @@ class Quantized:
     coarser: "Callable[[Coarse], Quantized] | None" = None  # Writes what the coarsener gives.
     trail: Trail = field(default_factory=Trail)  # All graphs from the exported program to this.
 
+    @property
+    def can_shrink(self) -> bool:
+        return bool(self.coarsener and self.coarsener.has_layers)
+
 
 def quantize(
     graph: GraphModule,

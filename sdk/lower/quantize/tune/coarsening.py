@@ -43,6 +43,10 @@ class Coarsener:
     def __init__(self, state: TuningState, samples: Split, scorer: Scorer, *, fits: bool) -> None:
         self._state, self._samples, self._scorer, self._fits = state, samples, scorer, fits
 
+    @property
+    def has_layers(self) -> bool:
+        return bool(self._twins)
+
     @cached_property
     @torch.no_grad()
     def untouched(self) -> Coarse:
@@ -72,8 +76,8 @@ class Coarsener:
     def nearly_sparse(self, coarse: Coarse) -> frozenset[str]:
         """The layers that have little to lose if two of each four weights become zero."""
         found = set()
-        for name, layer in self._state.network.layers.items():
-            weight = coarse.state.plan.rounded[name].weight
+        for name in self._units:
+            layer, weight = self._state.network.layers[name], coarse.state.plan.rounded[name].weight
             is_dense = named_arguments(layer.node).get("groups", 1) == 1 and weight.shape[1] >= 16
             if is_dense and not layer.is_transposed:
                 lost = (weight * ~two_of_four(weight)).square().sum()
@@ -98,10 +102,13 @@ class Coarsener:
 
     @cached_property
     def _twins(self) -> list[list[str]]:
-        """Layers with the same weights, which are stored once."""
+        """Layers with the same weights, which are stored once. Those that only sum are left out."""
         found = defaultdict(list)
         for name, layer in self._state.network.layers.items():
-            found[fingerprint(layer.weight.meta[EXACT])].append(name)
+            weight = layer.weight.meta[EXACT]
+            rows = weight.transpose(0, int(layer.is_transposed)).flatten(1).abs()
+            if ((rows != 0) & (rows != rows.amax(1, keepdim=True))).any():
+                found[fingerprint(weight)].append(name)
         return list(found.values())
 
     @cached_property

@@ -14,6 +14,7 @@ from torch.export import ExportedProgram
 from armsdk.errors import InputError
 from armsdk.model.attributes import Probe, is_same, line_that_writes, locate
 from armsdk.model.export import export_module
+from armsdk.model.held import lend_buffers
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ def export_with_state(probe: Probe) -> Exported:
     """A plain tensor becomes a buffer. State that cannot be one is refused."""
     module = copy.deepcopy(probe.module)
     buffers = dict(module.named_buffers(remove_duplicate=False))
-    plain = [name for name in probe.changed if name not in buffers]
+    lent = lend_buffers(module, probe)
+    plain = [name for name in probe.changed if name not in buffers and name not in lent]
     # A cache, such as a detector's grid, is several attributes that only matter one by one.
     candidates = plain if plain and probe.forgetting_matters(plain) else probe.unsettled
     state = [name for name in plain if name in candidates and probe.matters(name)]

@@ -43,7 +43,7 @@ def _split(data: bytes) -> tuple[Graph, list[tuple[Graph, bytes]]] | None:
 def _run_whole(graph: bytes, inputs: Sequence[Array]) -> list[Array]:
     try:
         outputs: list[Array] = _worker.call(graph, [np.array(x, order="C") for x in inputs])
-    except WorkerDiedError:
+    except (WorkerDiedError, MemoryError):  # It may take a wild index for a size.
         raise UndefinedResultError(
             "The TOSA reference model crashed, as it does on an index out of range or an integer "
             "division by zero. Check the inputs for those."

@@ -10,6 +10,7 @@ from torch.fx import Node
 
 from armsdk.lower.norm.fixed_point import FixedPoint
 from armsdk.lower.norm.recipe import Norm, normalize
+from armsdk.lower.norm.rms import rms_normalize
 from armsdk.tosa import DType, Operator, Value
 
 
@@ -30,7 +31,11 @@ class NormalizeVisitor(NodeVisitor):  # type: ignore[misc]
         )
         ops = FixedPoint()
         codes = ops.input(DType(int(output.dtype)), output.shape)
-        names = {codes: inputs[0].name, normalize(ops, codes, layout, norm): output.name}
+        if len(inputs) > 5 and node.args[5]:
+            normalized = rms_normalize(ops, codes, source.zp, inputs[5].special, norm)
+        else:
+            normalized = normalize(ops, codes, layout, norm)
+        names = {codes: inputs[0].name, normalized: output.name}
         for operator in ops.operators:
             for value in (*operator.inputs, operator.output):
                 if value not in names:

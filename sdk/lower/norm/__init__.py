@@ -1,1 +1,1 @@
-"""GroupNorm, LayerNorm and InstanceNorm as one operator with its own integer arithmetic."""
+"""Group, layer, instance and RMS norms as one operator with its own integer arithmetic."""

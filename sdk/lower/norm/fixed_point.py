@@ -93,6 +93,11 @@ class FixedPoint(Builder):
         shift = max(0, bits + ceil_log2(count) - SAFE_BITS)
         return self.scale(self._shifted_sum(sums, shift), 2.0 ** (fraction + shift) / count)
 
+    def square_sums(self, values: Value, groups: int, shift: int) -> Value:
+        """A row with each part's sum of squares, which must fit once each is shifted right."""
+        runs = self._sum_runs(values, groups, _LONGEST_RUN, lambda x: self.multiply(x, x, shift))
+        return self._sum(runs)
+
     def spare_bit_pairs(self, value: Value) -> Value:
         """The greatest k for which a positive value times 4**k is still an int32."""
         return self.shift_right(self.binary("SUB", self.add("CLZ", [value]), 2), 1)

@@ -20,8 +20,8 @@ from armsdk.tosa import DType, Value
 
 Floats = NDArray[np.float64]
 
-_NEWTON_STEPS = {DType.INT8: 2, DType.INT16: 3}
-_MOST_OUTPUT_FRACTION = 16
+NEWTON_STEPS = {DType.INT8: 2, DType.INT16: 3}
+MOST_OUTPUT_FRACTION = 16
 _PREFERRED_RUN = 256
 _LONGEST_AXIS = 1 << 16  # Vela cuts a longer one, and on Ethos-U55 often wrongly.
 
@@ -63,7 +63,7 @@ def _by_run(
     groups, runs = gain.shape
     moments = measure(ops, ops.reshape(codes, (groups, runs, length)), (groups, 1, 1), norm.eps)
     fraction = _output_fraction(moments, norm)
-    inverse = ops.inverse_root(moments.variance, _NEWTON_STEPS[codes.dtype])
+    inverse = ops.inverse_root(moments.variance, NEWTON_STEPS[codes.dtype])
     slope, shift = _slope(ops, moments, ops.reshape(inverse, (groups, 1)), gain * 2.0**fraction)
     mean = ops.reshape(moments.mean, (groups, 1))
     at_mean = ops.product(slope, mean, shift + moments.mean_fraction)
@@ -82,7 +82,7 @@ def _by_element(ops: FixedPoint, codes: Value, batch: int, norm: Norm) -> tuple[
     per_group = (batch, groups, 1)
     moments = measure(ops, ops.reshape(codes, (batch, *view)), per_group, norm.eps)
     fraction = _output_fraction(moments, norm)
-    inverse = ops.inverse_root(moments.variance, _NEWTON_STEPS[codes.dtype])
+    inverse = ops.inverse_root(moments.variance, NEWTON_STEPS[codes.dtype])
     peak = norm.gain.flat[np.abs(norm.gain).argmax()]
     slope, shift = _slope(ops, moments, inverse, np.array(peak * 2.0**fraction))
     at_mean = ops.product(slope, moments.mean, shift + moments.mean_fraction)
@@ -116,4 +116,4 @@ def _slope(ops: FixedPoint, moments: Moments, inverse: Value, gain: Floats) -> t
 def _output_fraction(moments: Moments, norm: Norm) -> int:
     """The most fraction bits with which no term of the output can overflow."""
     largest = max(moments.reach * np.abs(norm.gain).max(), np.abs(norm.offset).max())
-    return min(_MOST_OUTPUT_FRACTION, SAFE_BITS - 1 - math.frexp(largest)[1])
+    return min(MOST_OUTPUT_FRACTION, SAFE_BITS - 1 - math.frexp(largest)[1])

@@ -25,6 +25,10 @@ from armsdk.lower.rewrite import (
 )
 from armsdk.lower.rewrite.batch_norm import fold_batch_norms, scale_and_shift_norms
 from armsdk.lower.rewrite.constants import fold_constants
+from armsdk.lower.rewrite.decoders.attention import group_queries
+from armsdk.lower.rewrite.decoders.positions import tabulate_angles, write_rows
+from armsdk.lower.rewrite.decoders.residuals import level_residual_streams
+from armsdk.lower.rewrite.decoders.rms_norms import use_rms_operator
 from armsdk.lower.rewrite.engine import Rules, apply_rules
 from armsdk.lower.rewrite.masks import soften_masks
 from armsdk.lower.rewrite.moves import move_to_npu
@@ -59,6 +63,10 @@ def rewrite_model(
     """Edit a float module that has no state, and give notes. `u55` also stands for the U65."""
     check_module_names(module, options)  # While the modules that fold away are still there.
     fold_constants(module)
+    group_queries(module)
+    tabulate_angles(module)
+    if not u55:
+        write_rows(module)
     with trail.fitting_to_calibration(module):
         soften_masks(module, samples, partial(precision_of, options=options))
     if has_cpu:
@@ -67,6 +75,8 @@ def rewrite_model(
     notes = pin_front_ends(module, samples, options)
     move_to_npu(module)
     use_linear_layers(module)
+    use_rms_operator(module)
+    notes += level_residual_streams(module, samples)
     rewrite_for_npu(module, u55)
     return notes + mend_scales(module, samples, len(trail.state), converts_ports=has_cpu)
 

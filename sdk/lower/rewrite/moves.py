@@ -47,18 +47,6 @@ def _with_a_batch(convolve: Callable[..., Tensor], x: Tensor, *args: Any, **kwar
     return convolve(x.unsqueeze(0), *args, **kwargs).squeeze(0)
 
 
-def _rms_norm(
-    x: Tensor, shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
-) -> Tensor:
-    """Beside their negatives, values have no mean. So a layer norm does it, with 32-bit sums."""
-    size = math.prod(shape)
-    rows = x.reshape(1, -1, size)
-    gain = None if weight is None else weight.flatten().repeat(2)
-    eps = torch.finfo(x.dtype).eps if eps is None else eps
-    both = F.layer_norm(torch.cat([rows, -rows], -1), [2 * size], gain, eps=eps)
-    return both[..., :size].reshape(x.shape)
-
-
 def _deviation(
     with_mean: bool,
     x: Tensor,
@@ -96,7 +84,6 @@ def _rnn_cell(
 
 
 _RULES: Rules = {
-    aten.rms_norm.default: _rms_norm,
     aten.unfold.default: unfold,
     aten.rnn_relu_cell.default: partial(_rnn_cell, torch.relu),
     aten.rnn_tanh_cell.default: partial(_rnn_cell, torch.tanh),

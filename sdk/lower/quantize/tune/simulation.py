@@ -1,6 +1,6 @@
 """Runs a network in float on many samples at once, with or without rounding."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE
 from armsdk.lower.graph.features import FEATURES, features
 from armsdk.lower.graph.kinds import is_table, kind
 from armsdk.lower.graph.origin import describe
-from armsdk.lower.norm.operator import NORMALIZE
+from armsdk.lower.norm.operator import NORMALIZE, normalized
 from armsdk.lower.quantize.tune import operators
 from armsdk.lower.quantize.tune.network import EXACT, ROUNDED, Network, TunedLayer, roundings_after
 from armsdk.lower.quantize.tune.plan import Plan, RealWeights
@@ -152,18 +152,10 @@ def chunks(network: Network, batch: Batch) -> Iterator[Batch]:
     return zip(*(values.split(count) for values in batch), strict=True)
 
 
-def _normalize(
-    x: Tensor, layout: Sequence[int], weight: Sequence[float], bias: Sequence[float], eps: float
-) -> Tensor:
-    normalized = torch.nn.functional.layer_norm(x.reshape(layout), layout[2:], eps=eps)
-    terms = torch.tensor([weight, bias]).view(2, layout[1], layout[2], 1)
-    return (normalized * terms[0] + terms[1]).reshape(x.shape)
-
-
 # Our operators have no gradient, and a view would refuse the layout that a batch may have.
 _STAND_INS: dict[Any, Callable[..., Tensor]] = {
     FEATURES: features,
-    NORMALIZE: _normalize,
+    NORMALIZE: normalized,
     torch.ops.aten.slice_copy.Tensor: torch.ops.aten.slice.Tensor,
     torch.ops.aten.view.default: torch.reshape,
     torch.ops.aten.view_copy.default: torch.reshape,

@@ -1,0 +1,1 @@
+"""Exact rewrites for the parts of a language model's decoder."""

@@ -1,0 +1,93 @@
+"""Tensors that a module keeps inside plain objects, as the caches of transformers do.
+
+Export takes such a tensor for a constant, even where it is also a buffer and is written in place.
+"""
+
+import copy
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from armsdk.model.attributes import Probe, attributes, is_same
+
+_DEEPEST = 4
+
+
+class Held(NamedTuple):
+    holder: Any  # A list, a dictionary, or an object's __dict__.
+    key: Any
+
+    @property
+    def tensor(self) -> Tensor:
+        return self.holder[self.key]  # type: ignore[no-any-return]
+
+
+def held_tensors(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Held]]:
+    if len(path) >= _DEEPEST or callable(value) or isinstance(value, Tensor):
+        return
+    holder = value if isinstance(value, list | dict) else getattr(value, "__dict__", None)
+    if not isinstance(holder, list | dict):
+        return
+    for key, item in enumerate(holder) if isinstance(holder, list) else holder.items():
+        if isinstance(item, Tensor):
+            yield (*path, key), Held(holder, key)
+        yield from held_tensors(item, (*path, key))
+
+
+def lend_buffers(module: nn.Module, probe: Probe) -> list[str]:
+    """Make buffers of the held tensors that calls write in place. `module` copies the probe's.
+
+    Gives the attributes in which nothing else changes.
+    """
+    own, explained = attributes(module), []
+    buffers = {id(tensor): name for name, tensor in module.named_buffers()}
+    lent: list[tuple[Held, str]] = []
+    for name, first in probe.first.items():
+        paths = _written(first, probe.last.get(name))
+        if paths and _changes_no_more(probe, name, paths):
+            explained.append(name)
+            for held in (held for path, held in held_tensors(own[name]) if path in paths):
+                if id(held.tensor) not in buffers:
+                    buffers[id(held.tensor)] = f"_held_{len(buffers)}"
+                    module.register_buffer(buffers[id(held.tensor)], held.tensor)
+                lent.append((held, buffers[id(held.tensor)]))
+    real = [held.tensor for held, _ in lent]
+
+    def lend(*_: object) -> None:
+        for held, name in lent:
+            held.holder[held.key] = module.get_buffer(name)
+
+    def take_back(*_: object) -> None:
+        for (held, _name), tensor in zip(lent, real, strict=True):
+            held.holder[held.key] = tensor
+
+    if lent:
+        module.register_forward_pre_hook(lend)
+        module.register_forward_hook(take_back, always_call=True)
+    return explained
+
+
+def _written(first: Any, last: Any) -> set[tuple[Any, ...]]:
+    before = dict(held_tensors(first))
+    return {
+        path
+        for path, held in held_tensors(last)
+        if path in before and not is_same(before[path].tensor, held.tensor)
+    }
+
+
+@torch.no_grad()
+def _changes_no_more(probe: Probe, name: str, paths: Collection[tuple[Any, ...]]) -> bool:
+    """Whether a call leaves the very same tensors in their places, and all else as it was."""
+    module = copy.deepcopy(probe.module)
+    before = {path: held.tensor for path, held in held_tensors(attributes(module)[name])}
+    module(*map(torch.tensor, probe.example))
+    value, first = attributes(module)[name], dict(held_tensors(probe.first[name]))
+    for path, held in held_tensors(value):
+        if path in paths:
+            if held.tensor is not before.get(path):
+                return False
+            held.tensor.copy_(first[path].tensor)
+    return is_same(probe.first[name], value, 2 * _DEEPEST)

@@ -18,6 +18,7 @@ typedef enum { UNINITIALIZED, IDLE, TAKING_INPUTS, HOLDING_OUTPUTS } model_phase
 
 static frame_parser parser;
 static model_phase phase;
+static uint32_t method;
 static armsdk_range totals;
 
 /* The answer to the latest request, kept in case that request comes again. Session 0 is none. */
@@ -75,7 +76,13 @@ static refusal reset_model(const armsdk_model *model, const frame *request) {
 }
 
 /* Nothing that an earlier inference left behind can then pass for the result of this one. */
-static refusal prepare(const armsdk_model *model) {
+static refusal prepare(const frame *request) {
+    const uint32_t wanted = request->size == 4 ? frame_load_word(request->body) : 0;
+    if (wanted >= armsdk_image_method_count) {
+        return MALFORMED;
+    }
+    method = wanted;
+    const armsdk_model *model = armsdk_image_methods[method];
     for (uint32_t i = 0; i < sizeof model->arenas / sizeof *model->arenas; i++) {
         if (model->arenas[i].size > 0) {
             memset(model->arenas[i].start, POISON, model->arenas[i].size);
@@ -162,7 +169,7 @@ static refusal start_profile(const frame *request) {
 }
 
 static refusal act_on(const frame *request) {
-    const armsdk_model *model = armsdk_image_model;
+    const armsdk_model *model = armsdk_image_methods[method];
     if (phase == UNINITIALIZED && request->kind > RESET) {
         return NO_SESSION;
     }
@@ -173,7 +180,7 @@ static refusal act_on(const frame *request) {
     case RESET:
         return reset_model(model, request);
     case PREPARE:
-        return prepare(model);
+        return prepare(request);
     case WRITE:
         return write_input(model, request);
     case RUN:

@@ -59,6 +59,8 @@ def list_folder(root: Path) -> FolderContents:
 
 def data_paths(data: object) -> list[Path]:
     """What reading `data` depends on. A folder's own time shows that a file has come or gone."""
+    if isinstance(data, dict):
+        return [path for part in data.values() for path in data_paths(part)]
     if not isinstance(data, str | os.PathLike):
         return []
     if not Path(data).is_dir():
@@ -67,18 +69,20 @@ def data_paths(data: object) -> list[Path]:
     return [*listing.folders, *listing.files]
 
 
+def visible_entries(folder: Path) -> list[Path]:
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error.strerror}.") from None
+    return [x for x in entries if not x.name.startswith(".") and x.name.lower() not in _LITTER]
+
+
 def _walk(folder: Path, parents: tuple[Path, ...]) -> Iterator[Path]:
     """Follows links, since data sets are often made of them, but never in a circle."""
     if len(parents) > MAX_DEPTH:
         raise InputError(f"{parents[0]} has folders more than {MAX_DEPTH} deep, the limit.")
     parents = (*parents, folder.resolve())
-    try:
-        entries = sorted(folder.iterdir())
-    except OSError as error:
-        raise InputError(f"Cannot read {folder}: {error.strerror}.") from None
-    for path in entries:
-        if path.name.startswith(".") or path.name.lower() in _LITTER:
-            continue
+    for path in visible_entries(folder):
         if not path.is_dir():
             yield path
         elif path.resolve() not in parents:

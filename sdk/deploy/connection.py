@@ -16,6 +16,7 @@ from armsdk.deploy.replies import Facts, Refusal, RunReply, Status, describe_fau
 from armsdk.deploy.settings import RunnerSettings
 from armsdk.errors import DeviceError, InputError
 from armsdk.program.indices import refusal_keeps_state
+from armsdk.program.plan import FORWARD
 
 T = TypeVar("T")
 
@@ -98,12 +99,14 @@ class Connection:
         body = self._across_restarts(lambda: self._request(FrameKind.FACTS, lambda _: b""))
         return Facts.unpack(body) if body else None
 
-    def infer(self, inputs: Sequence[bytes], events: Sequence[int] = ()) -> Inference:
+    def infer(
+        self, inputs: Sequence[bytes], events: Sequence[int] = (), method: str = FORWARD
+    ) -> Inference:
         """Run the model once, on one byte string for each of the firmware's inputs.
 
         With four `events`, firmware that has marks runs the marked streams, and counts by layer.
         """
-        sizes = [port.tensor.size for port in self._firmware.program.inputs]
+        sizes = [port.tensor.size for port in self._firmware.program.only(method).inputs]
         given = [len(data) for data in inputs]
         if given != sizes:
             raise InputError(f"The firmware takes inputs of {sizes} bytes, not {given}.")
@@ -112,7 +115,7 @@ class Connection:
         has_state = self._firmware.program.has_state
         self._state_known = not has_state
         try:
-            inference = self._across_restarts(lambda: self._infer(inputs, events))
+            inference = self._across_restarts(lambda: self._infer(inputs, events, method))
         except RefusedDataError:
             self._state_known = refusal_keeps_state(self._firmware.program)
             raise
@@ -153,21 +156,25 @@ class Connection:
         self._run(FrameKind.RESET, npu_milliseconds)
         self._in_session = True
 
-    def _infer(self, inputs: Sequence[bytes], events: Sequence[int]) -> Inference:
-        self._request(FrameKind.PREPARE, lambda _: b"")
+    def _infer(self, inputs: Sequence[bytes], events: Sequence[int], method: str) -> Inference:
+        whole = self._firmware.program
+        program = whole.only(method)
+        number = struct.pack("<I", whole.methods.index(method)) if whole.methods else b""
+        self._request(FrameKind.PREPARE, lambda _: number)
+        first = next((at for at, port in enumerate(whole.inputs) if port.method == method), 0)
         for index, data in enumerate(inputs):
-            self._write_input(index, data)
+            self._write_input(index, data, first + index)
         if events:
             self._request(FrameKind.PROFILE, lambda _: struct.pack("<4I", *events))
         outcome = self._run(FrameKind.RUN, zlib.crc32(b"".join(inputs)))
-        ports = self._firmware.program.outputs
+        ports = program.outputs
         outputs = tuple(
             self._read(FrameKind.READ, i, port.tensor.size) for i, port in enumerate(ports)
         )
         if zlib.crc32(b"".join(outputs)) != outcome.outputs_crc:
             raise DeviceError("The outputs changed in the device's memory after the inference.")
         target = self._target
-        has_npu_cycles = target.counts_npu_cycles and self._firmware.program.delegates
+        has_npu_cycles = target.counts_npu_cycles and program.delegates
         return Inference(
             outputs,
             npu_cycles=outcome.npu_cycles if has_npu_cycles else None,
@@ -185,9 +192,10 @@ class Connection:
             return None
         return tuple(struct.iter_unpack(f"<{width}I", data[4:]))
 
-    def _write_input(self, index: int, data: bytes) -> None:
+    def _write_input(self, index: int, data: bytes, place: int) -> None:
+        """`place` counts the inputs of all methods."""
         if self._target.simulator and len(data) > _DIRECT_BYTES:
-            self._target.simulator.write_memory(self._firmware.input_addresses[index], data)
+            self._target.simulator.write_memory(self._firmware.input_addresses[place], data)
             return
         start = end = 0
 

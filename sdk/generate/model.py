@@ -1,9 +1,10 @@
 """Renders a program as C: a header, straight-line code and its weights."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from armsdk.boards import Board
 from armsdk.errors import InputError
@@ -18,7 +19,7 @@ from armsdk.generate.npu_site import site_of
 from armsdk.generate.started import PolledSteps
 from armsdk.generate.templates import Files, render
 from armsdk.memory.plan import Area, Location, MemoryPlan, plan_memory
-from armsdk.program.plan import DelegateCall, KernelCall, Program, Storage, Tensor
+from armsdk.program.plan import FORWARD, DelegateCall, KernelCall, Port, Program, Storage, Tensor
 from armsdk.support.resources import FIRMWARE_DIR
 
 # Their headers would hide the C library's, or their symbols meet armsdk's.
@@ -50,6 +51,27 @@ class _Kernel:
     statement: str
 
 
+@dataclass(frozen=True)
+class _EntryPoint:
+    name: str  # With which its public names start.
+    own: str  # And its static ones.
+    program: Program
+    steps: list[Job | _Kernel]
+    started: PolledSteps
+
+    @property
+    def ports(self) -> dict[str, tuple[Port, ...]]:
+        return {"input": self.program.inputs, "output": self.program.outputs}
+
+    @property
+    def has_jobs(self) -> bool:
+        return any(isinstance(step, Job) for step in self.steps)
+
+
+def entry_name(model: str, method: str) -> str:
+    return model if method == FORWARD else f"{model}_{method}"
+
+
 def render_model(
     program: Program, board: Board, name: str, kernel_sources: Sequence[Path]
 ) -> ModelSources:
@@ -68,23 +90,11 @@ def render_model(
         cast = "(const uint8_t *)" * (location.area.kind == "weights")
         return f"({cast}{name}_{location.area} + {location.offset})"
 
-    def place(tensor: Tensor) -> str:
-        return address(plan.buffers[tensor.buffer])
-
-    started = PolledSteps(plan, name, address)
-    steps: list[Job | _Kernel] = []
-    for number, step in enumerate(plan.program.steps):
-        if step.guard and step.guard.limits:
-            check = bind_guard(step.guard, list(map(place, step.inputs)), f"{name}_guard{number}")
-            steps.append(_Kernel("The indices of the next step", check, check.called_on(place)))
-            started.add_guard(number, check)
-        if isinstance(step, KernelCall):
-            bound = bind_kernel(step, f"{name}_step{number}", supplied)
-            steps.append(_Kernel(f"{step.operator}.{step.overload}", bound, bound.called_on(place)))
-            started.add_kernel(bound)
-        elif isinstance(step, DelegateCall) and program.memory_mode:
-            steps.append(describe_job(step, program.memory_mode, plan))
-            started.add_job(step)
+    methods = [
+        _method(replace(plan, program=part), name, method, address, supplied)
+        for method, part in plan.program.each_method.items()
+    ]
+    steps = [step for method in methods for step in method.steps]
     bindings = [step.binding for step in steps if isinstance(step, _Kernel)]
     jobs = [step for step in steps if isinstance(step, Job)]
 
@@ -102,10 +112,9 @@ def render_model(
         "address": address,
         "c_string": string,
         "c_type": lambda dtype: _C_TYPES.get(dtype.name, f"{dtype.name}_t"),
-        "ports": {"input": program.inputs, "output": program.outputs},
         "site": site_of(board),
-        "blocks": blocks + started.blocks,
-        "started": started,
+        "blocks": blocks + [block for method in methods for block in method.started.blocks],
+        "methods": methods,
         "steps": steps,
         "jobs": jobs,
         "npu_weights": sorted(
@@ -122,6 +131,31 @@ def render_model(
     }
     kernel_files = sorted({file for binding in bindings for file in binding.files})
     return ModelSources(files, tuple(kernel_files), plan)
+
+
+def _method(
+    plan: MemoryPlan, model: str, method: str, address: Callable[[Location], str], supplied: Any
+) -> _EntryPoint:
+    def place(tensor: Tensor) -> str:
+        return address(plan.buffers[tensor.buffer])
+
+    program, name = plan.program, entry_name(model, method)
+    own = "" if method == FORWARD else f"in_{method}_"
+    started = PolledSteps(plan, name, address, own)
+    steps: list[Job | _Kernel] = []
+    for number, step in enumerate(program.steps):
+        if step.guard and step.guard.limits:
+            check = bind_guard(step.guard, list(map(place, step.inputs)), f"{name}_guard{number}")
+            steps.append(_Kernel("The indices of the next step", check, check.called_on(place)))
+            started.add_guard(number, check)
+        if isinstance(step, KernelCall):
+            bound = bind_kernel(step, f"{name}_step{number}", supplied)
+            steps.append(_Kernel(f"{step.operator}.{step.overload}", bound, bound.called_on(place)))
+            started.add_kernel(bound)
+        elif isinstance(step, DelegateCall) and program.memory_mode:
+            steps.append(describe_job(step, program.memory_mode, plan))
+            started.add_job(step)
+    return _EntryPoint(name, own, program, steps, started)
 
 
 def check_name(name: str) -> None:

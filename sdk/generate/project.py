@@ -11,7 +11,7 @@ from armsdk.generate.board_support import render_board
 from armsdk.generate.folder import RECORD_FILE, update_folder
 from armsdk.generate.loader import Needs, render_loader
 from armsdk.generate.marks import Marks, render_marked
-from armsdk.generate.model import ModelSources, check_name, render_model
+from armsdk.generate.model import ModelSources, check_name, entry_name, render_model
 from armsdk.generate.npu_site import stand_in_sites
 from armsdk.generate.sources import compiled, own_files, read_with_includes, user_files
 from armsdk.generate.templates import Files, render
@@ -58,7 +58,10 @@ def write_project(
         files["marked.c"] = render_marked(marks, model.memory)
     build_hash = _hash(files)
     if isinstance(board, ZephyrBoard) or not board.is_profile:
-        files["image.c"] = render("image.c", name=name, build_hash=bytes.fromhex(build_hash))
+        entries = [entry_name(name, method) for method in program.each_method]
+        files["image.c"] = render(
+            "image.c", name=name, entries=entries, build_hash=bytes.fromhex(build_hash)
+        )
     update_folder(folder, files)
     return Project(build_hash, model.memory)
 

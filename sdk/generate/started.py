@@ -47,7 +47,11 @@ class NpuStep:
 
 
 class PolledSteps:
-    def __init__(self, plan: MemoryPlan, name: str, address: Callable[[Location], str]) -> None:
+    def __init__(
+        self, plan: MemoryPlan, name: str, address: Callable[[Location], str], own: str = ""
+    ) -> None:
+        """`plan` has one method, whose static names start with `own`."""
+        self._places = f"{own}started.places"
         self._plan, self._name, self._address = plan, name, address
         program = plan.program
         self._tensors = [port.tensor for port in (*program.inputs, *program.outputs)]
@@ -158,7 +162,7 @@ class PolledSteps:
     def _whole_copies(self) -> Iterator[tuple[int, CopyText]]:
         for number, tensor in enumerate(self._tensors):
             if tensor.buffer not in self._numbers and tensor.size:
-                own, place = self._own(tensor), f"started.places[{number}]"
+                own, place = self._own(tensor), f"{self._places}[{number}]"
                 yield number, CopyText(own, place, tensor.size, f"{place} != {own}")
 
     def _own(self, tensor: Tensor) -> str:
@@ -166,7 +170,7 @@ class PolledSteps:
 
     def _place(self, tensor: Tensor) -> str:
         number = self._numbers.get(tensor.buffer)
-        return self._own(tensor) if number is None else f"started.places[{number}]"
+        return self._own(tensor) if number is None else f"{self._places}[{number}]"
 
 
 def _backwards(copy: CopyText) -> CopyText:

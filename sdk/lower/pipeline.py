@@ -136,14 +136,20 @@ def _lower_quantized(
 ) -> Lowered:
     def place(objection: Objection) -> Placed:
         delegated = delegate_model(
-            quantized.graph, source.spec, options, LocatedTosaBackend, objection
+            quantized.graph, source.spec, options, LocatedTosaBackend, objection, source.joint
         )
         absorb_byte_casts(delegated.program)
         marks = (
             {FAST_KERNELS_METHOD: True} if options.fast_kernels and delegated.cpu_operators else {}
         )
         package = Package(delegated.program, board.npu.name, delegated.constant_methods | marks)
-        return Placed(package.graphs, package.serialize, delegated.cpu_operators, delegated.notes)
+        return Placed(
+            package.graphs,
+            package.serialize,
+            delegated.cpu_operators,
+            delegated.notes,
+            source.joint,
+        )
 
     lowered = compile_model(place, board, options, source.calibration, artifacts, source.progress)
     computing = cpu_operator_names(read_program(lowered.pte))

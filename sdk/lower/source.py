@@ -20,6 +20,7 @@ from armsdk.lower.prepare.user_passes import UserPass
 from armsdk.lower.quantize import Quantized, is_quantized, quantize
 from armsdk.lower.quantize.scalar_results import restore_scalar_results, scalar_results
 from armsdk.lower.rewrite import rewrite_model, rewrite_quantized
+from armsdk.program.joint import Joint
 from armsdk.program.plan import Sample
 from armsdk.spec.npu import Npu
 from armsdk.spec.options import LowerOptions
@@ -34,6 +35,7 @@ class Source:
     spec: ArmCompileSpec
     passes: Sequence[UserPass] = ()
     progress: Callable[[str], None] = lambda stage: None
+    joint: Joint | None = None  # If the program stands for several methods.
     _quantized: dict[LowerOptions, Quantized] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -60,7 +62,11 @@ class Source:
         samples = state.added_to(module, as_tensors(self.calibration))
         u55 = self.spec.tosa_spec.is_U55_subset
         has_cpu = isinstance(self.spec, EthosUCompileSpec)  # A TOSA file has none.
-        notes = rewrite_model(module, samples, u55, options, trail, has_cpu) if calibrates else []
+        notes = (
+            rewrite_model(module, samples, u55, options, trail, has_cpu, self.joint)
+            if calibrates
+            else []
+        )
         if not calibrates:
             rewrite_quantized(module, u55)
         scalars = scalar_results(module)
@@ -84,5 +90,13 @@ class Source:
 
         trial = is_trial(self.calibration, self.program.parameters())
         return finished(
-            quantize(module, samples, self.spec, options, is_trial=trial, progress=self.progress)
+            quantize(
+                module,
+                samples,
+                self.spec,
+                options,
+                is_trial=trial,
+                progress=self.progress,
+                joint=self.joint,
+            )
         )

@@ -214,7 +214,12 @@ class _Planner:
         self._stored: dict[tuple[Area, bytes], Location] = {}
 
     def plan(self) -> MemoryPlan:
-        buffers, scratches = self._place_temporaries()
+        buffers: dict[Buffer, Location] = {}
+        scratches: dict[int, Location] = {}
+        for method in self._program.each_method.values():  # They take turns in the arenas.
+            own_buffers, own_scratches = self._place_temporaries(method)
+            buffers |= own_buffers
+            scratches |= own_scratches
         jobs = {
             call.index: self._place_job(call, scratches[call.index])
             for call in self._program.delegates
@@ -231,17 +236,19 @@ class _Planner:
         constants = {location: data for (_, data), location in self._stored.items()}
         return MemoryPlan(self._program, self._board, sizes, buffers, first_values, jobs, constants)
 
-    def _place_temporaries(self) -> tuple[dict[Buffer, Location], dict[int, Location]]:
+    def _place_temporaries(
+        self, method: Program
+    ) -> tuple[dict[Buffer, Location], dict[int, Location]]:
         """Copy between delegates only where that makes the arenas smaller."""
-        choices = [True, False] if len(self._program.delegates) > 1 else [True]
-        candidates = [Lifetimes(self._program, across_delegates=choice) for choice in choices]
+        choices = [True, False] if len(method.delegates) > 1 else [True]
+        candidates = [Lifetimes(method, across_delegates=choice) for choice in choices]
         lifetimes, arenas = min(
             ((candidate, self._pack(candidate)) for candidate in candidates),
             key=lambda packed: sum(map(extent, packed[1].values())),
         )
         where = {}
         for area, offsets in arenas.items():
-            self._sizes[area] = extent(offsets)
+            self._sizes[area] = max(self._sizes[area], extent(offsets))
             where.update({block: Location(area, offset) for block, offset in offsets.items()})
         return (
             {buffer: where[block] for buffer, block in lifetimes.buffers.items()},

@@ -20,6 +20,7 @@ from armsdk.data.samples import DataSet, Intake
 from armsdk.data.tensors import as_array
 from armsdk.errors import InputError
 from armsdk.model.dependencies import Dependencies
+from armsdk.model.methods import Methods
 from armsdk.model.original import Original
 from armsdk.program.interface import TensorSpec
 from armsdk.program.plan import Array, Sample
@@ -45,6 +46,7 @@ class Model:
     )
     fixed_inputs: Mapping[int, Array] = field(default_factory=dict)  # As in `Intake`.
     suppression: Suppression | None = None
+    methods: Methods | None = None  # If it has several. `program` is then their joint model.
     dependencies: Dependencies = field(default_factory=Dependencies)
     preparation: Preparation = field(default_factory=Preparation)
     # In which the model file's functions find their imports.

@@ -16,8 +16,12 @@ _DEEPEST = 4
 
 
 class Held(NamedTuple):
-    holder: Any  # A list, a dictionary, or an object's __dict__.
+    owner: Any  # A list, a dictionary or an object.
     key: Any
+
+    @property
+    def holder(self) -> Any:
+        return self.owner if isinstance(self.owner, list | dict) else vars(self.owner)
 
     @property
     def tensor(self) -> Tensor:
@@ -32,7 +36,7 @@ def held_tensors(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple
         return
     for key, item in enumerate(holder) if isinstance(holder, list) else holder.items():
         if isinstance(item, Tensor):
-            yield (*path, key), Held(holder, key)
+            yield (*path, key), Held(value, key)
         yield from held_tensors(item, (*path, key))
 
 
@@ -53,20 +57,26 @@ def lend_buffers(module: nn.Module, probe: Probe) -> list[str]:
                     buffers[id(held.tensor)] = f"_held_{len(buffers)}"
                     module.register_buffer(buffers[id(held.tensor)], held.tensor)
                 lent.append((held, buffers[id(held.tensor)]))
-    real = [held.tensor for held, _ in lent]
+    if lent:
+        loans = _Loans(lent)
+        module.register_forward_pre_hook(loans.lend)
+        module.register_forward_hook(loans.take_back, always_call=True)
+    return explained
 
-    def lend(*_: object) -> None:
-        for held, name in lent:
+
+class _Loans:
+    """During a call, each place holds what export has put in place of its buffer."""
+
+    def __init__(self, lent: list[tuple[Held, str]]) -> None:
+        self._lent = [(held, name, held.tensor) for held, name in lent]
+
+    def lend(self, module: nn.Module, *_: object) -> None:
+        for held, name, _real in self._lent:
             held.holder[held.key] = module.get_buffer(name)
 
-    def take_back(*_: object) -> None:
-        for (held, _name), tensor in zip(lent, real, strict=True):
-            held.holder[held.key] = tensor
-
-    if lent:
-        module.register_forward_pre_hook(lend)
-        module.register_forward_hook(take_back, always_call=True)
-    return explained
+    def take_back(self, *_: object) -> None:
+        for held, _name, real in self._lent:
+            held.holder[held.key] = real
 
 
 def _written(first: Any, last: Any) -> set[tuple[Any, ...]]:

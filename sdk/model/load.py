@@ -4,7 +4,7 @@ import io
 import random
 import runpy
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +16,7 @@ import torch.ao.quantization.fx._decomposed  # A quantized .pt2 names these oper
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from armsdk.data.calls import check_order, method_names, read_each
 from armsdk.data.example import possible_examples
 from armsdk.data.folders import data_paths
 from armsdk.data.items import Data, is_path
@@ -33,6 +34,7 @@ from armsdk.model.export import (
     users_code,
 )
 from armsdk.model.exported import Model, input_specs
+from armsdk.model.methods import export_methods
 from armsdk.model.nms import without_nms
 from armsdk.model.original import CalledModule
 from armsdk.model.state import export_with_state
@@ -127,7 +129,13 @@ def load_script(path: Path, preparation: Preparation) -> Model:
                 names = runpy.run_path(str(path.absolute()), watch.globals, "armsdk_model")
             defined = _defined(names, path, "model", "ModelUnderTest")
             module, was_training = inference_copy(defined)
-            example = example_sample(_defined(names, path, "inputs", "ModelInputs"))
+            given = _defined(names, path, "inputs", "ModelInputs")
+            if isinstance(given, Mapping):
+                model, data = _with_methods(module, names, given, preparation, watch)
+                dependencies = watch.dependencies(data_paths(data))
+                notes = (TRAINING_NOTE,) * was_training
+                return replace(model, dependencies=dependencies, notes=notes)
+            example = example_sample(given)
             probe = Probe(module, example)
             # Features that the model computes itself are no front end.
             is_inside = any(part is names.get("audio") for part in defined.modules())
@@ -148,6 +156,36 @@ def load_script(path: Path, preparation: Preparation) -> Model:
     if not isinstance(passes, list | tuple) or not all(map(callable, passes)):
         raise InputError(f"{path}: `passes` must be a list of functions of a GraphModule.")
     return replace(model, calibration=calibration, passes=tuple(passes), dependencies=dependencies)
+
+
+def _with_methods(
+    module: torch.nn.Module,
+    names: dict[str, Any],
+    given: Mapping[str, Any],
+    preparation: Preparation,
+    watch: Watch,
+) -> tuple[Model, Data]:
+    """Also gives the calibration data as the file names it."""
+    examples = {name: example_sample(example) for name, example in given.items()}
+    calls, data = names.get("calls", ()), names.get("calibration")
+    order = method_names(calls if isinstance(calls, list | tuple) else [calls])
+    check_order(order, list(examples))
+    program, methods = export_methods(module, examples, order, watch.importing)
+    preparation = preparation.with_defaults(names)
+    with users_code("`calibration` failed"):
+        data = data() if callable(data) else data
+        if data is not None:
+            sets = read_each(data, methods.specs, "calibration", preparation)
+            methods = replace(methods, calibration=sets)
+    model = replace(
+        _from_program(program),
+        original=methods.called,
+        methods=methods,
+        passes=tuple(names.get("passes", ())),
+        preparation=preparation,
+        surroundings=watch.importing,
+    )
+    return model, data
 
 
 @contextmanager

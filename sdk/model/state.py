@@ -24,8 +24,11 @@ class Exported:
     warnings: tuple[str, ...] = ()
 
 
-def export_with_state(probe: Probe) -> Exported:
-    """A plain tensor becomes a buffer. State that cannot be one is refused."""
+def with_state_in_buffers(probe: Probe) -> tuple[nn.Module, list[str], list[str]]:
+    """A copy, the plain attributes that change, and those of them that have become buffers.
+
+    State that cannot be a buffer is refused.
+    """
     module = copy.deepcopy(probe.module)
     buffers = dict(module.named_buffers(remove_duplicate=False))
     lent = lend_buffers(module, probe)
@@ -39,7 +42,12 @@ def export_with_state(probe: Probe) -> Exported:
         owner, own_name = locate(module, name)
         first = vars(owner).pop(own_name)
         owner.register_buffer(own_name, first.detach().clone())
+    return module, plain, state
 
+
+def export_with_state(probe: Probe) -> Exported:
+    module, plain, state = with_state_in_buffers(probe)
+    buffers = dict(probe.module.named_buffers(remove_duplicate=False))
     program = export_module(module, probe.example)
     written = [name for name in probe.changed if name in buffers or name in state]
     if lost := list(filter(probe.matters, _lost_writes(program, written, probe))):

@@ -1,25 +1,22 @@
 """Makes a stream read its inputs and write its outputs in regions of their own, not in scratch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from armsdk.npu.bits import Array, field
+from armsdk.npu.bits import Array
 from armsdk.npu.errors import NotModelledError, StreamError
-from armsdk.npu.opcodes import REGISTERS
-from armsdk.npu.operations import BlockOperation, Footprint, Operation, Transfer, footprints_of
+from armsdk.npu.operations import Footprint, Operation, Transfer
+from armsdk.npu.relocation import Move, Use, operands, with_moves
 from armsdk.npu.sequencer import read_operations
-from armsdk.program.commands import Command, read_commands
-from armsdk.program.payload import read_payload, with_commands
+from armsdk.program.payload import read_payload
 from armsdk.program.resident import can_relocate, relocated
 from armsdk.program.stream import SCRATCH_REGION, Stream, StreamTensor
 
 FIRST_REGION, _REGION_COUNT = 4, 4
 _ALIGNMENT = 16
-_FIXED = "fixed"  # The role of weights, scales and indices, which are not redirected.
-
-Use = tuple[int, str]  # An operation's offset, and the prefix of the registers of one operand.
+_FIXED = ("weight", "scale", "dma_index")  # These are not redirected.
 
 
 class Redirected(NamedTuple):
@@ -43,13 +40,11 @@ def redirected(stream: Stream, wanted: Sequence[int]) -> Redirected | None:
         return None
     chosen = [place for place, uses in found.items() if uses][:_REGION_COUNT]
     moves = {
-        use: (region, slots[place])
+        use: Move(region, -slots[place].offset)
         for region, place in enumerate(chosen, FIRST_REGION)
         for use in found[place]
     }
-    codes = {name: code for code, name in REGISTERS[header.npu.family].items()}
-    words = b"".join(command.to_bytes() for command in _moved(header.commands, moves, codes))
-    return Redirected(with_commands(payload, words), chosen) if chosen else None
+    return Redirected(with_moves(payload, operations, moves), chosen) if chosen else None
 
 
 def _uses(stream: Stream, operations: Sequence[Operation], place: int) -> list[Use]:
@@ -70,12 +65,12 @@ def _uses(stream: Stream, operations: Sequence[Operation], place: int) -> list[U
         return []
     uses = []
     for op in operations if is_input else reversed(operations):
-        for role, prints, writes in list(_operands(op))[:: 1 if is_input else -1]:
+        for role, prints, writes in list(operands(op))[:: 1 if is_input else -1]:
             marks = [_marks(is_live, each) for each in prints if each.region == SCRATCH_REGION]
             if not any(_is_near(each, slot) for each in prints) or not any(map(np.any, marks)):
                 continue
             if not (is_input and writes):
-                if role == _FIXED or not all(map(np.all, marks)):
+                if role in _FIXED or not all(map(np.all, marks)):
                     return []
                 uses.append((op.offset, role))
             if writes:
@@ -86,19 +81,6 @@ def _uses(stream: Stream, operations: Sequence[Operation], place: int) -> list[U
     return [] if (is_shared(stream.outputs) if is_input else own.any()) else uses
 
 
-def _operands(op: Operation) -> Iterator[tuple[str, Sequence[Footprint], bool]]:
-    """Reads come before the write."""
-    if isinstance(op, BlockOperation):
-        yield _FIXED, (*op.weights, *op.scales), False
-        yield "ifm", footprints_of(op.input), False
-        yield "ifm2", footprints_of(op.second), False
-        yield "ofm", footprints_of(op.output), True
-    elif isinstance(op, Transfer):
-        yield _FIXED, [op.indices] if op.indices else [], False
-        yield "dma_src", [op.source], False
-        yield "dma_dst", [op.target], True
-
-
 def _is_near(footprint: Footprint, slot: StreamTensor) -> bool:
     low, high = footprint.pattern.extent()
     return low < slot.offset + slot.size and slot.offset < high
@@ -107,26 +89,3 @@ def _is_near(footprint: Footprint, slot: StreamTensor) -> bool:
 def _marks(is_live: Array, footprint: Footprint) -> Array:
     address, shape, strides, dtype = footprint.pattern
     return np.ndarray((*shape, dtype.itemsize), bool, is_live, address, (*strides, 1))
-
-
-def _moved(
-    commands: bytes, moves: Mapping[Use, tuple[int, StreamTensor]], codes: Mapping[str, int]
-) -> Iterator[Command]:
-    """Vela sets a register only when it changes, so each is put back after its operation."""
-    registers: dict[int, int] = {}
-    offset = 0
-    for command in read_commands(commands):
-        changed = {}
-        for role in ("ifm", "ifm2", "ofm", "dma_src", "dma_dst"):
-            if move := moves.get((offset, role)):
-                (region, slot), selector = move, codes[f"{role}_region"]
-                changed[selector] = registers[selector] - field(registers[selector], 0, 3) + region
-                names = [role] if "dma" in role else [f"{role}_base{n}" for n in range(4)]
-                for code in (codes[name] for name in names):
-                    if 0 <= (inside := registers.get(code, -1) - slot.offset) < slot.size:
-                        changed[code] = inside
-        yield from (Command(code, value) for code, value in changed.items())
-        yield command
-        yield from (Command(code, registers[code]) for code in changed)
-        registers[command.code] = command.value
-        offset += len(command.to_bytes())

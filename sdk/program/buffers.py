@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from armsdk.errors import InputError
 from armsdk.program.flatbuffer import DamagedFileError, Flatbuffer
 from armsdk.program.plan import Buffer, Storage, Tensor
-from armsdk.program.pte import StoredTensor
+from armsdk.program.pte import POOL_SHIFT, SHARED_POOL, StoredTensor
 
 
 def _overlap_error() -> InputError:
@@ -22,16 +22,26 @@ def _overlap_error() -> InputError:
     )
 
 
+class SharedBuffers:
+    """What the methods of one file have in common."""
+
+    def __init__(self) -> None:
+        self.indices = itertools.count()
+        self.constants: dict[tuple[int, int], Buffer] = {}
+        self.state: dict[tuple[int | str, int], Buffer] = {}  # By address or name, and size.
+
+
 class BufferTracker:
-    def __init__(self, file: Flatbuffer, tensors: Iterable[StoredTensor]) -> None:
-        self._file = file
+    def __init__(
+        self, file: Flatbuffer, tensors: Iterable[StoredTensor], shared: SharedBuffers
+    ) -> None:
+        self._file, self._shared = file, shared
         self._first_values = {
             tensor.planned: tensor
             for tensor in tensors
             if tensor.planned is not None and tensor.position is not None and tensor.type.size
         }
-        self._indices = itertools.count()
-        self._constants: dict[tuple[int, int], Buffer] = {}
+        self._constants = shared.constants
         self._unplanned: dict[int, Buffer] = {}  # By value index.
         self._held: dict[int, Buffer] = {}  # By planned address. These never overlap.
         self._addresses: list[int] = []  # The keys of _held, in order.
@@ -64,7 +74,7 @@ class BufferTracker:
     def create(
         self, size: int, storage: Storage = Storage.TEMPORARY, data: bytes | None = None
     ) -> Buffer:
-        return Buffer(next(self._indices), size, storage, data)
+        return Buffer(next(self._shared.indices), size, storage, data)
 
     def check_state(self) -> None:
         """Memory that anything else uses is not state, but a read of bytes that nothing defines."""
@@ -84,14 +94,18 @@ class BufferTracker:
             return self._constant(0, 0)
         if address is not None:
             if address not in self._held:
-                self._place(address, self.create(size, Storage.STATE, self._first_value(address)))
+                state = self.create(size, Storage.STATE, self._first_value(address))
+                if address >> POOL_SHIFT == SHARED_POOL:
+                    state = self._shared.state.setdefault((address, size), state)
+                self._place(address, state)
             return self._held[address]
         if stored.position is not None:
             return self._constant(stored.position, size)
         if not stored.name:
             raise DamagedFileError("an operator reads a tensor that nothing defines")
         # A named mutable buffer that the exporter left for the application to allocate.
-        self._unplanned[stored.index] = self.create(size, Storage.STATE)
+        state = self.create(size, Storage.STATE)
+        self._unplanned[stored.index] = self._shared.state.setdefault((stored.name, size), state)
         return self._unplanned[stored.index]
 
     def _constant(self, position: int, size: int) -> Buffer:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from armsdk.errors import InputError
 from armsdk.program.flatbuffer import DamagedFileError, Flatbuffer, Tables
-from armsdk.program.plan import Array, Buffer, Sample, Tensor
+from armsdk.program.plan import FORWARD, Array, Buffer, Sample, Tensor
 from armsdk.program.pte import PteFile
-from armsdk.program.reader import main_method
+from armsdk.program.reader import entry_points
 from armsdk.program.tensor_types import tensor_type
 
 _IDENTIFIER = b"BP08"
@@ -29,7 +29,8 @@ def is_bundle(data: bytes) -> bool:
 def read_bundle(data: bytes) -> Bundle:
     root = Flatbuffer(data, _IDENTIFIER, ".bpte").root
     pte = root.blob(2)
-    method = main_method(PteFile(pte))
+    names = entry_points(PteFile(pte))
+    method = FORWARD if FORWARD in names else names[0]
     cases = [
         (_sample(case.tables(0)), _sample(case.tables(1)))
         for suite in root.tables(1)

@@ -16,19 +16,24 @@ _RANK = 6
 _RANKS = (4, _RANK)  # Before ExecuTorch 1.0, shapes had four dimensions.
 
 
-def pack_stream(stream: Stream) -> bytes:
-    """Serialize a stream for the stock runtime. The format has no place for fast scratch."""
+def pack_stream(stream: Stream, weights_key: str = "") -> bytes:
+    """Serialize a stream for the stock runtime. The format has no place for fast scratch.
+
+    With `weights_key`, its constants are left to the named data of the file.
+    """
     blocks = {
         _FIRST: b"",
         "cmd_data": stream.payload,
-        "weight_data": stream.constants,
+        "weight_data": weights_key.encode() or stream.constants,
         "scratch_size": struct.pack("<I", stream.scratch_size),
         "inputs": _pack_tensors(stream.inputs),
         "outputs": _pack_tensors(stream.outputs),
         _LAST: b"",
     }
     return b"".join(
-        _HEADER.pack(name.encode(), len(data), 0) + data + bytes(-len(data) % _ALIGNMENT)
+        _HEADER.pack(name.encode(), len(data), name == "weight_data" and bool(weights_key))
+        + data
+        + bytes(-len(data) % _ALIGNMENT)
         for name, data in blocks.items()
     )
 

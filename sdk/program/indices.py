@@ -39,6 +39,8 @@ def with_checked_casts(program: Program) -> Program:
 
 def refusal_keeps_state(program: Program) -> bool:
     """Whether state is only written once no step is left that could refuse its data."""
+    if len(program.methods) > 1:
+        return all(map(refusal_keeps_state, program.each_method.values()))
     is_written = False
     for step in program.steps:
         is_written |= any(tensor.buffer.storage is Storage.STATE for tensor in step.outputs)

@@ -64,6 +64,7 @@ class SizePoint(Struct, frozen=True, kw_only=True):
 class Lowered(Struct, frozen=True, kw_only=True):
     pte: bytes
     delegates: tuple[Delegate, ...]  # Indexed by DelegateCall.index.
+    joint_pte: bytes = b""  # Of several methods: the model that was split into them.
     cpu_operators: tuple[CpuOperator, ...] = ()
     trade_offs: tuple[TradeOff, ...] = ()
     notes: tuple[str, ...] = ()  # Choices made for the user, and other plain information.

@@ -1,8 +1,8 @@
 """The typed plan of a model: buffers, the tensors in them, and a straight line of steps."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
@@ -16,6 +16,24 @@ from armsdk.spec.options import Layout
 
 Array: TypeAlias = NDArray[Any]
 Sample: TypeAlias = tuple[Array, ...]  # One array for each input, or for each output.
+
+FORWARD = "forward"
+
+
+class MethodSample(tuple[Array, ...]):
+    """The inputs of one call of a model that has several methods."""
+
+    method: str
+
+    @classmethod
+    def of(cls, method: str, arrays: Iterable[Array]) -> "MethodSample":
+        sample = cls(arrays)
+        sample.method = method
+        return sample
+
+
+def method_of(sample: Sample) -> str:
+    return sample.method if isinstance(sample, MethodSample) else FORWARD
 
 
 class Storage(Enum):
@@ -75,6 +93,7 @@ class KernelCall:
     fast: bool = False  # Whether it runs in float32; see fast_kernels.py.
     guard: Guard | None = None  # Checked on its inputs before it runs.
     plain: "tuple[KernelCall, ...]" = ()  # The calls that it stands for; see fused.py.
+    method: str = FORWARD
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
@@ -100,6 +119,7 @@ class DelegateCall:
     outputs: tuple[Tensor, ...]
     vela_cycles: int | None = None  # An estimate. Only files that armsdk lowered record it.
     guard: Guard | None = None  # None if the file says nothing of the indices in the stream.
+    method: str = FORWARD
 
 
 Step: TypeAlias = KernelCall | DelegateCall
@@ -123,11 +143,12 @@ class Port:
     quantization: Quantization | None = None  # Set if codes stand in for real values.
     layout: Layout = "nchw"  # With "nhwc", tensor.shape is the model's, permuted by (0, 2, 3, 1).
     in_codes: bool = False  # The model itself takes or gives the codes, as a .tflite does.
+    method: str = FORWARD
 
 
 @dataclass(frozen=True)
 class Program:
-    """The forward method of a .pte. Mutated buffers are state, and never outputs."""
+    """The methods of a .pte, one after another. Mutated buffers are state, and never outputs."""
 
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
@@ -139,6 +160,42 @@ class Program:
     gives_boxes: bool = False
     macros: tuple[tuple[str, int], ...] = ()
     packed: bytes | None = None  # If it is read from such a file, which is then what runs.
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """Empty for a model that only has forward."""
+        names = tuple(dict.fromkeys(port.method for port in self.outputs))
+        return () if names == (FORWARD,) else names
+
+    @property
+    def each_method(self) -> "dict[str, Program]":
+        return {name: self.only(name) for name in self.methods} or {FORWARD: self}
+
+    def only(self, method: str) -> "Program":
+        if not self.methods:
+            return self
+        return replace(
+            self,
+            inputs=tuple(port for port in self.inputs if port.method == method),
+            outputs=tuple(port for port in self.outputs if port.method == method),
+            steps=tuple(step for step in self.steps if step.method == method),
+        )
+
+    def named(self, method: str) -> "Program":
+        return replace(
+            self,
+            inputs=tuple(replace(port, method=method) for port in self.inputs),
+            outputs=tuple(replace(port, method=method) for port in self.outputs),
+            steps=tuple(replace(step, method=method) for step in self.steps),
+        )
+
+    def followed_by(self, other: "Program") -> "Program":
+        return replace(
+            self,
+            inputs=self.inputs + other.inputs,
+            outputs=self.outputs + other.outputs,
+            steps=self.steps + other.steps,
+        )
 
     @property
     def delegates(self) -> tuple[DelegateCall, ...]:

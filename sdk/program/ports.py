@@ -6,19 +6,24 @@ from typing import Literal
 import numpy as np
 
 from armsdk.program.flatbuffer import DamagedFileError
-from armsdk.program.plan import Port, Quantization, Tensor
+from armsdk.program.plan import FORWARD, Port, Quantization, Tensor
 from armsdk.program.pte import MethodField, PteFile, StoredValue, ValueTable
 
 
-def read_constant(file: PteFile, name: str) -> StoredValue:
-    method = file.methods.get(name) or file.methods.get(f"forward_{name}")
+def read_constant(file: PteFile, owner: str, name: str) -> StoredValue:
+    """`owner` is the method that it describes."""
+    method = file.methods.get(f"{owner}_{name}")
+    if not method and (owner == FORWARD or FORWARD not in file.methods):
+        method = file.methods.get(name)
     outputs = method.numbers(MethodField.OUTPUTS, "i") if method else ()
     return ValueTable(file, method)[outputs[0]] if method and outputs else None
 
 
-def read_port(file: PteFile, side: Literal["input", "output"], index: int, tensor: Tensor) -> Port:
+def read_port(
+    file: PteFile, owner: str, side: Literal["input", "output"], index: int, tensor: Tensor
+) -> Port:
     def setting(key: str) -> StoredValue:
-        return read_constant(file, f"{side}{index}_{key}")
+        return read_constant(file, owner, f"{side}{index}_{key}")
 
     quantization = None
     match [setting(key) for key in ("scale", "zp", "quant_min", "quant_max")]:

@@ -9,6 +9,9 @@ from armsdk.errors import InputError
 from armsdk.program.flatbuffer import DamagedFileError, Flatbuffer, Table
 from armsdk.program.tensor_types import TensorType, tensor_type
 
+SHARED_POOL = 2  # Where ExecuTorch's share_mutable_buffers puts the state of all methods.
+POOL_SHIFT = 65  # A planned address has its pool above its offset.
+
 
 class ProgramField(IntEnum):
     METHODS = 1
@@ -96,6 +99,7 @@ class PteFile:
             table.text(MethodField.NAME): table for table in self._root.tables(ProgramField.METHODS)
         }
         self._offsets: dict[int | None, tuple[int, tuple[int, ...]]] = {}
+        self._named: dict[str, bytes] = {}
 
     def delegate_span(self, delegate: Table) -> tuple[int, int]:
         reference = delegate.table(1)
@@ -107,7 +111,9 @@ class PteFile:
         return self._root.tables(ProgramField.INLINE_DELEGATES)[index].span(0)
 
     def named_data(self, key: str) -> bytes:
-        return self.bytes.copy(*self._named_span(key))
+        if key not in self._named:
+            self._named[key] = self.bytes.copy(*self._named_span(key))
+        return self._named[key]
 
     def tensor(self, index: int, table: Table) -> StoredTensor:
         kind = tensor_type(
@@ -123,7 +129,7 @@ class PteFile:
         planned = None
         if allocation := table.table(TensorField.ALLOCATION):
             pool, low, high = (allocation.integer(field, "I") for field in range(3))
-            planned = pool << 65 | high << 32 | low
+            planned = pool << POOL_SHIFT | high << 32 | low
 
         extra = table.table(TensorField.EXTRA)
         name = extra.text(1) if extra else ""

@@ -1,14 +1,28 @@
-"""Reads the forward method of a .pte into a Program."""
+"""Reads the methods of a .pte into a Program."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import reduce
 
 from armsdk.errors import InputError
-from armsdk.program.buffers import BufferTracker
+from armsdk.program.buffers import BufferTracker, SharedBuffers
 from armsdk.program.conversions import DEQUANTIZE, QUANTIZE
 from armsdk.program.delegates import DelegateReader, check_tensors, common_target
 from armsdk.program.fast_kernels import FAST_KERNELS_METHOD, has_fast_kernel
 from armsdk.program.flatbuffer import DamagedFileError, Table
 from armsdk.program.fused import FUSED_METHOD, FusedRun, runs_from_text
 from armsdk.program.indices import with_checked_casts
-from armsdk.program.plan import Argument, DelegateCall, KernelCall, Program, Step, Storage, Tensor
+from armsdk.program.joint import check_method_names
+from armsdk.program.plan import (
+    FORWARD,
+    Argument,
+    DelegateCall,
+    KernelCall,
+    Program,
+    Step,
+    Storage,
+    Tensor,
+)
 from armsdk.program.ports import read_constant, read_port
 from armsdk.program.pte import (
     InstructionKind,
@@ -21,6 +35,7 @@ from armsdk.program.pte import (
 )
 from armsdk.program.tensor_types import complex_error
 from armsdk.spec.npu import MemoryMode, Npu
+from armsdk.support.spelling import unknown_name
 
 # In-place operators, and the out variants that do the same when the output is the first argument.
 _OUT_VARIANTS = {
@@ -33,34 +48,54 @@ _CORTEX_M_NAMES = {
     "cortex_m::dequantize_per_tensor": DEQUANTIZE,
 }
 _PYTREE_LEAF = '"type": null'
+_Targets = list[tuple[Npu, MemoryMode | None]]  # Of each delegate.
 
 
-def read_program(data: bytes, open_mode: MemoryMode = MemoryMode.SHARED_SRAM) -> Program:
+def read_program(
+    data: bytes, open_mode: MemoryMode = MemoryMode.SHARED_SRAM, methods: Collection[str] = ()
+) -> Program:
     """Read a .pte. Raises InputError if it is damaged, or holds something that cannot run.
 
     `open_mode` is taken where neither the file's settings nor its streams decide the memory mode.
+    Without `methods`, all that take inputs are read.
     """
     file = PteFile(data)
-    return _MethodReader(file, file.methods[main_method(file)]).read(open_mode)
+    names = entry_points(file)
+    for name in methods:
+        if name not in names:
+            raise unknown_name("method", name, names)
+    names = [name for name in names if name in methods or not methods]
+    if len(names) > 1:
+        check_method_names(names)
+    shared, targets, programs = SharedBuffers(), _Targets(), []
+    for name in names:
+        try:
+            program = _MethodReader(file, name, shared, targets).read()
+        except InputError as error:
+            if len(names) > 1:
+                error.args = (f"Method {name}: {error} --calls names the methods to take.",)
+            raise
+        programs.append(program.named(name) if len(names) > 1 else program)
+    npu, memory_mode = common_target(targets, open_mode)
+    return replace(reduce(Program.followed_by, programs), npu=npu, memory_mode=memory_mode)
 
 
-def main_method(file: PteFile) -> str:
-    """The method to run: forward, or else the only one that takes inputs."""
-    if "forward" in file.methods:
-        return "forward"
-    names = [name for name, table in file.methods.items() if table.span(MethodField.INPUTS)[1]]
-    if len(names) != 1:
-        raise InputError(
-            f"The model has no method named forward; those that take inputs are {names[:10]}. "
-            "Export the one to deploy by itself."
-        )
-    return names[0]
+def entry_points(file: PteFile) -> list[str]:
+    """The other methods only give constants."""
+    names = [
+        name
+        for name, table in file.methods.items()
+        if name == FORWARD or table.span(MethodField.INPUTS)[1]
+    ]
+    if not names:
+        raise InputError("The model has no method named forward, nor any that takes inputs.")
+    return names
 
 
 class _MethodReader:
-    def __init__(self, file: PteFile, method: Table) -> None:
-        self._file = file
-        self._method = method
+    def __init__(self, file: PteFile, name: str, shared: SharedBuffers, targets: _Targets) -> None:
+        self._file, self._name = file, name
+        self._method = method = file.methods[name]
         self._instructions = [
             instruction.union(0)
             for chain in method.tables(MethodField.CHAINS)
@@ -76,17 +111,17 @@ class _MethodReader:
                 "or unroll the loop."
             )
         self._values = ValueTable(file, method)
-        self._buffers = BufferTracker(file.bytes, self._values.tensors.values())
+        self._buffers = BufferTracker(file.bytes, self._values.tensors.values(), shared)
         self._delegates = DelegateReader(file)
         self._steps: list[Step] = []
-        self._targets: list[tuple[Npu, MemoryMode | None]] = []
+        self._targets = targets
 
-    def read(self, open_mode: MemoryMode) -> Program:
+    def read(self) -> Program:
         inputs = tuple(
-            read_port(self._file, "input", index, self._buffers.write(stored))
+            read_port(self._file, self._name, "input", index, self._buffers.write(stored))
             for index, stored in self._tensors_among(self._method.numbers(MethodField.INPUTS, "i"))
         )
-        runs = runs_from_text(read_constant(self._file, FUSED_METHOD))
+        runs = runs_from_text(read_constant(self._file, self._name, FUSED_METHOD))
         ending = {run.start + run.count - 1: run for run in runs}
         for place, (kind, instruction) in enumerate(self._instructions):
             if kind == InstructionKind.KERNEL:
@@ -98,7 +133,7 @@ class _MethodReader:
             if place in ending:
                 self._fuse(ending[place])
         outputs = tuple(
-            read_port(self._file, "output", index, self._output(stored))
+            read_port(self._file, self._name, "output", index, self._output(stored))
             for index, stored in self._tensors_among(self._user_outputs())
         )
         self._buffers.check_state()
@@ -107,8 +142,7 @@ class _MethodReader:
             raise complex_error()
         if not outputs:
             raise InputError("The model returns no tensor, so there is nothing to check.")
-        npu, memory_mode = common_target(self._targets, open_mode)
-        return with_checked_casts(Program(inputs, outputs, tuple(self._steps), npu, memory_mode))
+        return with_checked_casts(Program(inputs, outputs, tuple(self._steps), None, None))
 
     def _tensors_among(self, indices: tuple[int, ...]) -> list[tuple[int, StoredTensor]]:
         """Export turns other inputs and outputs into constants, so only tensors are ports."""

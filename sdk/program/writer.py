@@ -1,7 +1,10 @@
 """Writes a Program as a standard .pte. ExecuTorch's own writer would take seconds to import."""
 
+import hashlib
 import struct
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import flatbuffers
@@ -13,7 +16,14 @@ from armsdk.program.fused import FUSED_METHOD, FusedRun, runs_to_text
 from armsdk.program.guards import GUARD_SPEC, guard_to_text
 from armsdk.program.lowered import CYCLES_SPEC, FAST_SCRATCH_SPEC
 from armsdk.program.plan import Argument, Buffer, DelegateCall, KernelCall, Program, Storage, Tensor
-from armsdk.program.pte import InstructionKind, MethodField, ProgramField, TensorField, ValueKind
+from armsdk.program.pte import (
+    SHARED_POOL,
+    InstructionKind,
+    MethodField,
+    ProgramField,
+    TensorField,
+    ValueKind,
+)
 from armsdk.program.resident import RESIDENT_SPEC, spans_to_text
 from armsdk.program.tensor_types import SCALAR_TYPE_CODES
 
@@ -33,34 +43,73 @@ _Table = Mapping[int, Any]
 
 def write_program(program: Program) -> bytes:
     """Serialize a program, so that `read_program` gives it back."""
-    forward = _Method("forward")
-    inputs = [forward.value(port.tensor) for port in program.inputs]
-    for step in program.steps:
-        if isinstance(step, DelegateCall):
-            forward.add_delegate(step, program)
-        else:
-            forward.add_kernel(step)
-    methods = [forward.table(inputs, [forward.value(port.tensor) for port in program.outputs])]
-    settings = _port_settings(program)
-    if forward.fused:
-        settings[FUSED_METHOD] = runs_to_text(forward.fused)
+    stored, methods = _Stored(program), []
+    settings: dict[str, Argument] = {}
+    for name, part in program.each_method.items():
+        method = _Method(name, stored)
+        inputs = [method.value(port.tensor) for port in part.inputs]
+        for step in part.steps:
+            if isinstance(step, DelegateCall):
+                method.add_delegate(step, program)
+            else:
+                method.add_kernel(step)
+        methods.append(method.table(inputs, [method.value(port.tensor) for port in part.outputs]))
+        own = _port_settings(part)
+        if method.fused:
+            own[FUSED_METHOD] = runs_to_text(method.fused)
+        prefix = f"{name}_" if program.methods else ""
+        settings |= {prefix + key: value for key, value in own.items()}
     if any(call.fast for call in program.kernels):
         settings[FAST_KERNELS_METHOD] = True
     for name, setting in settings.items():
-        method = _Method(name)
+        method = _Method(name, stored)
         methods.append(method.table([], [method.value(setting)]))
 
+    segments = [bytes(stored.constants), *map(_padded, stored.weight_keys)]
+    starts = accumulate(map(len, segments), initial=0)
     root: dict[int, Any] = {
         ProgramField.METHODS: methods,
-        ProgramField.INLINE_DELEGATES: [{0: blob} for blob in forward.blobs],
-        ProgramField.SEGMENTS: [{1: _Number("Uint64", len(forward.constants))}],
-        ProgramField.CONSTANT_SEGMENT: {1: np.array(forward.constant_offsets, "<u8")},
+        ProgramField.INLINE_DELEGATES: [{0: blob} for blob in stored.blobs],
+        ProgramField.SEGMENTS: [
+            ({0: _Number("Uint64", start)} if start else {}) | {1: _Number("Uint64", len(data))}
+            for start, data in zip(starts, [segments[0], *stored.weight_keys], strict=False)
+        ],
+        ProgramField.CONSTANT_SEGMENT: {1: np.array(stored.constant_offsets, "<u8")},
     }
-    if program.has_state:  # Its first values lie among the constants.
+    if stored.has_state:  # Its first values lie among the constants.
         root[ProgramField.MUTABLE_SEGMENTS] = [root[ProgramField.CONSTANT_SEGMENT]]
+    if keys := list(enumerate(stored.weight_keys.values(), 1)):
+        root[ProgramField.NAMED_DATA] = [{0: key, 1: _Number("Uint32", at)} for at, key in keys]
     builder = flatbuffers.Builder()
     builder.Finish(_build(builder, root), file_identifier=b"ET12")
-    return _with_segment(bytes(builder.Output()), bytes(forward.constants))
+    return _with_segment(bytes(builder.Output()), b"".join(segments))
+
+
+class _Stored:
+    """What the methods of a file have in common."""
+
+    def __init__(self, program: Program) -> None:
+        self.blobs: dict[bytes, int] = {}
+        self.constants = bytearray()
+        self.constant_offsets = [0]  # Index 0 means that a tensor is no constant.
+        self._indices: dict[bytes, int] = {}
+        streams = {call.stream for call in program.delegates} if program.methods else set()
+        uses = Counter(stream.constants for stream in streams if stream.constants)
+        shared = sorted(data for data, count in uses.items() if count > 1)
+        self.weight_keys = {data: hashlib.sha256(data).hexdigest() for data in shared}
+        used = (x.buffer for step in program.steps for x in step.inputs + step.outputs)
+        state = dict.fromkeys(buffer for buffer in used if buffer.storage is Storage.STATE)
+        self.has_state = bool(state)
+        sizes = (x.size + -x.size % _ALIGNMENT for x in state if program.methods)
+        *starts, self.shared_size = accumulate(sizes, initial=0)
+        self.shared_state = dict(zip(state, starts, strict=False))
+
+    def index_of(self, data: bytes) -> int:
+        if data not in self._indices:
+            self._indices[data] = len(self.constant_offsets)
+            self.constant_offsets.append(len(self.constants))
+            self.constants += _padded(data)
+        return self._indices[data]
 
 
 def _port_settings(program: Program) -> dict[str, Argument]:
@@ -85,13 +134,9 @@ def _port_settings(program: Program) -> dict[str, Argument]:
 class _Method:
     """One execution plan. No two buffers share an address: armsdk plans memory anew anyway."""
 
-    def __init__(self, name: str) -> None:
-        self.blobs: dict[bytes, int] = {}
-        self.constants = bytearray()
-        self.constant_offsets = [0]  # Index 0 means that a tensor is no constant.
+    def __init__(self, name: str, stored: _Stored) -> None:
         self.fused: list[FusedRun] = []
-        self._name = name
-        self._stored: dict[bytes, int] = {}
+        self._name, self._stored = name, stored
         self._values: list[_Table] = []
         self._tensors: dict[Tensor, int] = {}
         self._places: dict[Buffer, _Table] = {}
@@ -131,13 +176,15 @@ class _Method:
             specs[RESIDENT_SPEC] = spans_to_text(call.stream.resident)
         if call.guard:
             specs[GUARD_SPEC] = guard_to_text(call.guard)
-        index = self.blobs.setdefault(pack_stream(call.stream), len(self.blobs))
+        blobs, key = self._stored.blobs, self._stored.weight_keys.get(call.stream.constants, "")
+        index = blobs.setdefault(pack_stream(call.stream, key), len(blobs))
         listed = [{0: key, 1: text.encode()} for key, text in specs.items()]
         self._delegates.append({0: "EthosUBackend", 1: {1: _Number("Uint32", index)}, 2: listed})
         self._add(InstructionKind.DELEGATE, len(self._delegates) - 1, [*call.inputs, *call.outputs])
 
     def table(self, inputs: Sequence[int], outputs: Sequence[int]) -> _Table:
         ends = np.array(inputs, "<i4"), np.array(outputs, "<i4")
+        pools = [0, self._arena_size, *filter(None, [self._stored.shared_size])]
         return {
             MethodField.NAME: self._name,
             MethodField.CONTAINERS: {0: "", 1: ""},
@@ -147,7 +194,7 @@ class _Method:
             MethodField.CHAINS: [dict(enumerate([*ends, self._instructions]))],
             MethodField.OPERATORS: [dict(enumerate(names)) for names in self._operators],
             MethodField.DELEGATES: self._delegates,
-            MethodField.POOL_SIZES: np.array([0, self._arena_size][: 1 + bool(inputs)], "<i8"),
+            MethodField.POOL_SIZES: np.array(pools if inputs else [0], "<i8"),
         }
 
     def _add(self, kind: InstructionKind, index: int, arguments: Sequence[Argument]) -> None:
@@ -194,15 +241,14 @@ class _Method:
     def _place(self, buffer: Buffer) -> _Table:
         place: dict[int, Any] = {}
         if buffer.storage is not Storage.TEMPORARY:
-            data = buffer.data or bytes(buffer.size)
-            if data not in self._stored:
-                self._stored[data] = len(self.constant_offsets)
-                self.constant_offsets.append(len(self.constants))
-                self.constants += _padded(data)
-            place[TensorField.DATA_INDEX] = _Number("Uint32", self._stored[data])
+            index = self._stored.index_of(buffer.data or bytes(buffer.size))
+            place[TensorField.DATA_INDEX] = _Number("Uint32", index)
         if buffer.storage is not Storage.CONSTANT:
-            address = _ARENA, self._arena_size % (1 << 32), self._arena_size >> 32
-            self._arena_size += buffer.size + -buffer.size % _ALIGNMENT
+            pool, start = SHARED_POOL, self._stored.shared_state.get(buffer)
+            if start is None:
+                pool, start = _ARENA, self._arena_size
+                self._arena_size += buffer.size + -buffer.size % _ALIGNMENT
+            address = pool, start % (1 << 32), start >> 32
             place[TensorField.ALLOCATION] = {i: _Number("Uint32", x) for i, x in enumerate(address)}
         return place
 

@@ -38,6 +38,16 @@ class OutputReport(Struct, frozen=True, kw_only=True):
     histogram: Histogram | None = None
 
 
+class MethodReport(Struct, frozen=True, kw_only=True):
+    """One of several methods. Its costs are those of one call."""
+
+    name: str
+    samples: int
+    npu_cycles_estimate: int | None
+    npu_cycles_measured: int | None = None
+    cpu_instructions: int | None = None
+
+
 class MemoryReport(Struct, frozen=True, kw_only=True):
     name: str
     used: int
@@ -111,6 +121,7 @@ class Report(Struct, frozen=True, kw_only=True):
     runner: str
     samples: int
     outputs: tuple[OutputReport, ...]
+    methods: tuple[MethodReport, ...] = ()  # The costs below are then their sums.
     lost_signal: tuple[str, ...] = ()  # The parts of outputs that quantization has ruined.
     accuracy: TaskAccuracy | None = None
     boxes: Boxes | None = None

@@ -41,8 +41,15 @@ def _cycles(count: int, source: str, clock_hz: int | None) -> str:
 
 def figures(report: Report) -> Iterator[tuple[str, str]]:
     """The summary, as pairs of label and text. Each figure says how it was obtained."""
+    calls = {method.name: method.samples for method in report.methods}
     for output in report.outputs:
-        yield output.name, _describe_output(output, report.samples)
+        count = calls.get(output.name.partition(".")[0], report.samples)
+        yield output.name, _describe_output(output, count)
+    for method in report.methods:
+        costs = [_cycles(method.npu_cycles_estimate or 0, "estimate", report.npu_clock_hz)]
+        if method.cpu_instructions is not None:
+            costs.append(f"{method.cpu_instructions:,} instructions (counted on QEMU)")
+        yield "Method", f"{method.name}: {'; '.join(costs)}"
     if accuracy := report.accuracy:
         text = f"{accuracy.device_top1:.1%} on the device"
         if accuracy.float_top1 is not None:

@@ -23,6 +23,7 @@ class Options(TypedDict, total=False):
     inputs: Data
     expected: Data
     labels: Data
+    calls: Sequence[str] | str
     scale: float | str
     mean: float | Sequence[float] | str
     std: float | Sequence[float] | str

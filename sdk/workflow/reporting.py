@@ -1,6 +1,7 @@
 """Gathers what the stages found into one report."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from armsdk.boards.timing import npu_clock_hz
 from armsdk.memory import MemoryPlan, plan_memory
 from armsdk.npu.timing import program_cycles
 from armsdk.program.plan import Sample
-from armsdk.report.model import MemoryReport, Report
+from armsdk.report.model import MemoryReport, MethodReport, Report
 from armsdk.support.names import as_text
 from armsdk.workflow.device.cpu_share import cpu_share_note
 from armsdk.workflow.device.device_notes import with_device_notes
@@ -28,20 +29,27 @@ def make_report(
     outputs: list[Sample],
     judgement: Judgement,
 ) -> Report:
-    firmware, inference = target.firmware, target.last_inference
+    firmware, latest = target.firmware, target.latest
+    summary = make_summary(request, prepared, judgement, firmware.memory)
     accuracy = None
     if prepared.evidence.classes is not None and outputs:
         accuracy = task_accuracy(prepared.evidence.classes, outputs, prepared.evidence.exact)
     report = replace(
-        make_summary(request, prepared, judgement, firmware.memory),
+        summary,
         samples=len(outputs),
         accuracy=accuracy,
         boxes=box_counts(outputs, prepared.evidence),
         pictures=tuple(pictures(outputs, prepared.evidence, prepared.program.classes))
         if request.analyze
         else (),
-        npu_cycles_measured=inference.npu_cycles if inference else None,
-        cpu_instructions=inference.cpu_instructions if inference else None,
+        methods=tuple(
+            replace(x, npu_cycles_measured=ran.npu_cycles, cpu_instructions=ran.cpu_instructions)
+            if (ran := latest.get(x.name))
+            else x
+            for x in summary.methods
+        ),
+        npu_cycles_measured=_total(ran.npu_cycles for ran in latest.values()),
+        cpu_instructions=_total(ran.cpu_instructions for ran in latest.values()),
         code_bytes=firmware.code_bytes,
         build_dir=as_text(firmware.elf.parent),
         build_hash=firmware.build_hash,
@@ -73,6 +81,14 @@ def make_summary(
         runner=request.runner,
         samples=len(prepared.evidence.inputs),
         outputs=judgement.outputs,
+        methods=tuple(
+            MethodReport(
+                name=name,
+                samples=len(evidence.places_of(name)),
+                npu_cycles_estimate=program_cycles(program.only(name), board),
+            )
+            for name in program.methods
+        ),
         lost_signal=findings.lost_signal,
         widened=lowered.widened if lowered else (),
         delegates=len(program.delegates),
@@ -101,6 +117,11 @@ def make_summary(
         build_dir=as_text(request.build_dir),
         build_hash="",
     )
+
+
+def _total(counts: Iterable[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
 
 
 def _weight_bytes(memory: MemoryPlan) -> dict[str, int]:

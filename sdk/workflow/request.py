@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from msgspec import Meta, Struct, structs
 
 from armsdk.boards import Board, Runner, ZephyrBoard, load_board
+from armsdk.data.calls import method_names
 from armsdk.data.items import Data, rewindable
 from armsdk.data.preparation import Preparation
 from armsdk.deploy import RUNNER_OPTIONS, RunnerSettings, runner_settings
@@ -130,6 +131,16 @@ class Request(Struct, frozen=True, kw_only=True):
     labels: Annotated[
         Data, Option(Heading.EVERYDAY, "Their class indices, for top-1 accuracy.", path="file")
     ] = None
+    calls: Annotated[
+        tuple[str, ...],
+        Option(
+            Heading.ACCURACY,
+            "The order in which several methods are called.  [in turn]",
+            "NAMES",
+            repeats=True,
+            parse=method_names,
+        ),
+    ] = ()
     anchors: Annotated[
         Data,
         Option(

@@ -23,10 +23,10 @@ from armsdk.workflow.device.device import Device
 from armsdk.workflow.device.pool import DevicePool
 from armsdk.workflow.device.running import run_and_judge
 from armsdk.workflow.folder.workspace import Workspace, open_workspace
+from armsdk.workflow.judge.methods import judge_for
 from armsdk.workflow.judge.prepared import Prepared
 from armsdk.workflow.judge.shipping import require_sound
 from armsdk.workflow.judge.trials import make_trials
-from armsdk.workflow.judge.verdict import Judge
 from armsdk.workflow.reporting import make_report, make_summary
 from armsdk.workflow.request import Request
 from armsdk.workflow.sources import COMPILED, accept, open_model
@@ -53,7 +53,7 @@ def deploy(
             lowered = model.lower()
             checked = model.check(lowered)
         target = pool.build_and_start(request, settings, workspace, checked, on_log)
-        judge = Judge.of(request, checked)
+        judge = judge_for(request, checked)
         outputs, judgement = run_and_judge(target, judge, checked.evidence, workspace.progress)
         report = make_report(request, checked, target, outputs, judgement)
     return Device(checked, target, judge, report)
@@ -77,6 +77,8 @@ def pack(request: Request, show: Show) -> bytes:
         checked = model.check_to_ship(model.lower())
         if checked.program.packed:
             raise InputError(f"{request.model_name} is packed already.")
+        if checked.program.methods:
+            raise InputError("A packed model has one method. Build several into the firmware.")
         program, reference, inputs = checked.program, checked.reference, checked.evidence.inputs
         trials = make_trials(program, reference, inputs[0]) if reference and inputs else []
     check_limits(request, checked)
@@ -111,7 +113,7 @@ def as_tosa(request: Request, profile: TosaProfile) -> bytes:
 
 def summarize(request: Request, checked: Prepared) -> Report:
     """The integer reference stands in for the device."""
-    judgement = Judge.of(request, checked).judge_lowering(checked.evidence)
+    judgement = judge_for(request, checked).judge_lowering(checked.evidence)
     return make_summary(request, checked, judgement)
 
 

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
+from msgspec.structs import replace
+
 from armsdk.boards.board import Board
 from armsdk.errors import InputError
 from armsdk.lower.compile.cases import FEWEST_SAMPLES, random_cases
@@ -14,10 +16,14 @@ from armsdk.lower.compile.program import compile_program
 from armsdk.lower.compile.repair import prevent, repair
 from armsdk.lower.compile.vela import CompiledGraph, VelaSettings
 from armsdk.lower.compile.verify import Symptom
+from armsdk.npu.shared_weights import with_shared_weights
 from armsdk.program.conversions import cpu_operator_names
+from armsdk.program.joint import Joint
 from armsdk.program.lowered import CpuOperator, Lowered
 from armsdk.program.plan import Sample
 from armsdk.program.reader import read_program
+from armsdk.program.splitting import in_order_of_methods, split_methods
+from armsdk.program.writer import write_program
 from armsdk.spec.options import LowerOptions
 from armsdk.tosa import read_graph
 
@@ -32,6 +38,7 @@ class Placed:
     package: Callable[[Sequence[CompiledGraph]], bytes]  # The .pte, given a stream for each.
     cpu_operators: tuple[CpuOperator, ...] = ()
     notes: tuple[str, ...] = ()
+    joint: Joint | None = None  # If the model stands for several methods.
 
 
 def no_objection(tosa: bytes) -> None:
@@ -64,10 +71,10 @@ def compile_model(
         placed = place(objection)
         progress("Compiling")
         compiled = compile_program(
-            placed.graphs, placed.package, board, options, samples, artifacts
+            placed.graphs, placed.package, board, options, samples, artifacts, placed.joint
         )
         computing = cpu_operator_names(read_program(compiled.pte))
-        return Lowered(
+        lowered = Lowered(
             pte=compiled.pte,
             delegates=compiled.delegates,
             cpu_operators=placed.cpu_operators if computing else (),
@@ -76,6 +83,7 @@ def compile_model(
             warnings=() if compiled.delegates else (NO_DELEGATE_NOTE,),
             options=options,
         )
+        return _as_methods(lowered, placed.joint) if placed.joint else lowered
 
     try:
         return attempt(no_objection)
@@ -84,6 +92,17 @@ def compile_model(
             return attempt(partial(vela_objection, board=board))
         except InputError:
             raise refusal from None
+
+
+def _as_methods(lowered: Lowered, joint: Joint) -> Lowered:
+    whole = in_order_of_methods(read_program(lowered.pte), joint)
+    methods = split_methods(read_program(lowered.pte), joint)
+    return replace(
+        lowered,
+        pte=write_program(with_shared_weights(methods)),
+        joint_pte=write_program(whole),
+        delegates=tuple(lowered.delegates[call.index] for call in whole.delegates),
+    )
 
 
 def require_npu(lowered: Lowered) -> None:

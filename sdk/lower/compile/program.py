@@ -14,9 +14,11 @@ from armsdk.lower.compile.vela import CompiledGraph
 from armsdk.memory import plan_memory
 from armsdk.program.indices import index_warnings
 from armsdk.program.interface import to_device
+from armsdk.program.joint import Joint
 from armsdk.program.lowered import Delegate, TradeOff
 from armsdk.program.plan import Program, Sample
 from armsdk.program.reader import read_program
+from armsdk.program.splitting import split_methods
 from armsdk.spec.options import LowerOptions
 
 _MOST_FALLBACKS = 3
@@ -45,6 +47,7 @@ def compile_program(
     options: LowerOptions,
     samples: Sequence[Sample],
     artifacts: Path,
+    joint: Joint | None = None,
 ) -> Compilation:
     """Give the best .pte whose streams agree with their graphs.
 
@@ -56,7 +59,13 @@ def compile_program(
         require_fit([plan_memory(read_program(pte), board)], options.sram_budget)
         return Compilation(pte, ())
     choice = choose_streams(
-        graphs, lambda streams: read_program(package(streams)), board, options, samples, artifacts
+        graphs,
+        lambda streams: read_program(package(streams)),
+        board,
+        options,
+        samples,
+        artifacts,
+        joint,
     )
     return Compilation(package(choice.compiled), choice.delegates, choice.trade_offs, choice.notes)
 
@@ -68,6 +77,7 @@ def choose_streams(
     options: LowerOptions,
     samples: Sequence[Sample],
     artifacts: Path,
+    joint: Joint | None = None,
 ) -> Choice:
     """Do all but the packaging. `assemble` gives the program round a first set of streams."""
     distinct: dict[bytes, DelegateCompiler] = {}  # The steps of a recurrent layer are one graph.
@@ -85,6 +95,8 @@ def choose_streams(
     last_calls = dict(zip(compilers, program.delegates, strict=True))
     for compiler, call in last_calls.items():
         compiler.set_cases(observed[call.index], count, call.guard)
+    if joint:  # Memory is judged as the firmware will have it.
+        program = split_methods(program, joint)
 
     def search(place: Board = board) -> Search:
         """This costs little while no variant changes, since each remembers its streams."""

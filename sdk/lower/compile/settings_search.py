@@ -11,6 +11,7 @@ from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import CompiledGraph, VelaError, VelaSettings
 from armsdk.memory import MemoryPlan, plan_memory
 from armsdk.memory.lifetimes import CACHE_LINE
+from armsdk.npu.shared_weights import with_shared_weights
 from armsdk.program.lowered import TradeOff
 from armsdk.program.plan import DelegateCall, Program
 from armsdk.spec.npu import Family, MemoryMode
@@ -217,7 +218,7 @@ def with_streams(program: Program, compiled: Sequence[CompiledGraph]) -> Program
         else step
         for step in program.steps
     )
-    return replace(program, steps=steps, memory_mode=compiled[0].memory_mode)
+    return with_shared_weights(replace(program, steps=steps, memory_mode=compiled[0].memory_mode))
 
 
 def require_fit(plans: Sequence[MemoryPlan], budget: int | None) -> None:

@@ -23,6 +23,7 @@ from armsdk.lower.partition.refusals import check_cpu_operator
 from armsdk.lower.partition.searches import search_codes, shorten_sorts
 from armsdk.lower.quantize.rectifiers import keep_rectifiers
 from armsdk.lower.quantize.rescales import add_missing_rescales
+from armsdk.program.joint import Joint
 from armsdk.program.lowered import CpuOperator
 from armsdk.spec.options import LowerOptions
 
@@ -43,6 +44,7 @@ def delegate_model(
     options: LowerOptions,
     backend: type,
     objection: Callable[[bytes], str | None] = lambda tosa: None,
+    joint: Joint | None = None,
 ) -> Delegated:
     """Hand all that the NPU can run to `backend`.
 
@@ -51,7 +53,7 @@ def delegate_model(
     """
 
     def attempt(excluded: Excluded) -> tuple[ExportedProgram, Partitioner]:
-        partitioner = Partitioner(spec, backend, excluded)
+        partitioner = Partitioner(spec, backend, excluded, joint.owners if joint else ())
         program = delegate(module, partitioner)
         for _, lowered, _ in get_lowered_submodules(program.graph_module):
             if reason := objection(lowered.processed_bytes):
@@ -76,7 +78,7 @@ def delegate_model(
     branches = dict.fromkeys(source_line(node) for node in selections(module.graph))
     notes = [f"Both sides of the torch.cond at {line} always run." for line in branches]
     if options.io == "quantized":
-        interface = use_quantized_interface(program)
+        interface = use_quantized_interface(program, *(joint.state_ports if joint else ()))
         methods |= interface.methods
         notes += interface.notes
     return Delegated(program, methods, partitioner.cpu_operators(), tuple(notes))

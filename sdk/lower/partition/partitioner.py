@@ -2,6 +2,8 @@
 
 import operator
 import re
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -50,11 +52,14 @@ def _leak(node: Node) -> str:
 class Partitioner(internals.ArmPartitioner):
     """Partitions as EthosUPartitioner does, but its delegates hold TOSA graphs."""
 
-    grouping = Regions
-
     def __init__(
-        self, spec: ArmCompileSpec, backend: type, excluded: Excluded | None = None
+        self,
+        spec: ArmCompileSpec,
+        backend: type,
+        excluded: Excluded | None = None,
+        owners: Sequence[str] = (),
     ) -> None:
+        self.grouping = partial(Regions, owners=owners)
         tosa_spec: Any = TOSABackend.filter_tosa_compile_specs(spec)
         super().__init__(tosa_spec)
         self.delegation_spec = DelegationSpec(backend.__name__, internals.spec_as_list(tosa_spec))

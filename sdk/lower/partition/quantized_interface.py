@@ -24,11 +24,16 @@ class QuantizedInterface:
         self.methods |= {f"{port}_{n}": value for n, value in zip(names, values, strict=True)}
 
 
-def use_quantized_interface(program: ExportedProgram) -> QuantizedInterface:
-    """Edit a program in the edge dialect. A port without one scale stays float, with a note."""
+def use_quantized_interface(
+    program: ExportedProgram, kept_inputs: int = 0, kept_outputs: int = 0
+) -> QuantizedInterface:
+    """Edit a program in the edge dialect. A port without one scale stays float, with a note.
+
+    The counts are of the last ports, which stay as they are.
+    """
     interface = QuantizedInterface()
-    _strip_outputs(program, interface)
-    _strip_inputs(program, interface)
+    _strip_outputs(program, interface, kept_outputs)
+    _strip_inputs(program, interface, kept_inputs)
     rename_outputs(program)
     return interface
 
@@ -45,9 +50,9 @@ def rename_outputs(program: ExportedProgram) -> None:
     program.graph_module.recompile()
 
 
-def _strip_inputs(program: ExportedProgram, interface: QuantizedInterface) -> None:
+def _strip_inputs(program: ExportedProgram, interface: QuantizedInterface, kept: int) -> None:
     placeholders = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
-    for index, name in enumerate(program.graph_signature.user_inputs):
+    for index, name in enumerate(program.graph_signature.user_inputs[: -kept or None]):
         node = placeholders[name]
         users = list(node.users)
         if not users or node.meta["val"].dtype != torch.float32:
@@ -63,11 +68,11 @@ def _strip_inputs(program: ExportedProgram, interface: QuantizedInterface) -> No
             user.replace_all_uses_with(node)
 
 
-def _strip_outputs(program: ExportedProgram, interface: QuantizedInterface) -> None:
+def _strip_outputs(program: ExportedProgram, interface: QuantizedInterface, kept: int) -> None:
     results = results_of(program.graph)
     specs = program.graph_signature.output_specs
     positions = [i for i, spec in enumerate(specs) if spec.kind is OutputKind.USER_OUTPUT]
-    for index, position in enumerate(positions):
+    for index, position in enumerate(positions[: -kept or None]):
         result = results[position]
         if result.meta["val"].dtype != torch.float32:
             continue

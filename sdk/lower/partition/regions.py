@@ -2,17 +2,27 @@
 
 import operator
 from collections import defaultdict
+from collections.abc import Sequence
 
 from torch.fx import GraphModule, Node
 from torch.fx.passes.infra.partitioner import Partition
 from torch.fx.passes.operator_support import OperatorSupportBase
 
+from armsdk.lower.graph.editing import results_of
+
 
 class Regions:
     """In place of torch's partitioner, whose cost grows with the square of the nodes."""
 
-    def __init__(self, module: GraphModule, support: OperatorSupportBase, **_: bool) -> None:
-        self._module, self._support = module, support
+    def __init__(
+        self,
+        module: GraphModule,
+        support: OperatorSupportBase,
+        owners: Sequence[str] = (),
+        **_: bool,
+    ) -> None:
+        """`owners` has the method of each result. No region serves two methods."""
+        self._module, self._support, self._owners = module, support, owners
 
     def propose_partitions(self) -> list[Partition]:
         """Each node joins the last region that it can. They are numbered from the end."""
@@ -27,10 +37,22 @@ class Regions:
             levels[node] = max(
                 (levels[x] + (is_cpu and x in supported) for x in node.users), default=0
             )
-        regions: dict[int, list[Node]] = defaultdict(list)
+        owners = self._owner_of_each(nodes)
+        regions: dict[tuple[str, int], list[Node]] = defaultdict(list)
         for node in filter(supported.__contains__, nodes):
-            regions[levels[node.all_input_nodes[0] if _is_item(node) else node]].append(node)
-        return [Partition(level, members) for level, members in sorted(regions.items())]
+            level = levels[node.all_input_nodes[0] if _is_item(node) else node]
+            regions[owners.get(node, ""), level].append(node)
+        return [Partition(number, regions[key]) for number, key in enumerate(sorted(regions))]
+
+    def _owner_of_each(self, nodes: list[Node]) -> dict[Node, str]:
+        if not self._owners:
+            return {}
+        owners = dict(zip(results_of(self._module.graph), self._owners, strict=False))
+        for node in filter(owners.__contains__, reversed(nodes)):
+            owners.update({x: owners[node] for x in node.all_input_nodes if x not in owners})
+        for item in filter(_is_item, nodes):
+            owners[item] = owners.get(item.all_input_nodes[0], "")
+        return owners
 
 
 def _is_item(node: Node) -> bool:

@@ -8,10 +8,10 @@ from torch.fx import GraphModule
 from armsdk.lower.graph.capture import flat_module
 from armsdk.lower.graph.failures import explained
 from armsdk.lower.graph.trail import Trail
+from armsdk.lower.prepare.bookkeeping import drop_bookkeeping
 from armsdk.lower.prepare.control_flow import flatten_control_flow
 from armsdk.lower.prepare.functionalize import functionalize
 from armsdk.lower.prepare.indices import wrap_constant_indices
-from armsdk.lower.prepare.integers import tidy_integers
 from armsdk.lower.prepare.refusals import check_operators
 from armsdk.lower.prepare.user_passes import UserPass, run_user_passes
 
@@ -37,5 +37,5 @@ def prepare_model(
             check_operators(flat)
             module = functionalize(flat)
         wrap_constant_indices(module)
-        tidy_integers(module)
+        drop_bookkeeping(module)
         return module

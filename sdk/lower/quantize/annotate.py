@@ -5,7 +5,7 @@ only move codes share one scale, whose type they take from their neighbours. A t
 for its writer and all readers that want the same type. Calibration then finds each scale.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +17,7 @@ from torchao.quantization.pt2e.quantizer import (
     SharedQuantizationSpec,
 )
 
+from armsdk.lower.graph.editing import results_of
 from armsdk.lower.graph.kinds import is_float
 from armsdk.lower.graph.module_precision import named_precision, precision_of
 from armsdk.lower.graph.pins import float_reason, is_conversion, is_pinned_to_16_bits, is_rescaled
@@ -27,6 +28,7 @@ from armsdk.lower.quantize.operator_kinds import (
     keeps_scale,
 )
 from armsdk.lower.quantize.precision import ACTIVATIONS, CONFIGS, operand_spec
+from armsdk.program.joint import Joint
 from armsdk.spec.options import LowerOptions
 
 aten = torch.ops.aten
@@ -54,7 +56,7 @@ class _Scales:
 
 
 class Annotation:
-    def __init__(self, graph: Graph, options: LowerOptions) -> None:
+    def __init__(self, graph: Graph, options: LowerOptions, joint: Joint | None = None) -> None:
         self.quantized: set[Node] = set()  # All others stay float, on the CPU.
         self._graph, self._options = graph, options
         self._specs: dict[Slot, Any] = {}
@@ -74,6 +76,8 @@ class Annotation:
             self._fit_ports()
         for node in graph.nodes:
             self._share_with_readers(node)
+        if joint:
+            self._share_between_methods(joint)
 
     def for_torchao(self) -> Iterator[tuple[Node, QuantizationAnnotation]]:
         """The first slot of each scale states it, and the others refer to that one."""
@@ -186,8 +190,24 @@ class Annotation:
 
     def _share_with_readers(self, node: Node) -> None:
         """Between slots of unequal types the value is requantized: one RESCALE on the NPU."""
+        self._share([node, *((node, user) for user in node.users if not is_rescaled(user))])
+
+    def _share_between_methods(self, joint: Joint) -> None:
+        """State has one scale. So has a layer in each method, for its stream to be stored once."""
+        inputs, results = self._graph.find_nodes(op="placeholder"), results_of(self._graph)
+        for tie in joint.ties:
+            written = ((results[place], self._graph.output_node()) for place in tie.outputs)
+            self._share([*(inputs[place] for place in tie.inputs), *written])
+        twins: dict[Any, list[Any]] = defaultdict(list)
+        for node in self._graph.nodes:
+            if node.target in LAYERS and node.all_input_nodes[-1].op == "get_attr":
+                twins[tuple(x.target for x in node.all_input_nodes[1:])].append(node)
+        for layers in twins.values():
+            self._share([(layer.args[0], layer) for layer in layers])
+            self._share([x if x in self._specs else next(iter(x.users)) for x in layers])
+
+    def _share(self, slots: list[Slot]) -> None:
         firsts: dict[tuple[Any, ...], Slot] = {}
-        slots: list[Slot] = [node, *((node, user) for user in node.users if not is_rescaled(user))]
         for slot in slots:
             spec = self._specs.get(slot)
             if spec is not None and not isinstance(spec, DerivedQuantizationSpec):

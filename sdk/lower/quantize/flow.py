@@ -35,6 +35,7 @@ from armsdk.lower.rewrite.sigmoid import (
     decompose_float_sigmoids,
     sigmoids,
 )
+from armsdk.program.joint import Joint
 from armsdk.program.lowered import Widening
 from armsdk.reference.signal import Signal
 from armsdk.spec.npu import Npu
@@ -79,6 +80,7 @@ def quantize(
     *,
     is_trial: bool = False,
     progress: Callable[[str], None] = lambda stage: None,
+    joint: Joint | None = None,
 ) -> Quantized:
     """Quantize a flat, functional graph. One that is quantized already keeps its parameters.
 
@@ -91,7 +93,7 @@ def quantize(
     canonicalize_abs(graph)
     canonicalize_sigmoid(graph)
 
-    recipe = _Recipe(graph, calibration, spec, options, is_trial)
+    recipe = _Recipe(graph, calibration, spec, options, is_trial, joint)
     quantized = _calibrated(recipe)
     if not (options.goal or options.flash_budget or (options.tune and len(calibration) > 1)):
         return quantized
@@ -142,6 +144,7 @@ class _Recipe:
     spec: ArmCompileSpec
     options: LowerOptions
     is_trial: bool
+    joint: Joint | None
     decomposed_norms: Collection[str] = ()
     clamped_curves: Collection[str] = ()
 
@@ -150,7 +153,8 @@ class _Recipe:
         chosen = [norm for norm in find_norms(graph) if norm.node.name in self.decomposed_norms]
         decompose_norms(graph, chosen)
         use_norm_operator(graph, find_norms(graph))
-        prepared = prepare_pt2e(graph, Quantizer(self.spec, self.options, self.clamped_curves))
+        quantizer = Quantizer(self.spec, self.options, self.clamped_curves, self.joint)
+        prepared = prepare_pt2e(graph, quantizer)
         calibrate(prepared, self.calibration)
         unrounded = Snapshot(Listing.of(prepared), "exact")
         quantized = convert_pt2e(prepared)

@@ -20,6 +20,7 @@ from armsdk.lower.quantize.arm_fixes import corrected
 from armsdk.lower.quantize.loops import check_loops
 from armsdk.lower.rewrite.saturation import clamp_inputs, curves
 from armsdk.lower.rewrite.sigmoid import decompose_sigmoids, sigmoids
+from armsdk.program.joint import Joint
 from armsdk.spec.options import LowerOptions
 
 _UNWANTED_PASSES = (
@@ -30,11 +31,16 @@ _UNWANTED_PASSES = (
 
 class Quantizer(quantizer.Quantizer):  # type: ignore[misc]
     def __init__(
-        self, spec: ArmCompileSpec, options: LowerOptions, clamped: Collection[str] = ()
+        self,
+        spec: ArmCompileSpec,
+        options: LowerOptions,
+        clamped: Collection[str] = (),
+        joint: Joint | None = None,
     ) -> None:
         """`clamped` names the curves whose input is too wide for a table."""
         super().__init__()
         self._spec, self._options, self._clamped = spec, options, clamped
+        self._joint = joint
 
     def transform_for_annotation(self, model: GraphModule) -> GraphModule:
         """Decompose what will be quantized. The CPU runs an operator better whole."""
@@ -62,7 +68,7 @@ class Quantizer(quantizer.Quantizer):  # type: ignore[misc]
         return result
 
     def annotate(self, model: GraphModule) -> GraphModule:
-        for node, annotation in Annotation(model.graph, self._options).for_torchao():
+        for node, annotation in Annotation(model.graph, self._options, self._joint).for_torchao():
             node.meta[Q_ANNOTATION_KEY] = annotation
             mark_quantized(node)
         return model

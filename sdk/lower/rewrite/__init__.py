@@ -34,10 +34,12 @@ from armsdk.lower.rewrite.masks import soften_masks
 from armsdk.lower.rewrite.moves import move_to_npu
 from armsdk.lower.rewrite.quantized import with_same_scales
 from armsdk.lower.rewrite.scales import mend_scales
+from armsdk.lower.rewrite.scales.ports import Ports
 from armsdk.lower.rewrite.spectra import use_real_arithmetic
 from armsdk.lower.rewrite.spectra.front_end import pin_front_ends
 from armsdk.lower.rewrite.spectra.fusion import fuse_transforms
 from armsdk.lower.rewrite.weight_products import use_linear_layers
+from armsdk.program.joint import Joint
 from armsdk.spec.options import LowerOptions
 
 _RULES = (
@@ -59,6 +61,7 @@ def rewrite_model(
     options: LowerOptions,
     trail: Trail,
     has_cpu: bool = True,
+    joint: Joint | None = None,
 ) -> list[str]:
     """Edit a float module that has no state, and give notes. `u55` also stands for the U65."""
     check_module_names(module, options)  # While the modules that fold away are still there.
@@ -78,7 +81,8 @@ def rewrite_model(
     use_rms_operator(module)
     notes += level_residual_streams(module, samples)
     rewrite_for_npu(module, u55)
-    return notes + mend_scales(module, samples, len(trail.state), converts_ports=has_cpu)
+    ports = Ports(module, *(joint.state_ports if joint else [len(trail.state)]))
+    return notes + mend_scales(ports, samples, converts_ports=has_cpu)
 
 
 def rewrite_quantized(module: GraphModule, u55: bool) -> None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from armsdk.data.tensors import Fitter
 from armsdk.errors import InputError
 from armsdk.program.interface import model_spec
-from armsdk.program.plan import Array, Sample
+from armsdk.program.plan import FORWARD, Array, MethodSample, Sample
 from armsdk.report.model import Report
 from armsdk.report.text import describe_failure
 from armsdk.workflow.device.running import judge_outputs
@@ -33,7 +33,8 @@ class Device:
         self._checks, self._name = prepared.evidence.checks, prepared.evidence.reference_name
         # Its calibration samples were judged when it was deployed.
         usual = prepared.evidence.usual
-        self._usual = usual and replace(usual, reference=(), exact=())
+        each = prepared.evidence.usual_by_method or ({FORWARD: usual} if usual else {})
+        self._usual = {name: replace(x, reference=(), exact=()) for name, x in each.items()}
         self._stages = prepared.evidence.stages
         self._float = usual and Pipeline(
             self._stages or Stages(self._program, None, None), usual.model
@@ -43,20 +44,22 @@ class Device:
         self._referenced = 0
         self.reset()
 
-    def run(self, *inputs: Any) -> tuple[Array, ...]:
+    def run(self, *inputs: Any, method: str = FORWARD) -> tuple[Array, ...]:
         """Run one inference, and give the device's outputs."""
-        return self._run(self._one_sample(inputs))
+        return self._run(self._one_sample(inputs, method))
 
-    def assert_matches(self, *inputs: Any, expected: Any = None) -> None:
+    def assert_matches(self, *inputs: Any, expected: Any = None, method: str = FORWARD) -> None:
         """Run one inference. It must match the integer reference, and `expected` if given.
 
         Quantization must not have ruined it either.
         """
         __tracebackhide__ = True
-        sample = self._one_sample(inputs)
+        sample = self._one_sample(inputs, method)
         evidence = Evidence(inputs=[sample], checks=self._checks, reference_name=self._name)
         if expected is not None:
-            evidence = replace(evidence, expected=read_expected(expected, self._program, 1))
+            evidence = replace(
+                evidence, expected=read_expected(expected, self._program.only(method), 1)
+            )
         outputs = self._run(sample)
         unseen = self._history[self._referenced :] or [sample]
         self._referenced = len(self._history)
@@ -69,7 +72,11 @@ class Device:
             raise AssertionError(describe_failure(found.reasons, found.blame, found.outputs))
         given = self._float.given if self._float else sample
         evidence = replace(
-            evidence, inputs=[given], exact=exact, usual=self._usual, stages=self._stages
+            evidence,
+            inputs=[given],
+            exact=exact,
+            usual=self._usual.get(method),
+            stages=self._stages,
         )
         if ruin := self._judge.limits.ruin_in([outputs], evidence):
             raise AssertionError(describe_failure(ruin, "quantization", ()))
@@ -95,11 +102,14 @@ class Device:
     ) -> None:
         self.close()
 
-    def _one_sample(self, inputs: tuple[Any, ...]) -> Sample:
-        samples, _ = Fitter(list(map(model_spec, self._program.inputs)), "inputs").fit(inputs)
+    def _one_sample(self, inputs: tuple[Any, ...], method: str) -> Sample:
+        methods = self._program.each_method
+        if method not in methods:
+            raise InputError(f"Give `method` as one of {', '.join(methods)}, not {method!r}.")
+        samples, _ = Fitter(list(map(model_spec, methods[method].inputs)), "inputs").fit(inputs)
         if len(samples) != 1:
             raise InputError(f"Give one sample at a time; these inputs hold {len(samples)}.")
-        return tuple(array.copy() for array in samples[0])
+        return MethodSample.of(method, (array.copy() for array in samples[0]))
 
     def _run(self, sample: Sample) -> Sample:
         outputs = self._target.run(sample)

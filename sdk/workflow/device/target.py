@@ -6,7 +6,7 @@ from pathlib import Path
 from armsdk.deploy import Inference, RefusedDataError, RunnerSettings, connect
 from armsdk.generate import Firmware
 from armsdk.program.interface import from_device, to_device
-from armsdk.program.plan import Sample
+from armsdk.program.plan import Sample, method_of
 
 
 class Target:
@@ -15,18 +15,22 @@ class Target:
         self.settings = settings
         self.log = log
         self.last_inference: Inference | None = None
+        self.latest: dict[str, Inference] = {}  # Of each method.
         self.is_usable = True
         self.connection = connect(firmware, settings, log)
 
     def run(self, sample: Sample, events: Sequence[int] = ()) -> Sample:
         """With `events`, the firmware also counts these by layer."""
-        program = self.firmware.program
+        method = method_of(sample)
+        program = self.firmware.program.only(method)
         inputs = [
             port.tensor.to_bytes(to_device(port, array))
             for port, array in zip(program.inputs, sample, strict=True)
         ]
         try:
-            self.last_inference = self.connection.infer(inputs, events)
+            self.last_inference = self.latest[method] = self.connection.infer(
+                inputs, events, method
+            )
         except RefusedDataError:
             raise  # The firmware ran nothing, and is ready for other inputs.
         except BaseException:

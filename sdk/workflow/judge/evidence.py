@@ -1,14 +1,15 @@
 """What the device's outputs are compared with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from armsdk.data.labels import Labels
 from armsdk.data.samples import DataSet
-from armsdk.program.plan import Array, Sample
+from armsdk.program.plan import Array, Sample, method_of
 from armsdk.reference.baseline import Baseline
 from armsdk.reference.checks import Check
 from armsdk.reference.program import Computation
@@ -43,6 +44,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     exact: list[Sample] | None = None  # The float model.
     after_passes: list[Sample] | None = None  # The same after the user's own passes, if any.
     usual: Usual | None = None
+    usual_by_method: Mapping[str, Usual] = {}
     expected: list[Sample] | None = None  # The user's, or a .bpte's.
     checks: tuple[Check, ...] = ()  # The links that need no device.
     no_reference: str | None = None  # Why a model that was lowered here has none.
@@ -55,6 +57,19 @@ class Evidence(Struct, frozen=True, kw_only=True):
     def on(cls, data: DataSet, **known: Any) -> "Evidence":
         lengths = tuple(map(len, data.samples.sequences))
         return cls(inputs=data.samples, lengths=lengths, labels=data.labels, raw=data.raw, **known)
+
+    def places_of(self, method: str) -> list[int]:
+        return [place for place, sample in enumerate(self.inputs) if method_of(sample) == method]
+
+    def only(self, method: str) -> "Evidence":
+        """The calls of one of several methods."""
+        places = self.places_of(method)
+        chosen: dict[str, Any] = {
+            name: [values[place] for place in places]
+            for name in ("inputs", "reference", "exact", "expected")
+            if (values := getattr(self, name))
+        }
+        return replace(self, lengths=(), usual=self.usual_by_method.get(method), **chosen)
 
     @property
     def head(self) -> Head | None:

@@ -1,12 +1,16 @@
 """What the user says that the outputs should be: tensors, or classes."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
+from armsdk.data.calls import by_method
 from armsdk.data.items import Data
 from armsdk.data.samples import Intake
 from armsdk.errors import InputError
 from armsdk.program.interface import model_spec
-from armsdk.program.plan import Program, Sample
+from armsdk.program.plan import Program, Sample, method_of
 from armsdk.workflow.judge.evidence import Evidence
 from armsdk.workflow.judge.task_accuracy import labels_of_data, read_labels
 from armsdk.workflow.request import Request
@@ -28,6 +32,18 @@ def with_classes(
         need = "--max-top1-drop needs labels: give --labels, or --inputs that have them."
         raise InputError(" ".join([need, *notes]))
     return replace(evidence, classes=classes), tuple(notes)
+
+
+def read_expected_calls(data: Data, program: Program, calls: Sequence[Sample]) -> list[Sample]:
+    """For a model with one method or several."""
+    if not program.methods:
+        return read_expected(data, program, len(calls))
+    counts = Counter(map(method_of, calls))
+    parts = by_method(data, program.methods) or {}
+    if missing := [name for name in counts if name not in parts]:
+        raise InputError(f"`expected` has nothing for the method {missing[0]}.")
+    outputs = {x: iter(read_expected(parts[x], program.only(x), counts[x])) for x in counts}
+    return [next(outputs[method_of(call)]) for call in calls]
 
 
 def read_expected(data: Data, program: Program, count: int) -> list[Sample]:

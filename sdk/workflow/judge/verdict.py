@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
 
 import msgspec
 import numpy as np
@@ -22,8 +21,6 @@ from armsdk.stages.boxes import listed
 from armsdk.stages.matching import are_same
 from armsdk.workflow.judge.accuracy_limits import AccuracyLimits, Findings
 from armsdk.workflow.judge.evidence import Evidence
-from armsdk.workflow.judge.prepared import Prepared
-from armsdk.workflow.request import Request
 
 _NOT_RUN = "Nothing was run on a device. `armsdk deploy` does that."
 _OUR_FAULT = "This is a fault in armsdk or in ExecuTorch, not in your model. Please report it."
@@ -53,11 +50,6 @@ class Judge:
     program: Program
     max_steps: int
     limits: AccuracyLimits
-
-    @classmethod
-    def of(cls, request: Request, prepared: Prepared) -> Self:
-        limits = AccuracyLimits(request.limits, prepared.lowered)
-        return cls(prepared.program, request.max_steps, limits)
 
     def judge(self, actual: list[Sample], evidence: Evidence, culprit: Culprit) -> Judgement:
         oracle = evidence.reference or evidence.expected

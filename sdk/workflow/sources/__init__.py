@@ -132,10 +132,12 @@ def open_model(found: Format, request: Request, workspace: Workspace) -> Iterato
             import torch
 
             from armsdk.workflow.sources.pytorch import PyTorchModel
+            from armsdk.workflow.sources.pytorch.methods import MethodsModel
 
             with torch.random.fork_rng(devices=[]):  # ExecuTorch draws the caller's numbers.
                 data = request.inputs, request.preparation, request.calibration
-                yield PyTorchModel(request, workspace, load_model(request.model, *data))
+                model = load_model(request.model, *data)
+                yield (MethodsModel if model.methods else PyTorchModel)(request, workspace, model)
 
 
 def load_model(

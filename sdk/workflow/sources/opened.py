@@ -6,12 +6,13 @@ from typing import Literal, TypeAlias
 
 from msgspec import structs
 
+from armsdk.data.preparation import Preparation
 from armsdk.data.samples import Intake
 from armsdk.errors import InputError
 from armsdk.report.model import Analysis
 from armsdk.stages.heads import Suppression
 from armsdk.workflow.folder.workspace import Workspace
-from armsdk.workflow.judge.expectations import read_expected, with_classes
+from armsdk.workflow.judge.expectations import read_expected_calls, with_classes
 from armsdk.workflow.judge.prepared import Prepared
 from armsdk.workflow.request import Request
 from armsdk.workflow.sources.staging import with_stages
@@ -22,6 +23,7 @@ TosaProfile: TypeAlias = Literal["int", "fp"]
 class OpenModel(ABC):
     intake: Intake
     suppression: Suppression | None = None
+    selects_by_calls = False  # Whether --calls may have picked its one method out of several.
 
     def __init__(self, request: Request, workspace: Workspace) -> None:
         self.request, self.workspace = request, workspace
@@ -41,7 +43,7 @@ class OpenModel(ABC):
         if evidence.no_reference:
             raise InputError(evidence.no_reference)
         if request.expected is not None:
-            expected = read_expected(request.expected, prepared.program, len(evidence.inputs))
+            expected = read_expected_calls(request.expected, prepared.program, evidence.inputs)
             prepared = replace(prepared, evidence=structs.replace(evidence, expected=expected))
         try:
             return replace(prepared, analysis=self.analyze(tensors) if request.analyze else None)
@@ -59,6 +61,10 @@ class OpenModel(ABC):
     def _with_evidence(self, prepared: Prepared) -> Prepared: ...
 
     def _with_stages(self, prepared: Prepared) -> Prepared:
+        if prepared.program.methods:
+            return prepared
+        if self.request.calls and not self.selects_by_calls:
+            raise InputError(f"--calls cannot apply: {self.request.model_name} has one method.")
         return with_stages(prepared, self.intake, self.suppression, self.request.anchors)
 
     def _with_classes(self, prepared: Prepared) -> Prepared:
@@ -71,6 +77,20 @@ class OpenModel(ABC):
         return (
             prepared.noting(warnings=notes) if evidence.classes is None else prepared.noting(*notes)
         )
+
+
+def refuse_with_methods(request: Request, preparation: Preparation) -> None:
+    """These options speak of the one input or output of a model."""
+    given = {
+        "--audio": preparation.audio,
+        "--camera": preparation.camera,
+        "--detect": preparation.detect,
+        "--anchors": request.anchors is not None,
+        "--labels": request.labels is not None,
+        "--profile": request.profile,
+    }
+    for flag in filter(given.get, given):
+        raise InputError(f"{flag} cannot apply: {request.model_name} has several methods.")
 
 
 def refuse_limits(request: Request) -> None:

@@ -63,7 +63,8 @@ static const armsdk_model model = {
     .arenas = {{arena, sizeof arena}, {tally, sizeof tally}},
 };
 
-const armsdk_model *const armsdk_image_model = &model;
+const armsdk_model *const armsdk_image_methods[] = {&model};
+const uint32_t armsdk_image_method_count = 1;
 const uint8_t armsdk_image_hash[32] = {0xAB, 0xC0, 0xDB};
 
 const armsdk_npu_report *armsdk_npu_last_report(void) {

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -176,6 +176,13 @@ class Network:
         for result in results:
             for port in (x for node in self.inputs for x in roundings_after(node)):
                 join_equal([port, result])
+
+        twins: dict[int, list[TunedLayer]] = defaultdict(list)
+        for layer in (layer for layer in self.layers.values() if layer.is_shared):
+            twins[fingerprint(layer.weight.meta[EXACT])].append(layer)
+        for layers in twins.values():  # On equal grids their scales, too, are stored once.
+            join_equal([layer.source for layer in layers])
+            join_equal([x for layer in layers for x in roundings_after(layer.node)])
 
         groups = []
         for members in sorted(map(sorted, joined.to_sets())):

@@ -4,13 +4,15 @@ They reach thousands of times the usual size in language models. The layers that
 stream divide them by a power of two, and each RMS norm that reads it multiplies them back.
 """
 
+from collections import defaultdict
+from operator import attrgetter
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx import GraphModule, Interpreter, Node
 
-from armsdk.lower.graph.editing import Replacement, add_weight, constant_value
+from armsdk.lower.graph.editing import Replacement, add_weight
 from armsdk.lower.graph.pins import float_reason, pin_recoding
 from armsdk.lower.norm.operator import NORMALIZE
 from armsdk.lower.norm.rms import most_gain_energy
@@ -32,7 +34,12 @@ def level_residual_streams(module: GraphModule, samples: Samples) -> list[str]:
     peaks = _Peaks(module, {x for node in sums for x in (node, *node.all_input_nodes)})
     for sample in samples:
         peaks.run(*sample)
-    wanted = {node: _gains_for(node, peaks.of) for node in sums}
+    twins: dict[Any, list[Node]] = defaultdict(list)  # The same sum in each method of a model.
+    for node in sums:
+        layers = (x for x in node.all_input_nodes if x.target is aten.linear.default)
+        twins[tuple(x.all_input_nodes[-1].target for x in layers) or node].append(node)
+    wanted = {node: _gains_for(group, peaks.of) for group in twins.values() for node in group}
+    scaled: dict[Any, Node] = {}
     gains: dict[Node, Tensor] = {}
     for node in sums:
         ones = torch.ones_like(wanted[node])
@@ -40,7 +47,7 @@ def level_residual_streams(module: GraphModule, samples: Samples) -> list[str]:
         is_near = (wanted[node] / old).log2().abs().exp2().max() < _WORTH_A_CHANGE
         gains[node] = new = old if is_near else wanted[node]
         for operand in node.all_input_nodes:
-            _scale(module, operand, node, gains.get(operand, ones) / new)
+            _scale(module, operand, node, gains.get(operand, ones) / new, scaled)
         if new.max() > 1:
             pin_recoding(node, (1 / new).tolist(), 0)
         for norm in [user for user in node.users if user.target is NORMALIZE]:
@@ -84,9 +91,9 @@ class _Peaks(Interpreter):
         return value
 
 
-def _gains_for(node: Node, peaks: dict[Node, Tensor]) -> Tensor:
+def _gains_for(sums: list[Node], peaks: dict[Node, Tensor]) -> Tensor:
     """A sum may cancel an outlier, so its operands count too."""
-    peak = torch.stack([peaks[x] for x in (node, *node.all_input_nodes)]).amax(0)
+    peak = torch.stack([peaks[x] for node in sums for x in (node, *node.all_input_nodes)]).amax(0)
     excess = (peak / (_USUAL_REACH * peak.median())).nan_to_num(1, 1)
     gains = excess.clamp(min=1).log2().round().exp2()
     while gains.max() > 1 and gains.square().sum() > most_gain_energy(len(gains)):
@@ -94,16 +101,20 @@ def _gains_for(node: Node, peaks: dict[Node, Tensor]) -> Tensor:
     return gains
 
 
-def _scale(module: GraphModule, operand: Node, reader: Node, factors: Tensor) -> None:
+def _scale(
+    module: GraphModule, operand: Node, reader: Node, factors: Tensor, scaled: dict[Any, Node]
+) -> None:
     if (factors == 1).all():
         return
     if operand.target is aten.linear.default and len(operand.users) == 1:
-        terms = [constant_value(module, x) for x in operand.all_input_nodes[1:]]
-        if terms and all(term is not None for term in terms):
-            for place, term in enumerate(terms, 1):
-                assert term is not None
-                scaled = term * factors.view(-1, *[1] * (term.dim() - 1))
-                operand.update_arg(place, add_weight(module, operand, scaled))
+        terms = operand.all_input_nodes[1:]
+        if terms and all(term.op == "get_attr" for term in terms):
+            for term in terms:
+                if (key := (term.target, tuple(factors.tolist()))) not in scaled:
+                    value = attrgetter(str(term.target))(module)
+                    rows = factors.view(-1, *[1] * (value.dim() - 1))
+                    scaled[key] = add_weight(module, operand, value * rows)
+                operand.replace_input_with(term, scaled[key])
             pin_recoding(operand, factors.tolist(), 0)
             return
     product = Replacement(module, reader)(

@@ -4,12 +4,13 @@ Each is made only where the calibration samples show that it saves three bits or
 """
 
 import torch
-from torch.fx import GraphModule, Node
+from torch.fx import Node
 
 from armsdk.lower.graph.editing import calls
 from armsdk.lower.graph.origin import describe
 from armsdk.lower.rewrite.scales import inputs, joins, outputs
 from armsdk.lower.rewrite.scales.gains import widen_narrow_parts
+from armsdk.lower.rewrite.scales.moves import is_float32
 from armsdk.lower.rewrite.scales.ports import Ports
 from armsdk.lower.rewrite.scales.spreads import Samples, Spreads
 
@@ -26,18 +27,17 @@ _OUTPUT_NOTE = (
 
 
 @torch.no_grad()
-def mend_scales(
-    module: GraphModule, samples: Samples, state_count: int, *, converts_ports: bool = True
-) -> list[str]:
+def mend_scales(ports: Ports, samples: Samples, *, converts_ports: bool = True) -> list[str]:
     """Gives notes for the report. Without `converts_ports`, nothing is left to the CPU."""
-    ports = Ports(module, state_count)
-    head = ports.head()
+    module, head = ports.module, ports.head()
     at_inputs = inputs.candidates(ports, head) if converts_ports else set()
     at_outputs = outputs.candidates(ports, head) if converts_ports else set()
     measured = at_inputs | at_outputs | joins.candidates(module)
     if not measured or not samples:
         return []
-    spreads = Spreads(module, measured, samples, state_count)
+    # Where several methods read state, no port gives its values.
+    measured |= set(filter(is_float32, module.graph.find_nodes(op="placeholder")))
+    spreads = Spreads(module, measured, samples, ports.state_count)
 
     notes = []
     if mended := inputs.mend_inputs(ports, head, at_inputs, spreads):

@@ -24,24 +24,33 @@ aten = torch.ops.aten
 
 
 class Ports:
-    """The last `state_count` inputs and outputs of the graph are its state."""
+    """The last `state_count` inputs and outputs of the graph are its state.
 
-    def __init__(self, module: GraphModule, state_count: int) -> None:
-        self.module, self._state_count = module, state_count
+    Several methods have `written_count` such outputs, which do not pair up with the inputs.
+    """
+
+    def __init__(
+        self, module: GraphModule, state_count: int, written_count: int | None = None
+    ) -> None:
+        self.module, self.state_count = module, state_count
+        self._is_paired = written_count is None
+        self._written_count = state_count if written_count is None else written_count
 
     @property
     def inputs(self) -> list[Node]:
         ports: list[Node] = self.module.graph.find_nodes(op="placeholder")
-        return ports[: len(ports) - self._state_count]
+        return ports[: len(ports) - self.state_count]
 
     @property
     def outputs(self) -> list[Node]:
         results = results_of(self.module.graph)
-        return results[: len(results) - self._state_count]
+        return results[: len(results) - self._written_count]
 
     @property
     def state(self) -> dict[Node, Node]:
         """The next value of each."""
+        if not self._is_paired:
+            return {}
         ports = self.module.graph.find_nodes(op="placeholder")[len(self.inputs) :]
         return dict(zip(ports, results_of(self.module.graph)[len(self.outputs) :], strict=True))
 

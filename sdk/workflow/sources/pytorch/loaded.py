@@ -14,6 +14,7 @@ from armsdk.errors import InputError
 from armsdk.model.exported import Model
 from armsdk.model.operator_count import refuse_if_too_long
 from armsdk.model.room import refuse_if_too_large
+from armsdk.program.joint import Joint
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Sample
 from armsdk.program.reader import read_program
@@ -36,6 +37,11 @@ _CALIBRATED_ON_INPUTS = (
 )
 
 
+def refuse_if_unusable(model: Model) -> None:
+    refuse_if_planned(model.dependencies.files)
+    refuse_if_too_long(model.program)
+
+
 @dataclass(frozen=True)
 class Loaded:
     """A loaded model with the data that the request chose for it."""
@@ -48,8 +54,7 @@ class Loaded:
 
     @classmethod
     def with_data(cls, model: Model, request: Request, workspace: Workspace) -> Self:
-        refuse_if_planned(model.dependencies.files)
-        refuse_if_too_long(model.program)
+        refuse_if_unusable(model)
         if model.is_quantized:
             refuse_limits(request)
             if request.lowering.goal not in (None, DEFAULT_GOAL):
@@ -87,6 +92,10 @@ class Loaded:
     def passes(self) -> tuple[Any, ...]:
         return (*self.model.passes, *self.request.passes)
 
+    @property
+    def joint(self) -> Joint | None:
+        return self.model.methods.joint if self.model.methods else None
+
     @cached_property
     def source(self) -> "Source":
         self.workspace.progress("Starting ExecuTorch")
@@ -94,7 +103,12 @@ class Loaded:
 
         npu, progress = self.request.board.npu.name, self.workspace.progress
         return Source.for_npu(
-            self.model.program, self.calibration, npu, passes=self.passes, progress=progress
+            self.model.program,
+            self.calibration,
+            npu,
+            passes=self.passes,
+            progress=progress,
+            joint=self.joint,
         )
 
     def lower(self) -> Lowered:
@@ -111,7 +125,8 @@ class Loaded:
         fingerprint = None if self.passes else self.model.fingerprint()
         if fingerprint is None:  # What a function does cannot be hashed.
             return compute()
-        content = fingerprint, self.calibration.digest, options
+        methods = self.joint and (repr(self.joint.entries), self.joint.first_state)
+        content = fingerprint, self.calibration.digest, options, methods
         return cached_lowering(content, self.request, self.workspace, compute)
 
     def with_its_data(self, evidence: Evidence) -> Evidence:

@@ -1,4 +1,4 @@
-"""Tidies the integer bookkeeping of a model, such as each layer's copy of a position."""
+"""Drops bookkeeping that no result depends on, such as each layer's copy of a position."""
 
 from typing import Any
 
@@ -10,17 +10,19 @@ from armsdk.lower.graph.editing import calls
 aten = torch.ops.aten
 
 
-def tidy_integers(module: GraphModule) -> None:
+def drop_bookkeeping(module: GraphModule) -> None:
     """Edit a functional module."""
     graph, count = module.graph, len(module.graph.nodes)
     for check in calls(module, aten._assert_tensor_metadata.default):
         graph.erase_node(check)
-    for copy in filter(_is_integer, calls(module, aten.copy.default)):
+    for copy in calls(module, aten.copy.default):
         source: Any = copy.args[1]
-        if isinstance(source, Node) and _form(source) == _form(copy):
+        is_whole = _is_integer(copy) or copy.all_input_nodes[0].op == "get_attr"
+        if is_whole and isinstance(source, Node) and _form(source) == _form(copy):
             copy.replace_all_uses_with(source)
             graph.erase_node(copy)
-    _drop_unread_counters(module)
+    graph.eliminate_dead_code()
+    _drop_unread_buffers(module)
     _merge_equal_calls(module)
     if len(graph.nodes) < count:
         graph.eliminate_dead_code()
@@ -35,11 +37,11 @@ def _form(node: Node) -> tuple[Any, ...]:
     return node.meta["val"].dtype, node.meta["val"].shape
 
 
-def _drop_unread_counters(module: GraphModule) -> None:
+def _drop_unread_buffers(module: GraphModule) -> None:
     stored = module.graph.find_nodes(op="get_attr")
     for write in calls(module, aten.copy_.default):
         buffer = write.all_input_nodes[0]
-        if _is_integer(buffer) and not write.users:
+        if not write.users:
             users = {user for node in stored if node.target == buffer.target for user in node.users}
             if users == {write}:
                 module.graph.erase_node(write)

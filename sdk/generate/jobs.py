@@ -9,7 +9,7 @@ from armsdk.memory.plan import Location, MemoryPlan
 from armsdk.program.payload import Payload, read_payload
 from armsdk.program.plan import DelegateCall
 from armsdk.program.resident import relocated
-from armsdk.program.stream import CONSTANTS_REGION, StreamTensor
+from armsdk.program.stream import CONSTANTS_REGION, STATE_REGION, StreamTensor
 from armsdk.spec.npu import MemoryMode
 
 # For the commands, and for regions 0 to 3. Selectors 2 and 3 use the external port.
@@ -70,7 +70,7 @@ def describe_job(call: DelegateCall, mode: MemoryMode, plan: MemoryPlan) -> Job:
         len(stream.constants),
         round_up(stream.scratch_size, CACHE_LINE),
         round_up(stream.fast_scratch_size, CACHE_LINE),
-        len(resident),
+        len(resident) or stream.state_size,
     )
     for_commands, *for_regions = _SELECTORS[mode]
     inputs = zip(call.inputs, stream.inputs, strict=True)
@@ -86,14 +86,14 @@ def describe_job(call: DelegateCall, mode: MemoryMode, plan: MemoryPlan) -> Job:
         qconfig=selector(for_commands, memory.payload),
         regioncfg=sum(
             selector(usual, memory.regions.get(region)) << 2 * region
-            for region, usual in enumerate(for_regions if resident else for_regions[:-1])
+            for region, usual in enumerate(for_regions if sizes[-1] else for_regions[:-1])
         ),
         copies_in=_needed([Copy(place(s), plan.buffers[t.buffer], s.size) for t, s in inputs]),
         copies_out=_needed([Copy(plan.buffers[t.buffer], place(s), s.size) for t, s in outputs]),
         results=[
             _whole_lines(place(slot), slot.size)
             for slot in stream.outputs
-            if slot.size and slot.region != CONSTANTS_REGION
+            if slot.size and slot.region not in (CONSTANTS_REGION, STATE_REGION)
         ],
     )
 

@@ -120,6 +120,10 @@ def render_model(
         "npu_weights": sorted(
             {at.area for job in plan.jobs.values() for at in job.regions.values()} & weights.keys()
         ),
+        "npu_state": sorted(
+            {at.area for job in plan.jobs.values() for at in job.regions.values()}
+            & {Area.SRAM_STATE, Area.EXTERNAL_STATE}
+        ),
         "selectors": {macro: value for job in jobs for macro, value in job.selectors.items()},
         "headers": sorted({header for binding in bindings for header in binding.headers}),
         "state": [buffer for buffer in plan.buffers if buffer.storage is Storage.STATE],

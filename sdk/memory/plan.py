@@ -15,7 +15,12 @@ from armsdk.program.packed import OFFSET_BITS, Header
 from armsdk.program.payload import read_payload
 from armsdk.program.plan import Buffer, DelegateCall, Program, Storage
 from armsdk.program.resident import RESIDENT_REGION, relocated
-from armsdk.program.stream import CONSTANTS_REGION, FAST_SCRATCH_REGION, SCRATCH_REGION
+from armsdk.program.stream import (
+    CONSTANTS_REGION,
+    FAST_SCRATCH_REGION,
+    SCRATCH_REGION,
+    STATE_REGION,
+)
 from armsdk.spec.npu import MemoryMode
 from armsdk.support.sizes import format_size
 
@@ -225,11 +230,19 @@ class _Planner:
             for call in self._program.delegates
         }
         first_values = {}
+        in_place = {  # The NPU alone works on these, so they share no cache line with others.
+            tensor.buffer: Location(self._state, slot.offset)
+            for call in self._program.delegates
+            for tensor, slot in zip(call.inputs, call.stream.inputs, strict=True)
+            if slot.region == STATE_REGION
+        }
+        ends = (at.offset + buffer.size for buffer, at in in_place.items())
+        self._sizes[self._state] = round_up(max(ends, default=0), CACHE_LINE)
         for buffer in dict.fromkeys(buffer for _, buffer in buffer_uses(self._program)):
             if buffer.storage is Storage.CONSTANT:
                 buffers[buffer] = self._store(Area.EXTERNAL_WEIGHTS, buffer.data or b"")
             elif buffer.storage is Storage.STATE:
-                buffers[buffer] = self._append(self._state, buffer.size)
+                buffers[buffer] = in_place.get(buffer) or self._append(self._state, buffer.size)
                 if buffer.data and buffer.data.strip(b"\0"):
                     first_values[buffer] = self._store(Area.EXTERNAL_WEIGHTS, buffer.data)
         sizes = {area: round_up(size, CACHE_LINE) for area, size in self._sizes.items()}
@@ -274,6 +287,8 @@ class _Planner:
             regions[FAST_SCRATCH_REGION] = Location(Area.SRAM_ARENA, 0)
             size = max(self._sizes[Area.SRAM_ARENA], stream.fast_scratch_size)
             self._sizes[Area.SRAM_ARENA] = size
+        if stream.state_size:
+            regions[STATE_REGION] = Location(self._state, 0)
         commands, resident = relocated(stream)
         if resident:
             regions[RESIDENT_REGION] = self._store(Area.SRAM_WEIGHTS, resident)

@@ -5,8 +5,9 @@ import random
 import runpy
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from inspect import ismethod
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +35,13 @@ from armsdk.model.export import (
     users_code,
 )
 from armsdk.model.exported import Model, input_specs
-from armsdk.model.methods import export_methods
+from armsdk.model.methods import CalledMethods, export_methods
 from armsdk.model.nms import without_nms
 from armsdk.model.original import CalledModule
 from armsdk.model.state import export_with_state
 from armsdk.model.watch import Watch
 from armsdk.program.interface import TensorSpec
+from armsdk.program.plan import MethodSample, Sample
 from armsdk.support.planned_outputs import refuse_if_planned
 
 _STILL_TRAINING = (
@@ -54,6 +56,16 @@ def load_module(source: object, inputs: Data, preparation: Preparation) -> Model
     if isinstance(source, ExportedProgram):
         return replace(_from_program(_copy_of(source)), preparation=preparation)
     module, was_training = inference_copy(source)
+    if isinstance(inputs, Mapping) and any(ismethod(getattr(module, str(x), 0)) for x in inputs):
+        examples = {x: _first_for(module, x, data, preparation) for x, data in inputs.items()}
+        program, methods = export_methods(module, examples, (), nullcontext)
+        return replace(
+            _from_program(program),
+            original=methods.called,
+            methods=methods,
+            preparation=preparation,
+            notes=(TRAINING_NOTE,) * was_training,
+        )
     probe = _probe_on_first(module, inputs, preparation)
     return replace(_from_module(probe, CalledModule(module), was_training), preparation=preparation)
 
@@ -81,6 +93,22 @@ def _probe_on_first(module: torch.nn.Module, inputs: Data, preparation: Preparat
             "torch.export.export(module, (example,)) or a model file in the module's place."
         ) from failure
     raise failure or InputError("`inputs` must be one sample: a tuple of tensors, such as (x,).")
+
+
+def _first_for(
+    module: torch.nn.Module, method: str, data: Data, preparation: Preparation
+) -> Sample:
+    """The first sample, in the first form that the method takes."""
+    failure = None
+    for tensors in possible_examples(data, preparation):
+        try:
+            sample = MethodSample.of(method, example_sample(tensors))
+            CalledMethods(module, nullcontext).run(sample)
+        except InputError as error:
+            failure = failure or error
+        else:
+            return sample
+    raise InputError(f"Method {method}: {failure or 'it has no sample in `inputs`.'}")
 
 
 def _from_module(probe: Probe, original: CalledModule, was_training: bool) -> Model:

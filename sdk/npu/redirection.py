@@ -35,7 +35,7 @@ def redirected(stream: Stream, wanted: Sequence[int]) -> Redirected | None:
         if not wanted or not can_relocate(stream):
             return None
         operations = read_operations(header.npu, header.commands)
-        found = {place: _uses(stream, operations, place) for place in wanted}
+        found = {place: uses_of(stream, operations, place) for place in wanted}
     except (StreamError, NotModelledError, ValueError):  # The last: an access outside the scratch.
         return None
     chosen = [place for place, uses in found.items() if uses][:_REGION_COUNT]
@@ -47,7 +47,7 @@ def redirected(stream: Stream, wanted: Sequence[int]) -> Redirected | None:
     return Redirected(with_moves(payload, operations, moves), chosen) if chosen else None
 
 
-def _uses(stream: Stream, operations: Sequence[Operation], place: int) -> list[Use]:
+def uses_of(stream: Stream, operations: Sequence[Operation], place: int) -> list[Use]:
     """The accesses to an input's first value, or to an output's last one. Empty if it must stay."""
     is_input = place < len(stream.inputs)
     slots = (*stream.inputs, *stream.outputs)
@@ -73,9 +73,10 @@ def _uses(stream: Stream, operations: Sequence[Operation], place: int) -> list[U
                 if role in _FIXED or not all(map(np.all, marks)):
                     return []
                 uses.append((op.offset, role))
-            if writes:
-                if isinstance(op, Transfer) and op.indices:  # It may leave any of them as it is.
+            if writes and isinstance(op, Transfer) and op.indices:
+                if is_input:  # A scatter may leave any of them as it is.
                     return []
+            elif writes:
                 for view in marks:
                     view[...] = False
     return [] if (is_shared(stream.outputs) if is_input else own.any()) else uses

@@ -11,6 +11,7 @@ from armsdk.program.payload import read_payload, with_commands
 
 Use = tuple[int, str]  # An operation's offset, and the prefix of the registers of one operand.
 
+_SHORTEST = 16  # Bytes.
 _ADDRESSES = {
     **{role: [f"{role}_base{n}" for n in range(4)] for role in ("ifm", "ifm2", "ofm")},
     **{role: [f"{role}{n}_base" for n in range(4)] for role in ("weight", "scale")},
@@ -49,14 +50,18 @@ def with_moves(
     payload: bytes,
     operations: Sequence[Operation],
     moves: Mapping[Use, Move],
-    dropped: Collection[int] = (),
+    shortened: Collection[int] = (),
 ) -> bytes:
-    """For a stream without branches. `dropped` has the offsets of operations to leave out."""
+    """For a stream without branches. `shortened` has the offsets of plain transfers to cut short.
+
+    They stay in the stream, because waits count the transfers before them.
+    """
     header = read_payload(payload)
     codes = {name: code for code, name in REGISTERS[header.npu.family].items()}
     selectors = {role: codes[name] for role in _ADDRESSES if (name := f"{role}_region") in codes}
     addresses = {role: [codes[x] for x in _ADDRESSES[role] if x in codes] for role in selectors}
     deferred = {*selectors.values(), *(code for own in addresses.values() for code in own)}
+    deferred.add(length := codes["dma_length"])
     roles = {op.offset: [operand.role for operand in operands(op)] for op in operations}
     # Vela sets a register only when it changes, so these are set anew before each operation.
     given: dict[int, int] = {}
@@ -65,7 +70,7 @@ def with_moves(
     for command in read_commands(header.commands):
         if command.code in deferred:
             given[command.code] = command.value
-        elif offset not in dropped:
+        else:
             for role in roles.get(offset, ()):
                 selector = selectors[role]
                 wanted = {x: given[x] for x in (selector, *addresses[role]) if x in given}
@@ -73,6 +78,10 @@ def with_moves(
                     wanted = {code: max(0, value + move.shift) for code, value in wanted.items()}
                     old = given.get(selector, 0)
                     wanted[selector] = old - field(old, 0, 3) + move.region
+                if role == "dma_src":
+                    wanted[length] = (
+                        min(given[length], _SHORTEST) if offset in shortened else given[length]
+                    )
                 commands += [Command(*x) for x in wanted.items() if actual.get(x[0]) != x[1]]
                 actual |= wanted
             commands.append(command)

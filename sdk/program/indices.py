@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from armsdk.program.commands import has_indexed_transfer
+from armsdk.program.conversions import DEQUANTIZE
 from armsdk.program.guards import INT32_RANGE, input_guard
 from armsdk.program.payload import read_payload
 from armsdk.program.plan import Buffer, DelegateCall, KernelCall, Program, Step, Storage, Tensor
@@ -37,15 +38,20 @@ def with_checked_casts(program: Program) -> Program:
     return replace(program, steps=tuple(reversed(steps)))
 
 
+_SAFE = (*_COPIES, DEQUANTIZE)  # These refuse no data.
+
+
 def refusal_keeps_state(program: Program) -> bool:
     """Whether state is only written once no step is left that could refuse its data."""
     if len(program.methods) > 1:
         return all(map(refusal_keeps_state, program.each_method.values()))
     is_written = False
     for step in program.steps:
-        is_written |= any(tensor.buffer.storage is Storage.STATE for tensor in step.outputs)
-        if is_written and not (isinstance(step, KernelCall) and step.operator in _COPIES):
+        writes = any(tensor.buffer.storage is Storage.STATE for tensor in step.outputs)
+        is_written |= writes and isinstance(step, KernelCall)  # A job's guard comes before it.
+        if is_written and not (isinstance(step, KernelCall) and step.operator in _SAFE):
             return False
+        is_written |= writes
     return True
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 CONSTANTS_REGION = 0
 SCRATCH_REGION = 1
 FAST_SCRATCH_REGION = 2
+STATE_REGION = 3  # Only in firmware, and only for a stream without resident weights.
 
 Span = tuple[int, int]  # A start and a size, in bytes.
 
@@ -35,3 +36,8 @@ class Stream:
     inputs: tuple[StreamTensor, ...]
     outputs: tuple[StreamTensor, ...]
     resident: tuple[Span, ...] = ()  # The constants that firmware keeps in SRAM; see resident.py.
+
+    @property
+    def state_size(self) -> int:
+        """The bytes of STATE_REGION that it reaches."""
+        return max((x.offset + x.size for x in self.inputs if x.region == STATE_REGION), default=0)

@@ -51,7 +51,7 @@ def deploy(
     with open_workspace(request) as workspace:
         with open_model(found, request, workspace) as model:
             lowered = model.lower()
-            checked = model.check(lowered)
+            checked = model.check(lowered).for_firmware()
         target = pool.build_and_start(request, settings, workspace, checked, on_log)
         judge = judge_for(request, checked)
         outputs, judgement = run_and_judge(target, judge, checked.evidence, workspace.progress)
@@ -66,7 +66,7 @@ def lower(request: Request, show: Show) -> bytes:
     check_flash(request, checked)
     warnings = stock_warnings(checked.program)
     warnings += (_WITHOUT_STAGES,) * bool(checked.evidence.stages)
-    return _sound(request, checked.noting(warnings=warnings), show).pte
+    return _sound(request, checked.for_firmware().noting(warnings=warnings), show).pte
 
 
 def pack(request: Request, show: Show) -> bytes:
@@ -122,7 +122,7 @@ def _building(request: Request, name: str, show: Show) -> Iterator[tuple[Workspa
     found = accept(request)
     with open_workspace(request, name, to_keep=True) as workspace:
         with open_model(found, request, workspace) as model:
-            checked = model.check_to_ship(model.lower())
+            checked = model.check_to_ship(model.lower()).for_firmware()
         yield workspace, _sound(request, checked, show)
 
 

@@ -60,6 +60,8 @@ class DelegateCompiler:
     def improve(self, settings: VelaSettings, objective: Objective, options: LowerOptions) -> None:
         """Keep each improvement of which Vela makes something better."""
         self._objective, self._spares_flash = objective, options.flash_budget is not None
+        if self.variant.is_large:
+            return
         # With a budget, the user has said how much RAM there is to spend.
         most_ram = options.sram_budget or _MOST_RAM * self.variant.compile(settings).ram_bytes
         if settings.memory_mode is MemoryMode.DEDICATED_SRAM or objective == "size":

@@ -14,6 +14,7 @@ from armsdk.lower.compile.repair_rewrites import (
     SWITCHES,
     Rewrite,
 )
+from armsdk.lower.compile.repair_rewrites.movement import copy_cached_factor
 from armsdk.lower.compile.variant import Variant
 from armsdk.lower.compile.vela import Feature, VelaSettings
 from armsdk.lower.compile.verify import Fault, Symptom, examine
@@ -42,6 +43,7 @@ class RepairResult:
 
 def prevent(graph: Graph, npu: Npu) -> Variant:
     """Mend what is always wrong, but by so little that later rounding can hide it from samples."""
+    graph = rewrite(graph, copy_cached_factor)  # Finding this in each layer would take long.
     rewritten = graph if npu.family is Family.U85 else rewrite(graph, FLOOR_SHIFTS.rule)
     if rewritten is graph:
         return Variant(graph)

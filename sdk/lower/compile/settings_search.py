@@ -83,6 +83,8 @@ class Search:
 
     def first_choice(self) -> Candidate:
         """Close to the best, for few runs of Vela."""
+        if usual := self._usual_for_large():
+            return usual
         for mode in self._board.memory_modes:
             fast = self._fastest(VelaSettings.for_board(self._board, mode))
             self.attempt(fast if self._options.optimize == "speed" else _smallest(fast))
@@ -97,6 +99,8 @@ class Search:
 
     def run(self) -> list[Candidate]:
         """The distinct candidates, best first. Those that do not fit come last."""
+        if usual := self._usual_for_large():
+            return [usual]
         self._try_modes()
         self._try_neighbours(min(self._tried, key=_RANK))
         distinct: dict[object, Candidate] = {}
@@ -135,6 +139,15 @@ class Search:
         size = sum(size for graph in compiled for _, size in graph.stream.resident)
         remark = ", ".join(filter(None, [start.remark, f"{format_size(size)} of weights in SRAM"]))
         return min(start, self._candidate(start.settings, compiled, remark), key=_RANK)
+
+    def _usual_for_large(self) -> Candidate | None:
+        """The first memory mode that fits, of those that leave the weights in external memory."""
+        if self._options.optimize != "speed" or not any(x.is_large for x in self._variants):
+            return None
+        modes = (mode for mode in self._board.memory_modes if mode is not MemoryMode.SRAM_ONLY)
+        bases = (VelaSettings.for_board(self._board, mode) for mode in modes)
+        tried = (self.attempt(self._fastest(base)) for base in bases)
+        return next((candidate for candidate in tried if candidate and candidate.fits), None)
 
     def _try_modes(self) -> None:
         for mode in self._board.memory_modes:

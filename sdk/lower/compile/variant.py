@@ -10,6 +10,7 @@ from armsdk.tosa import Graph, Operator, Value, without_unused_inputs, write_gra
 
 _ALIGNMENT = 16
 _STREAM_RANK = 6
+_LARGE_BYTES = 32 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,11 @@ class Variant:
     @cached_property
     def tosa(self) -> bytes:
         return write_graph(self.source)
+
+    @property
+    def is_large(self) -> bool:
+        """Each run of Vela then takes so long that only the settings that it needs are tried."""
+        return len(self.tosa) > _LARGE_BYTES
 
     @cached_property
     def _results(self) -> dict[VelaSettings, CompiledGraph | VelaError]:

@@ -109,6 +109,13 @@ def calls(module: GraphModule, *targets: Any) -> list[Node]:
     return [node for node in module.graph.nodes if node.target in targets]
 
 
+def loosen_views(module: GraphModule) -> None:
+    """After an edit a tensor may be laid out differently, which a view would refuse."""
+    for target in (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default):
+        for view in module.graph.find_nodes(op="call_function", target=target):
+            view.target = torch.ops.aten.reshape.default
+
+
 def constant_value(module: GraphModule, node: Node) -> Tensor | None:
     """The value of a node that depends on no input."""
     values: dict[Node, Any] = {}

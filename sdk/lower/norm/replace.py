@@ -11,7 +11,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from armsdk.errors import InputError
-from armsdk.lower.graph.editing import Replacement, calls, constant_value, replacing
+from armsdk.lower.graph.editing import Replacement, calls, constant_value, loosen_views, replacing
 from armsdk.lower.graph.origin import describe
 from armsdk.lower.norm.moments import MAX_GROUP_SIZE
 from armsdk.lower.norm.operator import NORMALIZE
@@ -113,8 +113,7 @@ def _statistics_are_used(node: Node) -> bool:
 def _replacing(module: GraphModule, norm: FoundNorm) -> AbstractContextManager[Replacement]:
     """Prepare the users of a norm for a result that is one contiguous tensor."""
     if not norm.node.all_input_nodes[0].meta["val"].is_contiguous():
-        for view in calls(module, aten.view.default):
-            view.target = aten.reshape.default
+        loosen_views(module)
     for user in list(norm.node.users):
         if user.target is operator.getitem:
             user.replace_all_uses_with(norm.node)

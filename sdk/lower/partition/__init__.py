@@ -20,6 +20,7 @@ from armsdk.lower.partition.nhwc_interface import use_nhwc_interface
 from armsdk.lower.partition.partitioner import Partitioner
 from armsdk.lower.partition.quantized_interface import use_quantized_interface
 from armsdk.lower.partition.refusals import check_cpu_operator
+from armsdk.lower.partition.regions import repeat_constant_calls
 from armsdk.lower.partition.searches import search_codes, shorten_sorts
 from armsdk.lower.quantize.rectifiers import keep_rectifiers
 from armsdk.lower.quantize.rescales import add_missing_rescales
@@ -70,6 +71,8 @@ def delegate_model(
         shorten_sorts(module)
         if not spec.tosa_spec.is_U55_subset:
             search_codes(module)
+        if joint:
+            repeat_constant_calls(module)
         settle_origins(module)
         program, partitioner = without_culprits(list(module.graph.nodes), attempt)
     for node in partitioner.left_on_cpu:

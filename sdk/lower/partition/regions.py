@@ -9,6 +9,7 @@ from torch.fx.passes.infra.partitioner import Partition
 from torch.fx.passes.operator_support import OperatorSupportBase
 
 from armsdk.lower.graph.editing import results_of
+from armsdk.lower.graph.varying import varying_nodes
 
 
 class Regions:
@@ -53,6 +54,17 @@ class Regions:
         for item in filter(_is_item, nodes):
             owners[item] = owners.get(item.all_input_nodes[0], "")
         return owners
+
+
+def repeat_constant_calls(module: GraphModule) -> None:
+    """Each reader gets its own, since no method can take a value from another's region."""
+    varying = varying_nodes(module)
+    for node in reversed(list(module.graph.nodes)):
+        if node.op == "call_function" and node not in varying:
+            for reader in list(node.users)[1:]:
+                with module.graph.inserting_before(node):
+                    reader.replace_input_with(node, module.graph.node_copy(node))
+    module.recompile()
 
 
 def _is_item(node: Node) -> bool:

@@ -35,6 +35,7 @@ from armsdk.lower.rewrite.moves import move_to_npu
 from armsdk.lower.rewrite.quantized import with_same_scales
 from armsdk.lower.rewrite.scales import mend_scales
 from armsdk.lower.rewrite.scales.ports import Ports
+from armsdk.lower.rewrite.shared_layers import cut_shared_layers
 from armsdk.lower.rewrite.spectra import use_real_arithmetic
 from armsdk.lower.rewrite.spectra.front_end import pin_front_ends
 from armsdk.lower.rewrite.spectra.fusion import fuse_transforms
@@ -82,7 +83,10 @@ def rewrite_model(
     notes += level_residual_streams(module, samples)
     rewrite_for_npu(module, u55)
     ports = Ports(module, *(joint.state_ports if joint else [len(trail.state)]))
-    return notes + mend_scales(ports, samples, converts_ports=has_cpu)
+    notes += mend_scales(ports, samples, converts_ports=has_cpu)
+    if joint:
+        cut_shared_layers(module)
+    return notes
 
 
 def rewrite_quantized(module: GraphModule, u55: bool) -> None:

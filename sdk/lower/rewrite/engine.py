@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from armsdk.lower.graph.editing import Replacement, add_weight, constant_value
+from armsdk.lower.graph.editing import Replacement, add_weight, constant_value, loosen_views
 from armsdk.lower.graph.kinds import LAYERS, kind
 from armsdk.lower.graph.pins import float_reason
 
@@ -81,9 +81,7 @@ def rewrite_call(
     if not is_tuple:
         node.replace_all_uses_with(results)
     module.graph.erase_node(node)
-    # The result may be laid out differently now, which a view would refuse.
-    for view in module.graph.find_nodes(op="call_function", target=torch.ops.aten.view.default):
-        view.target = torch.ops.aten.reshape.default
+    loosen_views(module)
     return True
 
 

@@ -3,13 +3,13 @@
 from typing import NamedTuple, Self
 
 from armsdk.boards.timing import MemoryTimings
-from armsdk.program.stream import CONSTANTS_REGION, SCRATCH_REGION
+from armsdk.program.stream import CONSTANTS_REGION, SCRATCH_REGION, STATE_REGION
 from armsdk.spec.npu import MemoryMode
 
 _EXTERNAL_REGIONS = {
     MemoryMode.SRAM_ONLY: frozenset[int](),
     MemoryMode.SHARED_SRAM: frozenset({CONSTANTS_REGION}),
-    MemoryMode.DEDICATED_SRAM: frozenset({CONSTANTS_REGION, SCRATCH_REGION}),
+    MemoryMode.DEDICATED_SRAM: frozenset({CONSTANTS_REGION, SCRATCH_REGION, STATE_REGION}),
 }
 
 

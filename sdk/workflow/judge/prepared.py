@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from armsdk.model.dependencies import Dependencies
+from armsdk.npu.state_in_place import with_state_in_place
 from armsdk.program.conversions import cpu_operator_names
 from armsdk.program.lowered import Lowered
 from armsdk.program.plan import Program
@@ -41,6 +42,12 @@ class Prepared:
         """What the model itself leaves to the CPU."""
         stages = self.evidence.stages
         return cpu_operator_names(stages.model if stages else self.program)
+
+    def for_firmware(self) -> Self:
+        """Generated code can do what a .pte and a packed model cannot say."""
+        if self.program.packed:
+            return self
+        return replace(self, program=with_state_in_place(self.program))
 
     def noting(self, *notes: str, warnings: tuple[str, ...] = ()) -> Self:
         return replace(self, notes=self.notes + notes, warnings=self.warnings + warnings)

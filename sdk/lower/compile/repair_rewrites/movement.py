@@ -27,6 +27,18 @@ def copy_pieces(graph: Graph, operator: Operator, builder: Builder) -> Value | N
     return copy_result(graph, operator, builder) if reader and reader.kind == "RESCALE" else None
 
 
+def copy_cached_factor(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
+    """Vela loses an output, such as a cache of keys, that a product reads transposed."""
+    if operator.kind != "TRANSPOSE":
+        return None
+    writer = graph.producers.get(operator.inputs[0])
+    while writer and writer.kind == "RESHAPE":
+        writer = graph.producers.get(writer.inputs[0])
+    if not writer or writer.kind != "SCATTER":
+        return None
+    return builder.copy(operator, _copied(builder, operator.inputs[0]))
+
+
 def copy_result(graph: Graph, operator: Operator, builder: Builder) -> Value | None:
     """Follow an operator with one that changes nothing, and that Vela does not see through."""
     if len(operator.outputs) > 1 or operator.output.dtype not in _COPYABLE:

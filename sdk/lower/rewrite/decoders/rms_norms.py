@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
-from armsdk.lower.graph.editing import calls, constant_value, is_call, replacing
+from armsdk.lower.graph.editing import calls, constant_value, is_call, loosen_views, replacing
 from armsdk.lower.graph.kinds import kind, named_arguments
 from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.norm.operator import NORMALIZE
@@ -66,6 +66,8 @@ def _replace(
         return
     known = constant_value(module, weight) if weight else None
     terms = [1.0] * size if known is None else known.flatten().tolist()
+    if not last.meta["val"].is_contiguous():
+        loosen_views(module)
     layout = [x.meta["val"].numel() // size, 1, size, 1]
     with replacing(module, last) as add:
         result = add(NORMALIZE, x, layout, terms, [0.0] * size, eps, [1] * size)

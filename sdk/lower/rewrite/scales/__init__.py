@@ -6,15 +6,13 @@ Each is made only where the calibration samples show that it saves three bits or
 import torch
 from torch.fx import Node
 
-from armsdk.lower.graph.editing import calls
+from armsdk.lower.graph.editing import loosen_views
 from armsdk.lower.graph.origin import describe
 from armsdk.lower.rewrite.scales import inputs, joins, outputs
 from armsdk.lower.rewrite.scales.gains import widen_narrow_parts
 from armsdk.lower.rewrite.scales.moves import is_float32
 from armsdk.lower.rewrite.scales.ports import Ports
 from armsdk.lower.rewrite.scales.spreads import Samples, Spreads
-
-aten = torch.ops.aten
 
 _INPUT_NOTE = (
     "The CPU scales and shifts {} before quantizing, "
@@ -51,9 +49,7 @@ def mend_scales(ports: Ports, samples: Samples, *, converts_ports: bool = True) 
     inside += joins.rescale_shared_parts(module, spreads)
     notes += _join_notes(inside)
     if notes:
-        # A tensor may be laid out differently now, which a view would refuse.
-        for view in calls(module, aten.view.default):
-            view.target = aten.reshape.default
+        loosen_views(module)
         module.graph.eliminate_dead_code()
         module.recompile()
     return notes

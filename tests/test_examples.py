@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import armsdk
 from examples import digits, imagenet, streaming
 from tests.helpers import ROOT
 
@@ -48,3 +49,23 @@ def test_from_sensor_to_answer(name, said):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     assert re.search(said, result.stdout), result.stdout
+
+
+def test_a_language_model_writes_on_the_npu_what_it_writes_in_float(capfd, monkeypatch):
+    from examples import language_model
+
+    opened, open_device = [], armsdk.open_device
+    monkeypatch.setattr(
+        armsdk, "open_device", lambda *a, **k: opened.append(open_device(*a, **k)) or opened[0]
+    )
+    assert language_model.main() == 0
+    on_device, in_float = re.findall(r"(?m)^(?:device|float): +(.*)", capfd.readouterr().out)
+    assert on_device == in_float
+    assert "reads a word" in on_device
+    report, program = opened[0].report, opened[0]._target.firmware.program
+    assert (report.cpu_ops, report.delegates) == ((), 2)
+    assert all(output.sqnr_db > 25 for output in report.outputs)
+    assert len({call.stream.constants for call in program.delegates}) == 1
+    # Keys and values are 16-bit codes, which no step of the CPU touches.
+    assert [call.stream.state_size for call in program.delegates] == [2 * 2 * 48 * 16 * 2] * 2
+    assert not any(call.operator == "aten::copy" for call in program.kernels)

@@ -83,6 +83,9 @@ def _lower_to_fit(
         if budget is None or size <= budget or not quantized.can_shrink:
             return lowered
     except NoRoomError as error:
+        if error.flash_room is not None and not quantized.coarsener and budget is None:
+            # Without tuning and a goal, nothing has measured the layers yet.
+            quantized = source.quantized(replace(options, flash_budget=error.flash_room))
         if error.flash_room is None or not quantized.can_shrink:
             raise
         size, refusal = error.flash_bytes, error

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -130,14 +130,20 @@ def export_methods(
     probe = Probe(_Caller(module, plain), plain.joined(in_turn, plain.inputs_of))
     caller: Any = with_state_in_buffers(probe)[0]
     uses = dict(_uses(copy.deepcopy(caller), in_turn))
-    read, written = ({x for use in uses.values() for x in use[side]} for side in (1, 2))
+    read = {x for use in uses.values() for x in use.read}
+    written = {x for use in uses.values() for x in use.written}
     caller.state = state = [name for name, _ in caller.named_buffers() if name in read & written]
 
     def places(names: set[str]) -> tuple[int, ...]:
         return tuple(place for place, name in enumerate(state) if name in names)
 
     entries = {
-        name: Entry(len(sample), uses[name][0], *map(places, uses[name][1:]))
+        name: Entry(
+            len(sample),
+            uses[name].output_count,
+            places(uses[name].read),
+            places(uses[name].written),
+        )
         for name, sample in examples.items()
     }
     caller.joint = Joint(entries, tuple(as_array(caller.get_buffer(x)).copy() for x in state))
@@ -155,6 +161,12 @@ def export_methods(
         for key, (path, kind) in stack.items():
             stack[key] = path.partition(".")[2], kind
     return program, methods
+
+
+class _Use(NamedTuple):
+    output_count: int
+    read: set[str]  # Names of buffers.
+    written: set[str]
 
 
 class _Accesses(TorchDispatchMode):
@@ -176,10 +188,7 @@ class _Accesses(TorchDispatchMode):
 
 
 @torch.no_grad()
-def _uses(
-    caller: Any, examples: Mapping[str, Sample]
-) -> Iterator[tuple[str, tuple[int, set[str], set[str]]]]:
-    """For each method: its number of outputs, and the buffers that it reads and writes."""
+def _uses(caller: Any, examples: Mapping[str, Sample]) -> Iterator[tuple[str, _Use]]:
     for name, sample in examples.items():
         caller.joint = Joint({name: Entry(len(sample), 0)})
         before = dict(caller.named_buffers())
@@ -194,4 +203,4 @@ def _uses(
             x for x in before if after[x] is not before[x] or after[x]._version != versions[x]
         }
         moved = {x for x in before for y in written if x != y and after[y] is before[x]}
-        yield name, (len(results), accesses.read | moved, written)
+        yield name, _Use(len(results), accesses.read | moved, written)

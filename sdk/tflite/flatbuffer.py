@@ -19,7 +19,13 @@ from armsdk.program.tensor_types import SCALAR_TYPE_CODES, tensor_type
 from armsdk.stages.heads import Suppression
 from armsdk.tflite.detection import cut_before_post_processing
 from armsdk.tflite.graph import CONVERSIONS, Operator, Subgraph, Tensor
-from armsdk.tflite.mending import dequantize_weights, kind_of, mend_axes, spell_out_svdf
+from armsdk.tflite.mending import (
+    dequantize_weights,
+    kind_of,
+    mend_axes,
+    spell_out_svdf,
+    widen_nibbles,
+)
 
 NPU_OPERATOR = "ethos-u"
 
@@ -77,7 +83,9 @@ def read_tflite(data: bytes) -> TfliteFile:
                 buffer.data = np.frombuffer(data, np.uint8, buffer.size, buffer.offset)
                 buffer.offset = buffer.size = 0
         suppression = cut_before_post_processing(model)
-        is_mended = mend_axes(model) | dequantize_weights(model) | bool(suppression)
+        is_mended = (
+            mend_axes(model) | widen_nibbles(model) | dequantize_weights(model) | bool(suppression)
+        )
         signatures = {_text(x.signatureKey): x.subgraphIndex for x in model.signatureDefs or ()}
         name = min(signatures, key=lambda key: (key != _SERVED, signatures[key]), default="")
         main = signatures.pop(name, 0)
@@ -163,7 +171,7 @@ class _Reader:
         if kind not in _DTYPES:
             raise InputError(
                 f"Tensor {name[:100]!r} is {kind}, which armsdk cannot run. "
-                "Convert the model with dense int8 weights."
+                "Convert the model with dense int8 or int4 weights."
             )
         if getattr(stored, "externalBuffer", 0):
             raise InputError(

@@ -33,6 +33,19 @@ def mend_axes(model: Any) -> bool:
     return bool(wrong)
 
 
+def widen_nibbles(model: Any) -> bool:
+    """Hold 4-bit weights in bytes. Their codes stay, and so the NPU's encoding packs them again."""
+    tensors = [x for graph in model.subgraphs for x in graph.tensors or () if x.type == _TYPES.INT4]
+    constants = [x for x in tensors if model.buffers[x.buffer].data is not None]
+    for tensor in constants:
+        packed = np.asarray(model.buffers[tensor.buffer].data, np.uint8)
+        codes = np.stack([packed << 4, packed], 1).view(np.int8).ravel() >> 4
+        model.buffers.append(schema.BufferT())
+        model.buffers[-1].data = codes[: math.prod(tensor.shape)].view(np.uint8)
+        tensor.type, tensor.buffer = _TYPES.INT8, len(model.buffers) - 1
+    return bool(constants)
+
+
 def dequantize_weights(model: Any) -> bool:
     """Make a dynamic-range model a float one. LiteRT would round its activations on the way."""
     changed = False

@@ -61,6 +61,7 @@ def _shifted_up(
 
     most_pairs = (31 - least.bit_length()) // 2
     shortfall = ops.subtract_from(2 * most_pairs, ops.binary("ADD", pairs, pairs))
-    eps_units = integers(np.full(rows, max(eps * 4.0**most_pairs / 2, 2)), 2)
+    eps_units = integers(np.full(rows, eps * 4.0**most_pairs / 2), 2)
     sums = ops.square_sums(values, rows, shift + 1)
-    return values, ops.binary("ADD", sums, ops.shift_right(eps_units, shortfall)), shift + 1
+    sums = ops.binary("ADD", sums, ops.shift_right(eps_units, shortfall))
+    return values, ops.binary("MAXIMUM", sums, 2), shift + 1

@@ -10,6 +10,7 @@ from armsdk.lower.compile import VelaSettings, run_vela
 from armsdk.lower.norm.fixed_point import INVERSE_ROOT_SCALE, FixedPoint
 from armsdk.lower.norm.moments import MAX_GROUP_SIZE
 from armsdk.lower.norm.recipe import Norm, normalize
+from armsdk.lower.norm.rms import rms_normalize
 from armsdk.npu import run_stream
 from armsdk.reference.tosa import run_tosa
 from armsdk.spec.npu import MemoryMode, Npu
@@ -169,3 +170,25 @@ def test_the_remainders_of_very_many_sums_do_not_overflow():
     mean = ops.averages(ops.input(DType.INT32, values.shape), 1, ops.widen, 29, 0)
     (actual,) = run_tosa(write_graph(ops.finish(mean)), [values])
     assert actual.item() == values[0, 0]
+
+
+@both_types
+@pytest.mark.parametrize("eps", [0, 30, 1e9])
+@pytest.mark.parametrize(("count", "most_gain"), [(1, 1), (48, 1), (576, 256), (5000, 1)])
+def test_rms_norm_of_small_large_and_outlying_rows(dtype, eps, count, most_gain):
+    rng = np.random.default_rng(0)
+    gains, zero_point = np.ones(count, int), 9 * (dtype is DType.INT8)
+    gains[: 3 * (most_gain > 1)] = most_gain
+    sizes = np.array([0, 1, 3, 30, 1000, 1e6])[:, None]
+    codes = (rng.normal(size=(6, count)) * sizes).round() + zero_point
+    codes = codes.clip(dtype.minimum, dtype.maximum).astype(dtype.numpy)
+    weight = rng.uniform(-1, 1, (1, count)) * dtype.maximum / 6
+    ops = FixedPoint()
+    given = ops.input(dtype, codes.shape)
+    norm = Norm(weight, np.full((1, count), zero_point), eps)
+    result = rms_normalize(ops, given, zero_point, gains.tolist(), norm)
+    (actual,) = run_tosa(write_graph(ops.finish(result)), [codes])
+    values = (codes.astype(float) - zero_point) * gains
+    roots = np.sqrt(np.square(values).mean(1, keepdims=True) + eps + 1e-30)
+    exact = (values / roots * weight + zero_point).clip(dtype.minimum, dtype.maximum)
+    assert np.abs(actual - exact).max() <= STEPS[dtype]

@@ -16,7 +16,6 @@ aten = torch.ops.aten
 def group_queries(module: GraphModule) -> None:
     """The queries of a group become more rows of one head."""
     masks: dict[tuple[Node, int], Node] = {}
-    is_changed = False
     for node in calls(module, ATTENTION):
         named = named_arguments(node)
         query, mask = named["query"], named["attn_mask"]
@@ -35,8 +34,7 @@ def group_queries(module: GraphModule) -> None:
         rows = add(aten.reshape.default, query, [shape[0], shared[1], -1, shape[3]])
         heads = add(ATTENTION, rows, key, value, mask, named["dropout_p"], scale=named["scale"])
         node.replace_all_uses_with(add(aten.reshape.default, heads, list(_shape(node))))
-        is_changed = True
-    if is_changed:
+        module.graph.erase_node(node)
         loosen_views(module)
     module.graph.eliminate_dead_code()
     module.recompile()

@@ -38,8 +38,8 @@ def tabulate_angles(module: GraphModule) -> None:
         ends = _ends_of_angles({x for x, owner in owners.items() if owner is position}, module)
         if length * sum(x.meta["val"].numel() for x in ends) <= _MOST_TABLE_ELEMENTS:
             for node, table in zip(ends, _tables(module, position, ends, length), strict=True):
-                add, rows = Replacement(module, node), add_weight(module, node, table)
-                row = add(aten.embedding.default, rows, add(aten.reshape.default, position, [1]))
+                add, stored = Replacement(module, node), add_weight(module, node, table)
+                row = add(aten.embedding.default, stored, add(aten.reshape.default, position, [1]))
                 node.replace_all_uses_with(
                     add(aten.reshape.default, row, list(node.meta["val"].shape))
                 )

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Interpreter, Node
 
 from armsdk.lower.graph.editing import Replacement, add_weight
+from armsdk.lower.graph.kinds import named_arguments
 from armsdk.lower.graph.pins import float_reason, pin_recoding
 from armsdk.lower.norm.operator import NORMALIZE
 from armsdk.lower.norm.rms import most_gain_energy
@@ -73,8 +74,8 @@ def _stream_sums(module: GraphModule) -> list[Node]:
 
 
 def _is_rms_of_rows(node: Any) -> bool:
-    gains = node.args[_GAINS:] if node.target is NORMALIZE else ()
-    return bool(gains) and len(gains[0]) == node.meta["val"].shape[-1]
+    gains = named_arguments(node)["rms_gains"] if node.target is NORMALIZE else None
+    return gains is not None and len(gains) == node.meta["val"].shape[-1]
 
 
 class _Peaks(Interpreter):

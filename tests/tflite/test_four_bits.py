@@ -19,7 +19,7 @@ def in_four_bits(data):
     return _packed(model)
 
 
-# A convolution at 16 bits and a depthwise one at 8. LiteRT's depthwise at 16 reads no 4-bit weights.
+# A convolution at 16 bits and a depthwise one at 8: LiteRT has no 16-bit depthwise for 4 bits.
 @pytest.mark.parametrize("seed", [1, 3])
 def test_the_device_gives_what_litert_gives_for_the_packed_file(seed, tmp_path):
     drawn = random_model("tflite_conv", seed)

@@ -15,7 +15,7 @@ from armsdk.model.attributes import Probe, attributes, is_same
 _DEEPEST = 4
 
 
-class Held(NamedTuple):
+class Slot(NamedTuple):
     owner: Any  # A list, a dictionary or an object.
     key: Any
 
@@ -28,7 +28,7 @@ class Held(NamedTuple):
         return self.holder[self.key]  # type: ignore[no-any-return]
 
 
-def held_tensors(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Held]]:
+def held_tensors(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Slot]]:
     if len(path) >= _DEEPEST or callable(value) or isinstance(value, Tensor):
         return
     holder = value if isinstance(value, list | dict) else getattr(value, "__dict__", None)
@@ -36,7 +36,7 @@ def held_tensors(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple
         return
     for key, item in enumerate(holder) if isinstance(holder, list) else holder.items():
         if isinstance(item, Tensor):
-            yield (*path, key), Held(value, key)
+            yield (*path, key), Slot(value, key)
         yield from held_tensors(item, (*path, key))
 
 
@@ -47,7 +47,7 @@ def lend_buffers(module: nn.Module, probe: Probe) -> list[str]:
     """
     own, explained = attributes(module), []
     buffers = {id(tensor): name for name, tensor in module.named_buffers()}
-    lent: list[tuple[Held, str]] = []
+    lent: list[tuple[Slot, str]] = []
     for name, first in probe.first.items():
         paths = _written(first, probe.last.get(name))
         if paths and _changes_no_more(probe, name, paths):
@@ -67,7 +67,7 @@ def lend_buffers(module: nn.Module, probe: Probe) -> list[str]:
 class _Loans:
     """During a call, each place holds what export has put in place of its buffer."""
 
-    def __init__(self, lent: list[tuple[Held, str]]) -> None:
+    def __init__(self, lent: list[tuple[Slot, str]]) -> None:
         self._lent = [(held, name, held.tensor) for held, name in lent]
 
     def lend(self, module: nn.Module, *_: object) -> None:

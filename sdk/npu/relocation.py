@@ -19,7 +19,7 @@ _ADDRESSES = {
 }
 
 
-class Operand(NamedTuple):
+class Touch(NamedTuple):
     role: str
     footprints: Sequence[Footprint]
     is_written: bool = False
@@ -30,20 +30,20 @@ class Move(NamedTuple):
     shift: int  # Is added to its addresses.
 
 
-def operands(op: Operation) -> Iterator[Operand]:
+def operands(op: Operation) -> Iterator[Touch]:
     """Reads come before the write."""
     if isinstance(op, BlockOperation):
         if op.weights or op.scales:
-            yield Operand("weight", op.weights)
-            yield Operand("scale", op.scales)
-        yield Operand("ifm", footprints_of(op.input))
-        yield Operand("ifm2", footprints_of(op.second))
-        yield Operand("ofm", footprints_of(op.output), True)
+            yield Touch("weight", op.weights)
+            yield Touch("scale", op.scales)
+        yield Touch("ifm", footprints_of(op.input))
+        yield Touch("ifm2", footprints_of(op.second))
+        yield Touch("ofm", footprints_of(op.output), True)
     elif isinstance(op, Transfer):
         if op.indices:
-            yield Operand("dma_index", [op.indices])
-        yield Operand("dma_src", [op.source])
-        yield Operand("dma_dst", [op.target], True)
+            yield Touch("dma_index", [op.indices])
+        yield Touch("dma_src", [op.source])
+        yield Touch("dma_dst", [op.target], True)
 
 
 def with_moves(

@@ -181,6 +181,7 @@ def open_lab(device, faults=None, *, seed=0, stateful=False, build_hash=HASH):
         for sizes in (INPUT_SIZES, OUTPUT_SIZES)
     )
     program = SimpleNamespace(inputs=inputs, outputs=outputs, has_state=stateful, delegates=[1])
+    program.methods, program.only = (), lambda method: program
     firmware = SimpleNamespace(
         program=program, build_hash=build_hash.hex(), board=_BOARD, elf="firmware.elf"
     )

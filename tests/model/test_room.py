@@ -39,7 +39,7 @@ def widening(*tail):
             r"isram .* one strip .* layer 2",
         ),
         (nn.Conv2d(1, 1, 3, 3), (1, 1, 150, 150), r"isram .* 22,500 bytes .* input .* at 8 bits"),
-        (nn.Linear(400, 400), (1, 400), "its 160,000 weights, even compressed"),
+        (nn.Linear(1000, 1000), (1, 1000), "its 1,000,000 weights, even coarse and compressed"),
     ],
 )
 def test_what_cannot_fit_is_refused_before_it_is_lowered(module, shape, message, small, tmp_path):

@@ -177,7 +177,7 @@ def open_lab(device, faults=None, *, seed=0, stateful=False, build_hash=HASH):
     device.power_on(stateful)
     cable = Cable(device, faults or Faults(), random.Random(seed))
     inputs, outputs = (
-        [SimpleNamespace(tensor=SimpleNamespace(size=size)) for size in sizes]
+        [SimpleNamespace(tensor=SimpleNamespace(size=size), method="forward") for size in sizes]
         for sizes in (INPUT_SIZES, OUTPUT_SIZES)
     )
     program = SimpleNamespace(inputs=inputs, outputs=outputs, has_state=stateful, delegates=[1])

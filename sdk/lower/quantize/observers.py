@@ -82,14 +82,20 @@ class Int16Observer(MinMaxObserver):
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._peaks: list[float] = []
+        self._parameters_found: tuple[Tensor, Tensor] | None = None
 
     def forward(self, x: Tensor) -> Tensor:
         magnitudes = x.detach().flatten().abs().nan_to_num(posinf=0)
-        parts = range(min(_STRIDE, len(magnitudes)))
-        self._peaks += [float(magnitudes[start::_STRIDE].max()) for start in parts]
+        rows = torch.nn.functional.pad(magnitudes, (0, _STRIDE - len(magnitudes) % _STRIDE))
+        self._peaks += rows.view(-1, _STRIDE).amax(0)[: len(magnitudes)].tolist()
+        self._parameters_found = None
         return x
 
     def calculate_qparams(self) -> tuple[Tensor, Tensor]:
+        self._parameters_found = self._parameters_found or self._choose()
+        return self._parameters_found
+
+    def _choose(self) -> tuple[Tensor, Tensor]:
         peak = max(self._peaks, default=0)
         if peak:
             tail = _TAIL_REACH * (peak - statistics.median(self._peaks))

@@ -15,6 +15,7 @@ from armsdk.program.builder import StepBuilder
 from armsdk.program.plan import Port, Program
 from armsdk.program.reader import read_program
 from tests.cmake.helpers import Project, run
+from tests.helpers import ROOT
 
 HERE = Path(__file__).parent
 U55 = load_board("corstone-300")
@@ -81,6 +82,7 @@ def product(request, armsdk_command, outside, tmp_path_factory):
     root = tmp_path_factory.mktemp("product")
     source = shutil.copytree(HERE / "product", root / "source")
     shutil.copyfile(outside / "pte_add_u55_128/model.pte", source / "add.pte")
+    shutil.copy(ROOT / "tests/released/v1/methods.pte", source)
     options = {"board": "corstone-300", "memory_mode": "Shared_Sram", "build_dir": root / "work"}
     kws = armsdk.lower_model(outside / "mlperf_tiny_kws/model.tflite", **options)
     (source / "kws.pte").write_bytes(kws)
@@ -98,7 +100,7 @@ def product(request, armsdk_command, outside, tmp_path_factory):
     return project
 
 
-@pytest.mark.parametrize("name", ["polling", "buffers", "updates", "vendor"])
+@pytest.mark.parametrize("name", ["polling", "buffers", "updates", "vendor", "methods"])
 def test_a_program_passes_its_own_checks(product, name):
     assert product.simulate(name) == ""
 

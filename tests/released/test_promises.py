@@ -43,3 +43,10 @@ def contains(new, old):
 
 def test_a_packed_model_of_format_1_still_loads_and_gives_its_results(cli):
     assert cli("deploy", HERE / "v1" / "model.pack").status == 0
+
+
+def test_a_file_with_two_methods_still_opens_with_both(cli):
+    assert cli("inspect", HERE / "v1" / "methods.pte", "--json", "facts.json").status == 0
+    facts = read_json("facts.json")
+    assert [port["name"] for port in facts["inputs"]] == ["enroll.input_0", "match.input_0"]
+    assert facts["has_state"]

@@ -10,7 +10,7 @@ from armsdk.boards import Board, load_board
 from armsdk.memory import plan_memory
 from armsdk.npu.timing import program_cycles
 from armsdk.program.conversions import cpu_operator_names
-from armsdk.program.plan import Port, Program
+from armsdk.program.plan import FORWARD, Port, Program
 from armsdk.program.stock_runner import stock_warnings
 from armsdk.report.model import SCHEMA
 from armsdk.spec.npu import Family
@@ -140,7 +140,14 @@ def _corstone_for(program: Program) -> Board:
 
 
 def _ports(side: str, ports: Sequence[Port]) -> list[PortFacts]:
-    return [_port(f"{side}_{index}", port) for index, port in enumerate(ports)]
+    """Each method numbers its own, as in a report."""
+    methods = dict.fromkeys(port.method for port in ports)
+    is_plain = list(methods) == [FORWARD]
+    return [
+        _port(f"{side}_{index}" if is_plain else f"{method}.{side}_{index}", port)
+        for method in methods
+        for index, port in enumerate(port for port in ports if port.method == method)
+    ]
 
 
 def _port(name: str, port: Port) -> PortFacts:

@@ -21,6 +21,9 @@ add_program(only_run only_run.c board kws)
 target_compile_definitions(kws PRIVATE KWS_SHARED_SRAM_ARENA=my_arena)
 target_sources(kws PRIVATE my_arena.c)
 
+armsdk_add_model(two MODEL methods.pte BOARD corstone-300)
+add_program(methods methods.c board two)
+
 armsdk_add_loader(live BOARD corstone-300 SRAM 96K WITHOUT curves)
 add_program(updates updates.c board live)
 

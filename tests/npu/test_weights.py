@@ -10,9 +10,11 @@ from ethosu import mlw_codec
 from armsdk.lower.compile.vela import run_vela
 from armsdk.npu import WeightError, run_stream
 from armsdk.npu.mac import Weights
+from armsdk.npu.weights import decoder
 from armsdk.npu.weights.cache import WeightCache
 from armsdk.npu.weights.decoder import decode_fast, decode_standard
 from armsdk.spec.npu import MemoryMode, Npu
+from armsdk.support.worker import WorkerDiedError
 from armsdk.tosa import write_graph
 from testkit.npu_trials import run_trial, settings_for
 from testkit.random_graphs import random_graph
@@ -35,6 +37,19 @@ def test_a_truncated_stream_is_an_error_and_the_next_one_decodes(capfd):
         decode_standard(stream[:100], len(weights))
     assert round_trips(0)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_decoder_that_earlier_streams_left_without_memory_is_replaced(monkeypatch):
+    call, failures = decoder._decoder.call, [WorkerDiedError()]
+
+    def worn_out(*arguments):
+        if failures:
+            raise failures.pop()
+        return call(*arguments)
+
+    monkeypatch.setattr(decoder._decoder, "call", worn_out)
+    assert round_trips(0)
+    assert not failures
 
 
 @pytest.mark.parametrize(("count", "message"), [(511, "more than"), (513, "fewer than")])

@@ -1,5 +1,7 @@
 """Decompresses weight streams of the standard format and of the U85's fast format."""
 
+import contextlib
+
 import numpy as np
 
 from armsdk.npu.bits import Array, field, signed
@@ -14,10 +16,12 @@ _decoder = Worker("armsdk.npu.weights.vela_decoder", "decode")
 
 def decode_standard(stream: bytes, count: int) -> Array:
     """Exactly `count` weights, as int16."""
-    try:
-        weights = np.frombuffer(_decoder.call(stream, count), np.int16)
-    except (WorkerDiedError, MemoryError):  # A damaged stream makes it ask for any amount.
-        raise WeightError("The weight stream is damaged or cut short") from None
+    for _ in range(2):  # Vela's decoder leaks memory, so only a new process's failure counts.
+        with contextlib.suppress(WorkerDiedError):
+            weights = np.frombuffer(_decoder.call(stream, count), np.int16)
+            break
+    else:
+        raise WeightError("The weight stream is damaged or cut short")
     if weights.size != count:
         amount = "fewer" if weights.size < count else "more"
         raise WeightError(f"The weight stream holds {amount} than the {count} weights needed")

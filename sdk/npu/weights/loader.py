@@ -12,7 +12,7 @@ from armsdk.npu.window import Kernel
 
 _MOST_WEIGHTS_PER_BYTE = 256  # More than the longest runs of zeros can pack.
 
-_cache = WeightCache(max_bytes=256 << 20)
+_cache = WeightCache(max_bytes=1 << 30)  # A job with more decodes all of its weights each time.
 
 
 class WeightOrder(Protocol):

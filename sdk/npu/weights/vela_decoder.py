@@ -17,6 +17,9 @@ def decode(stream: bytes, count: int) -> bytes:
         _, hard_limit = resource.getrlimit(resource.RLIMIT_AS)
         limit = _BASE_MEMORY + _MEMORY_PER_WEIGHT * count
         resource.setrlimit(resource.RLIMIT_AS, (limit, hard_limit))
-    weights = mlw_codec.decode(bytearray(stream))
-    del weights[count + 1 :]
-    return array("h", weights).tobytes()
+    try:
+        weights = mlw_codec.decode(bytearray(stream))
+        del weights[count + 1 :]
+        return array("h", weights).tobytes()
+    except MemoryError:
+        raise SystemExit from None

@@ -17,6 +17,11 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import armsdk
 from armsdk.boards import load_board
 from armsdk.boards.timing import memory_timings
+from armsdk.npu.timing.hardware import Fitted, read_buffers
+from armsdk.npu.timing.memories import Memories
+from armsdk.npu.timing.timeline import Timeline
+from armsdk.npu.timing.traffic import Flow
+from armsdk.spec.npu import MemoryMode
 from armsdk.spec.pmu import beat_bytes
 from examples.language_model import Decoder, call_at
 
@@ -34,6 +39,17 @@ def perplexity(scores: list[np.ndarray], passages: list[list[int]]) -> float:
 
 def calls(passage: list[int]) -> list[tuple[torch.Tensor, torch.Tensor]]:
     return [call_at(passage, position, 1) for position in range(CONTEXT)]
+
+
+def cycles_to_read(size: int) -> tuple[float, float]:
+    board = load_board(BOARD)
+    npu, timings = board.npu.name, memory_timings(board)
+    port, beats = timings.external, size / beat_bytes(npu)
+    _, external = Timeline(npu, Memories.of(timings, MemoryMode.SHARED_SRAM), Fitted()).sides
+    return (
+        beats * (port.pulse_on + port.pulse_off) / port.bandwidth_cap,
+        external.reading(Flow(beats=beats), read_buffers(npu, Fitted()).weights),
+    )
 
 
 def main(layers: str = "30") -> int:
@@ -77,11 +93,9 @@ def main(layers: str = "30") -> int:
             scores += [device.run(*call)[0] for call in calls(passage)]
             progress(f"Ran {len(scores)} tokens")
 
-    board = load_board(BOARD)
-    port = memory_timings(board).external
-    rate = beat_bytes(board.npu.name) * port.bandwidth_cap / (port.pulse_on + port.pulse_off)
     # Of the embedding, a token reads one row.
     read = sum(report.weight_bytes.values()) - llama.get_input_embeddings().weight.numel()
+    at_full_rate, with_latency = cycles_to_read(read)
     agreement = np.concatenate(scores).argmax(1) == np.concatenate(exact).argmax(1)
     peak = max(
         resource.getrusage(who).ru_maxrss
@@ -94,7 +108,8 @@ def main(layers: str = "30") -> int:
         "Perplexity, device": f"{perplexity(scores, unseen):.2f}",
         "Next tokens that equal float's": f"{agreement.sum()} of {agreement.size}",
         "NPU cycles for a token (estimate)": f"{report.npu_cycles_estimate:,}",
-        "Cycles to read the weights once": f"{read / rate:,.0f}",
+        "Cycles to read the weights once, at the memory's full rate": f"{at_full_rate:,.0f}",
+        "The same, as fast as the NPU can ask for them": f"{with_latency:,.0f}",
         "CPU instructions for a token": f"{report.cpu_instructions:,}",
         "Weights and streams": f"{sum(report.weight_bytes.values()):,} bytes",
         "RAM": f"{report.ram_bytes:,} bytes, {report.memory_mode}",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+import numpy as np
 from msgspec.structs import replace
 
 from armsdk.boards import Board
@@ -48,7 +49,8 @@ class FlashFit:
         self._note_size(self._tried[0], first_bytes)
         best: tuple[Coarse, Lowered] | None = None
         for attempt in range(_MOST_ATTEMPTS):
-            coarse = self._near(round(budget * (1 - _SPARE * 2 ** max(0, attempt - 1))))
+            aim = round(budget * (1 - _SPARE * 2 ** max(0, attempt - 1)))
+            coarse = self._between_compiled(aim) or self._near(aim)
             if not self._is_usable(coarse) and not best:
                 self._refuse(budget, coarse)
             size, lowered = self._compile(coarse)
@@ -83,6 +85,15 @@ class FlashFit:
         self._progress("Fitting coarser weights")
         self._tried.append(self._coarsener.at(level, sparse))
         return self._tried[-1]
+
+    def _between_compiled(self, size: int) -> Coarse | None:
+        """Real sizes on both sides are a better guide than the estimates that missed them."""
+        levels = ((real, self._tried[place].level) for place, real in self._compiled.items())
+        known = sorted((real, level) for real, level in levels if level is not None)
+        if not known or not known[0][0] < size < known[-1][0]:
+            return None
+        sizes, at = zip(*known, strict=True)
+        return self._fit(float(np.interp(size, sizes, at)))
 
     def _near(self, size: int) -> Coarse:
         """Rough sizes find the level, and each fit corrects them."""

@@ -10,8 +10,10 @@ from armsdk.errors import InputError
 from armsdk.lower.flash_budget import flash_bytes
 from armsdk.lower.pipeline import lower
 from armsdk.lower.source import Source
+from armsdk.npu.sequencer import read_operations
+from armsdk.program.payload import read_payload
 from armsdk.spec.options import LowerOptions
-from tests.lower.helpers import U55, as_arrays, exported, lower_and_run, normal_samples, seeded
+from tests.lower.helpers import U55, U85, as_arrays, exported, lower_and_run, normal_samples, seeded
 
 SAMPLES = normal_samples((1, 96), count=48)
 BOARD = load_board(U55)
@@ -54,6 +56,22 @@ def test_coarser_weights_are_tried_before_a_board_is_called_too_small(tmp_path):
     lowered = lowered_with(None, board)
     assert flash_bytes(lowered, board) <= 18 << 10
     assert any("Coarser weights" in note for note in lowered.notes)
+
+
+def nearly_sparse():
+    layer = nn.Conv2d(128, 32, 3)
+    layer.weight.data *= torch.tensor([1, 0.08, 0.08, 1]).repeat(32)[:, None, None]
+    return layer
+
+
+def test_an_ethos_u85_gets_two_of_four_weights_where_that_saves_cycles(tmp_path):
+    samples = normal_samples((1, 128, 10, 10), count=16)
+    outcome = lower_and_run(seeded(nearly_sparse), samples, tmp_path, U85, flash_budget=15_000)
+    assert any("keep two of each four" in note for note in outcome.lowered.notes)
+    payload = read_payload(outcome.program.delegates[0].stream.payload)
+    operations = read_operations(payload.npu, payload.commands)
+    assert {op.is_sparse for op in operations if getattr(op, "weights", ())} == {True}
+    assert outcome.sqnr_db > 15
 
 
 class FourBits(nn.Module):

@@ -54,6 +54,7 @@ def test_the_kernels_that_executorch_lacks_are_known_and_named():
 def test_lower_warns_and_its_advice_works(cli):
     Path("net.py").write_text(MODEL)
     lower = ("lower", "net.py", "--memory-mode", "Dedicated_Sram", "-o", "net.pte")
+    lower += ("--allow", "uncalibrated")
     assert "lower with --sram-budget 384KiB" in cli(*lower).out
     assert "stock runner has 384 KiB" in cli("inspect", "net.pte").out
     assert "stock runner" not in cli(*lower, "--sram-budget", "384KiB").out

@@ -77,7 +77,7 @@ def test_a_cache_that_is_maintained_or_bypassed_raises_no_alarm(project, name):
         ("NO_CLEAN", "The NPU reads byte .* of armsdk_arena_both_sram .* Clean it"),
         ("SHORT_CLEAN", "The NPU reads byte .* of armsdk_arena_both_sram .* Clean it"),
         ("NO_INVALIDATE", "reads the .* of armsdk_arena_both_sram .* Invalidate it"),
-        ("NO_WAIT", "armsdk_npu_wait .* of armsdk_arena_both_sram .* still writing"),
+        ("NO_WAIT", "main .* of armsdk_arena_both_sram .* still writing"),
     ],
 )
 def test_what_would_fail_on_hardware_is_a_fault_that_names_the_buffer(project, name, message):

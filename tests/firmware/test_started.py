@@ -8,7 +8,13 @@ import pytest
 
 from armsdk.spec.npu import MemoryMode, Npu
 from tests.firmware.machine import RUNNING, STATUS
-from tests.generate.programs import Evaluation, one_delegate, random_inputs, random_program
+from tests.generate.programs import (
+    Evaluation,
+    board_for,
+    one_delegate,
+    random_inputs,
+    random_program,
+)
 
 OK, FAULT, TIMEOUT, BUSY = 0, 4, 5, 7
 
@@ -29,7 +35,7 @@ def polled(machine):
 def test_it_gives_the_results_of_a_run_and_leaves_the_callers_inputs(machine_for, seed):
     rng = random.Random(seed)
     program = random_program(rng, Npu.U85_256, rng.choice(list(MemoryMode)))
-    machine, evaluation = machine_for(program), Evaluation(program)
+    machine, evaluation = machine_for(program, board_for(Npu.U85_256)), Evaluation(program)
     assert machine.call("model_init") == OK
     names = [f"input_{n}" for n in range(len(program.inputs))]
     names += [f"output_{n}" for n in range(len(program.outputs))]

@@ -94,7 +94,8 @@ WEIGHTS = {
 def test_vela_never_compresses_below_the_bound(kind, board, tmp_path):
     layer = nn.Linear(1024, 128, bias=False)
     WEIGHTS[kind](layer.weight.data)
-    pte = armsdk.lower_model(layer, inputs=(torch.rand(1, 1024),), board=board, build_dir=tmp_path)
+    options = {"board": board, "allow": ["uncalibrated"], "build_dir": tmp_path}
+    pte = armsdk.lower_model(layer, inputs=(torch.rand(1, 1024),), **options)
     (call,) = read_program(pte).delegates
     assert 0.3 < least_compressed_size(layer.weight) / len(call.stream.constants) < 1
 
@@ -112,7 +113,9 @@ def test_vela_never_compresses_below_the_bound(kind, board, tmp_path):
 def test_the_smallest_lowering_never_needs_less_sram_than_the_bound(module, tmp_path):
     board, example = load_board("corstone-300"), (torch.rand(1, 1, 128, 128),)
     options = {"board": board.name, "optimize": "size", "io": "quantized", "build_dir": tmp_path}
-    program = read_program(armsdk.lower_model(module, inputs=example, **options))
+    program = read_program(
+        armsdk.lower_model(module, inputs=example, allow=["uncalibrated"], **options)
+    )
     needs = least_needs(load_model(module, example), board, "quantized")
     bound = max(need.size for need in needs if need.memories == ("isram",))
     assert bound <= plan_memory(program, board).sram_bytes

@@ -20,14 +20,6 @@ void armsdk_cache_invalidate(void *start, uint32_t size) {
     maintain(SCB_DCIMVAC, start, FAULT == NO_INVALIDATE ? 0 : size);
 }
 
-bool armsdk_npu_wait(uint32_t timeout_ms) {
-    const volatile uint8_t *arena = add_descriptor.arenas[0].start;
-    for (uint32_t i = 0; FAULT == NO_WAIT && i < ADD_SRAM_ARENA_SIZE; i++) {
-        (void)arena[i];
-    }
-    return timeout_ms != 0;
-}
-
 /* One region of the MPU, with the attributes of normal memory that is not cached. */
 static void make_sram_uncached(void) {
     write_register(0xE000EDC0u, 0x44);
@@ -43,6 +35,13 @@ int main(void) {
         make_sram_uncached();
     }
     CHECK(add_init() == ARMSDK_OK)
+    if (FAULT == NO_WAIT) {
+        const volatile uint8_t *arena = add_descriptor.arenas[0].start;
+        CHECK(add_start() == ARMSDK_OK)
+        for (uint32_t i = 0; i < ADD_SRAM_ARENA_SIZE; i++) {
+            (void)arena[i];
+        }
+    }
     CHECK_SUM(add, 0.25f, 0.5f)
     CHECK_SUM(add, 0.5f, 0.125f)
     return 0;

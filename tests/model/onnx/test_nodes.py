@@ -109,7 +109,7 @@ def test_none_of_onnx_s_own_cases_is_misread(tmp_path):
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        cases = collect_testcases()
+        cases = collect_testcases(None)
     right, wrong = 0, []
     for case in cases:
         graph, (inputs, expected) = case.model.graph, case.data_sets[0]
@@ -117,6 +117,8 @@ def test_none_of_onnx_s_own_cases_is_misread(tmp_path):
             isinstance(x, np.ndarray | np.generic) for x in (*inputs, *expected)
         ):
             continue
+        if graph.node[0].op_type == "NonMaxSuppression":
+            continue  # The firmware gives boxes for it, not indices: see test_suppressions.py.
         for value, array in zip(graph.input[1:], inputs[1:], strict=True):
             graph.initializer.append(numpy_helper.from_array(np.asarray(array), value.name))
         try:

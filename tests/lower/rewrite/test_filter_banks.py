@@ -9,7 +9,6 @@ from torch import nn
 
 import armsdk
 from armsdk.lower.graph.pins import float_reason, is_pinned_to_16_bits
-from tests.conftest import _beside_the_project
 from tests.lower.helpers import U85, Function, normal_samples, seeded
 from tests.lower.rewrite.helpers import assert_same_floats, operators, quantized, rewritten, sqnr_of
 
@@ -86,9 +85,15 @@ def test_the_quietest_sound_keeps_its_bands():
     assert sqnr_of(module, model, WAVES[-1:]) > 30
 
 
-@pytest.fixture
-def field():
-    return _beside_the_project("field")
+def test_a_denoiser_keeps_the_quiet_bands_of_the_spectrum_that_it_masks():
+    def denoise(m, x):
+        sizes = (x[..., 0] ** 2 + x[..., 1] ** 2 + 1e-12).sqrt()
+        return x * m.head(sizes).sigmoid()[..., None]
+
+    model = seeded(lambda: Function(denoise, head=nn.Linear(33, 33)))
+    noise = enumerate(normal_samples((1, 33, 2), count=8))
+    spectra = [(x * 10 ** (-i * 0.7),) for i, (x,) in noise]
+    assert sqnr_of(quantized(model, spectra, tune=False), model, spectra[-1:]) > 30
 
 
 @pytest.mark.slow

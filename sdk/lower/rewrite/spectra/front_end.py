@@ -97,8 +97,16 @@ def _given_spectra(module: GraphModule, samples: Sequence[tuple[Tensor, ...]]) -
         origins = {x for node in part for x in node.all_input_nodes if x.op != "get_attr"} - part
         is_given = origins and all(x.op == "placeholder" for x in origins)
         if is_given and any(map(is_square, part)) and samples and all(map(is_wide, origins)):
-            spectra.append(part)
+            spectra += [part, _masking(module, origins)]
     return spectra
+
+
+def _masking(module: GraphModule, spectra: set[Node]) -> set[Node]:
+    """A denoiser gives its input times a mask, which is as wide a spectrum as the input."""
+    steps = kinds.COPIES | {"add", "sub", "mul"}
+    after = _walk(spectra, lambda x: x.users, lambda x: kinds.kind(x) in steps)
+    found = _walk([module.graph.output_node()], _sources, after.__contains__)
+    return found if any(kinds.kind(x) == "mul" for x in found) else set()
 
 
 def _widen_magnitudes(module: GraphModule, ends: set[Node], options: LowerOptions) -> None:

@@ -14,6 +14,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_digits_on_the_device_are_within_one_point_of_float():
     report = digits.deploy()
     assert (report.verdict, report.accuracy.count, report.cpu_ops) == ("pass", 360, ())

@@ -49,6 +49,7 @@ def test_a_wheel_deploys_and_builds_the_firmware_example(environment, tmp_path):
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
+@pytest.mark.slow
 def test_a_git_url_deploys(environment):
     armsdk = install(environment, f"git+{ROOT.as_uri()}")
     assert "\nPASS" in run(armsdk, "deploy", TINY, "--board", "corstone-300")

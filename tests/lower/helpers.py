@@ -77,6 +77,12 @@ class Outcome:
         return [op for d in self.lowered.delegates for op in read_graph(d.tosa).operators]
 
 
+def device_db(report, model, samples):
+    """As `Outcome.sqnr_db` measures it, for a model with one output."""
+    exact = [model(*sample).detach().numpy() for sample in samples]
+    return sqnr_db(np.stack([x for (x,) in report.device_outputs]), np.stack(exact))
+
+
 def plain_options(**options):
     """Neither tuned nor widened unless asked, so that other tests do not pay for it."""
     return LowerOptions(**{"tune": False, "goal": None} | options)

@@ -7,7 +7,16 @@ from torch import nn
 
 import armsdk
 from armsdk.lower import partition, pipeline
-from tests.lower.helpers import U55, U85, Function, as_arrays, lower_and_run, normal_samples, seeded
+from tests.lower.helpers import (
+    U55,
+    U85,
+    Function,
+    as_arrays,
+    device_db,
+    lower_and_run,
+    normal_samples,
+    seeded,
+)
 
 FRAMES = seeded(lambda: [(torch.randint(256, (1, 6, 8, 3), dtype=torch.uint8),) for _ in range(4)])
 MEAN = torch.tensor([0.5, 0.45, 0.4]).view(3, 1, 1)
@@ -79,16 +88,16 @@ def test_same_outputs_as_on_the_cpu(name, board, precision, tmp_path, monkeypatc
 @pytest.mark.slow
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
 def test_bytes_on_the_simulator(layout, tmp_path):
-    frames = as_arrays(FRAMES)
+    frames, model = as_arrays(FRAMES), network(from_frame_to_image)
     report = armsdk.deploy_model(
-        network(from_frame_to_image),
+        model,
         inputs=frames,
         calibration=frames,
         layout=layout,
         build_dir=tmp_path,
     )
     assert (report.verdict, report.cpu_ops) == ("pass", ())
-    assert report.outputs[0].sqnr_db > 35
+    assert device_db(report, model, FRAMES) > 35
 
 
 @pytest.mark.slow

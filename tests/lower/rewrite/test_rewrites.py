@@ -14,7 +14,7 @@ from armsdk.lower.prepare import prepare_model
 from armsdk.lower.rewrite import rewrite_for_npu
 from testkit.faulty import FAULTS
 from testkit.models import Elementwise, build_case, normal
-from tests.lower.helpers import IMAGE, U55, U85, as_arrays, exported, lower_and_run
+from tests.lower.helpers import IMAGE, U55, U85, as_arrays, device_db, exported, lower_and_run
 
 SIGNAL = (1, 4, 12)
 
@@ -142,7 +142,7 @@ def test_on_the_simulator(name, board, precision, tmp_path):
         calibration=as_arrays(samples),
         board=board,
         precision=precision,
-        min_sqnr=27,
+        tune=False,
         build_dir=tmp_path,
     )
     on_cpu = ()
@@ -153,6 +153,7 @@ def test_on_the_simulator(name, board, precision, tmp_path):
             "quantized_decomposed::quantize_per_tensor",
         )
     assert (report.verdict, report.cpu_ops) == ("pass", on_cpu)
+    assert device_db(report, model, samples[:4]) > 27
 
 
 def test_bilinear_resize_by_a_fraction_on_a_u85(tmp_path):

@@ -27,6 +27,7 @@ _RESHAPES = (aten.view.default, aten._unsafe_view, aten.reshape)
 _REARRANGEMENTS = (
     *kinds.families((kinds.MOVES | kinds.SPLITS | kinds.SHUFFLES) - {"view"}),
     *(*_RESHAPES, aten.t, aten.movedim, aten.moveaxis, aten.index.Tensor, aten.index_select),
+    aten.flip,
 )
 
 

@@ -206,6 +206,7 @@ INPUTS = {
     "product and bias": product_and_bias,
     "gru": lambda: (recurrent(nn.GRU), sensors(1, 2)),
     "bidirectional lstm": lambda: (recurrent(nn.LSTM, bidirectional=True), sensors(1, 2)),
+    "bidirectional gru": lambda: (recurrent(nn.GRU, bidirectional=True), sensors(1, 2)),
     "rnn without biases": lambda: (
         recurrent(nn.RNN, bias=False, num_layers=2),
         sensors(1, 2, mean=STD / 2),

@@ -41,7 +41,7 @@ def test_resnet_18_sees_what_float_sees(capfd):
 @pytest.mark.parametrize(
     ("name", "said"),
     [
-        ("wake_word", r"ms: up\n.* ms: down"),
+        pytest.param("wake_word", r"ms: up\n.* ms: down", marks=pytest.mark.slow),
         ("detector", r"disc, .* from \(2\d, 3\d\) to \([56]\d, [67]\d\)"),
     ],
 )

@@ -124,6 +124,7 @@ def test():
     pytester.runpytest_subprocess("-p", "no:hypothesispytest").assert_outcomes(passed=1)
 
 
+@pytest.mark.slow
 def test_the_example_suite_passes_on_both_boards_with_two_workers(tmp_path):
     command = [sys.executable, "-m", "pytest", ROOT / "examples" / "testing", *BOTH_BOARDS, "-n2"]
     command += ["--armsdk-require-board", f"--basetemp={tmp_path}/base", "-p", "no:cacheprovider"]

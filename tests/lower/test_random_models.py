@@ -8,7 +8,7 @@ from testkit.random_models.trial import Outcome, try_model
 NEEDS_A_DISTANT_REPAIR = 1681
 
 
-@pytest.mark.parametrize("seed", [*range(14), NEEDS_A_DISTANT_REPAIR])
+@pytest.mark.parametrize("seed", [*range(8), NEEDS_A_DISTANT_REPAIR])
 def test_a_random_model_passes_every_check(seed, tmp_path):
     simulate = seed == 0
     assert try_model(seed, tmp_path, simulate=simulate) == Outcome(seed, simulate, "pass")

@@ -103,7 +103,7 @@ def test_boxes_are_in_the_frame_and_none_at_all_is_no_pass(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=[pytest.mark.slow] * (x != "yolo-fastest")) for x in DETECTORS]
+    "name", [pytest.param(x, marks=[pytest.mark.slow] * (x != "emza_ssd")) for x in DETECTORS]
 )
 def test_a_real_detector_finds_the_faces(field, name, tmp_path):
     path, options = DETECTORS[name]

@@ -95,6 +95,7 @@ def test_vela_never_compresses_below_the_bound(kind, board, tmp_path):
     layer = nn.Linear(1024, 128, bias=False)
     WEIGHTS[kind](layer.weight.data)
     options = {"board": board, "allow": ["uncalibrated"], "build_dir": tmp_path}
+    options["flash_budget"] = "1MiB"  # Or an Ethos-U85 may get the fast format, which is larger.
     pte = armsdk.lower_model(layer, inputs=(torch.rand(1, 1024),), **options)
     (call,) = read_program(pte).delegates
     assert 0.3 < least_compressed_size(layer.weight) / len(call.stream.constants) < 1

@@ -4,10 +4,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from armsdk.npu.bits import field
+from armsdk.npu.errors import CommandError
 from armsdk.npu.opcodes import REGISTERS
 from armsdk.npu.operations import BlockOperation, Footprint, Operation, Transfer, footprints_of
+from armsdk.npu.sequencer import read_operations
 from armsdk.program.commands import Command, read_commands
 from armsdk.program.payload import read_payload, with_commands
+from armsdk.program.resident import can_relocate
+from armsdk.program.stream import Stream
 
 Use = tuple[int, str]  # An operation's offset, and the prefix of the registers of one operand.
 
@@ -87,3 +91,14 @@ def with_moves(
             commands.append(command)
         offset += len(command.to_bytes())
     return with_commands(payload, b"".join(command.to_bytes() for command in commands))
+
+
+def movable_operations(stream: Stream) -> list[Operation]:
+    """Empty if its operands must stay where they are."""
+    if stream.resident or not can_relocate(stream):
+        return []
+    payload = read_payload(stream.payload)
+    try:
+        return list(read_operations(payload.npu, payload.commands))
+    except CommandError:
+        return []

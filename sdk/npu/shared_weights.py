@@ -5,13 +5,9 @@ from dataclasses import replace
 from functools import lru_cache
 
 from armsdk.errors import ToolError
-from armsdk.npu.errors import CommandError
 from armsdk.npu.operations import Operation, reads_of
-from armsdk.npu.relocation import Move, Use, operands, with_moves
-from armsdk.npu.sequencer import read_operations
-from armsdk.program.payload import read_payload
+from armsdk.npu.relocation import Move, Use, movable_operations, operands, with_moves
 from armsdk.program.plan import DelegateCall, Program
-from armsdk.program.resident import can_relocate
 from armsdk.program.stream import CONSTANTS_REGION, Stream
 
 _ALIGNMENT = 16
@@ -63,13 +59,7 @@ def _sharing(streams: tuple[Stream, ...]) -> dict[Stream, Stream]:
 def _operations(stream: Stream) -> list[Operation]:
     """Empty if its constants must stay where they are."""
     is_port = any(slot.region == CONSTANTS_REGION for slot in stream.outputs)
-    if is_port or stream.resident or not can_relocate(stream):
-        return []
-    payload = read_payload(stream.payload)
-    try:
-        return list(read_operations(payload.npu, payload.commands))
-    except CommandError:
-        return []
+    return [] if is_port else movable_operations(stream)
 
 
 def _extents(operations: list[Operation]) -> dict[Use, tuple[int, int]]:

@@ -8,14 +8,10 @@ from typing import NamedTuple
 
 from armsdk.memory.lifetimes import CACHE_LINE
 from armsdk.memory.packing import round_up
-from armsdk.npu.errors import CommandError
 from armsdk.npu.operations import Operation, Transfer
 from armsdk.npu.redirection import uses_of
-from armsdk.npu.relocation import Move, Use, with_moves
-from armsdk.npu.sequencer import read_operations
-from armsdk.program.payload import read_payload
+from armsdk.npu.relocation import Move, Use, movable_operations, with_moves
 from armsdk.program.plan import Buffer, DelegateCall, KernelCall, Program, Step, Storage, Tensor
-from armsdk.program.resident import can_relocate
 from armsdk.program.stream import STATE_REGION, StreamTensor
 
 
@@ -34,7 +30,7 @@ def with_state_in_place(program: Program) -> Program:
     """For state that nothing but such updates touch, so that it is never in the CPU's cache."""
     stores = [x for x in program.kernels if x.operator == "aten::copy" and _is_state(x.outputs[0])]
     calls = [x for x in program.delegates if x.guard and any(map(_is_state, x.inputs))]
-    operations = {call.index: _operations(call) for call in calls if stores}
+    operations = {call.index: movable_operations(call.stream) for call in calls if stores}
     updates = [
         x for call in calls if stores for x in _updates(call, stores, operations[call.index])
     ]
@@ -62,16 +58,6 @@ def with_state_in_place(program: Program) -> Program:
 
 def _is_state(tensor: Tensor) -> bool:
     return tensor.buffer.storage is Storage.STATE
-
-
-def _operations(call: DelegateCall) -> list[Operation]:
-    payload = read_payload(call.stream.payload)
-    if call.stream.resident or not can_relocate(call.stream):
-        return []
-    try:
-        return list(read_operations(payload.npu, payload.commands))
-    except CommandError:
-        return []
 
 
 def _updates(

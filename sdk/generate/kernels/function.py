@@ -24,7 +24,7 @@ Axis: TypeAlias = tuple[int, ...]  # A length, then each view's stride in bytes.
 
 MAX_AXES = 16  # As in walk.h.
 MAX_OPERANDS = 8
-FEWEST_IN_LOOPS = 256
+FEWEST_IN_LOOPS = 16
 
 _KERNELS_DIR = FIRMWARE_DIR / "kernels"
 

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from armsdk.program.plan import Array, Sample
+from armsdk.reference.outliers import distances, far_samples, fills
 
 FEWEST_SAMPLES = 4  # Fewer say nothing of an output's variation.
 
@@ -38,9 +39,10 @@ class Baseline:
     def of(cls, outputs: Sequence[Array], *, is_trial: bool) -> Self:
         stacked = np.stack(outputs).astype(np.float64)
         is_known = np.isfinite(stacked)
+        is_known &= ~fills(np.where(is_known, stacked, 0))
         values = np.where(is_known, stacked, _mean(stacked, is_known))
-        distances = np.square(values - np.median(values, 0)).reshape(len(values), -1).sum(1)
-        usual = values[np.argsort(distances)[: len(values) - len(values) // _OUTLIERS_ONE_IN]]
+        left_out = max(len(values) // _OUTLIERS_ONE_IN, far_samples(values).sum())
+        usual = values[np.argsort(distances(values))[: len(values) - left_out]]
         return cls(len(values), usual.mean(0), usual.var(0), values.min(0), values.max(0), is_trial)
 
     def for_unlike_inputs(self) -> Self:

@@ -12,6 +12,7 @@ import numpy as np
 from armsdk.program.plan import Array
 from armsdk.reference.baseline import FEWEST_SAMPLES, Baseline
 from armsdk.reference.compare import MAX_SQNR_DB
+from armsdk.reference.outliers import far_samples, fills
 
 RUINED_DB = 10.0
 FEW_LEVELS = 4
@@ -28,6 +29,7 @@ _SCORE_RESOLUTION = 1 / 32  # Of the highest score. A class that is never likely
 _LIVE_SCORE = 0.25
 _ABOVE_FLOAT_NOISE = 16
 _FEWEST_WRONG_ANSWERS = 4
+_FILL_SLACK = 1 / 8
 _MOST_NAMED_RANGES = 3
 
 
@@ -52,7 +54,7 @@ class _Powers:
 
 
 class Signal:
-    """One output over all samples. Values that are NaN or infinite in float are left out."""
+    """One output over all samples. Left out are NaN and infinity in float, and masks' fills."""
 
     def __init__(
         self,
@@ -65,16 +67,18 @@ class Signal:
         self._baseline = baseline
         self._is_real = exact[0].dtype.kind == "f"
         self._actual, wide = np.stack(actual), np.stack(exact).astype(np.float64)
-        self._is_known = np.isfinite(wide)
-        self._exact = np.where(self._is_known, wide, 0)
-        errors = np.where(self._is_known, self._exact - self._actual, 0)
+        is_finite = np.isfinite(wide)
+        # How many samples hold NaN or infinity in float.
+        self.unknown_samples = int((~is_finite).reshape(len(wide), -1).any(1).sum())
+        wide = np.where(is_finite, wide, 0)
+        errors = wide - self._actual
+        is_fill = fills(wide) & self._is_real
+        # A fill that the device has lost counts as error, and still not as signal.
+        self._is_known = is_finite & ~(is_fill & (np.abs(errors) < _FILL_SLACK * np.abs(wide)))
+        self._exact = np.where(is_fill, 0, wide)
+        errors = np.where(self._is_known, errors, 0)
         self._noise = np.square(np.nan_to_num(errors, nan=1e100, posinf=1e100, neginf=1e100))
         self._whole = self._powers(())
-
-    @property
-    def unknown_samples(self) -> int:
-        """How many samples hold NaN or infinity in float."""
-        return int((~self._is_known).reshape(len(self._is_known), -1).any(1).sum())
 
     @property
     def sqnr_db(self) -> float | None:
@@ -104,6 +108,8 @@ class Signal:
         parts = list(self._lost_slices(below_db))
         if whole_too and not parts and (ratio := self._between_samples_db()) < below_db:
             return self._as_part(ratio)
+        if not parts and (ordinary := self._without_far_samples()):
+            return ordinary.lost_part(below_db, whole_too=whole_too)
         return min(parts, key=lambda part: part.sqnr_db, default=None)
 
     def worst_part(self, below_db: float = MAX_SQNR_DB) -> Part | None:
@@ -121,6 +127,13 @@ class Signal:
     def has_lone_values(self) -> bool:
         """Whether its slices are single numbers, which cannot be told from constants."""
         return self._exact.size > 1 and self._exact.size == max(self._exact.shape[1:], default=0)
+
+    def _without_far_samples(self) -> "Signal | None":
+        is_far = far_samples(self._exact)
+        if len(is_far) < _FEWEST_VALUES or not is_far.any():
+            return None
+        exact = np.where(self._is_known, self._exact, np.nan)
+        return Signal(self.name, list(self._actual[~is_far]), list(exact[~is_far]), self._baseline)
 
     def _powers(self, kept: tuple[int, ...]) -> _Powers:
         others = tuple(axis for axis in range(self._exact.ndim) if axis not in kept)

@@ -98,6 +98,50 @@ def test_a_spike_in_the_calibration_data_is_no_usual_variation():
     assert signal(exact, 8, usual).lost_part()
 
 
+def masked(fill):
+    exact = RANDOM.normal(size=(32, 1, 8))
+    return np.where(RANDOM.random(exact.shape) < 0.3, fill + exact * (fill == -1e4), exact)
+
+
+@pytest.mark.parametrize("fill", [-100, -1e4, 9999])
+def test_a_masks_fill_is_not_signal(fill):
+    exact = masked(fill)
+    usual = Baseline.of(list(exact), is_trial=False)
+    assert signal(exact, 8, usual).lost_part().is_whole
+    fine = signal(exact, 1 / 8, usual)
+    assert (fine.lost_part(), fine.unknown_samples) == (None, 0)
+    assert fine.sqnr_db == pytest.approx(10 * np.log10(12 * 8**2), abs=1.5)
+
+
+def test_a_mask_that_the_device_has_lost_is_ruin():
+    exact = masked(-100)
+    assert Signal("y", list(exact.clip(-1)), list(exact)).lost_part()
+
+
+@pytest.mark.parametrize("high", [255, 1000, -100])
+def test_the_step_between_two_levels_is_signal(high):
+    exact = high * (RANDOM.random((32, 1, 8)) < 0.3).astype(float)
+    assert signal(exact, high / 255).lost_part() is None
+    assert Signal("y", list(exact * 0), list(exact)).lost_part()
+
+
+@pytest.mark.parametrize("glitches", [1, 6])
+def test_a_few_huge_samples_do_not_hide_the_ruin_of_the_others(glitches):
+    exact = RANDOM.normal(size=(32, 1, 4))
+    exact[:glitches] *= 1000
+    usual = Baseline.of(list(exact), is_trial=False)
+    assert signal(exact, 8, usual).lost_part()
+    assert signal(exact, 1 / 8, usual).lost_part() is None
+
+
+def test_a_rare_event_among_scores_near_zero_raises_no_alarm():
+    exact = RANDOM.random((64, 1, 1)) / 500
+    exact[:2] = 0.95
+    usual = Baseline.of(list(exact), is_trial=False)
+    assert signal(exact, 1 / 255, usual).lost_part() is None
+    assert Signal("y", list(exact * 0), list(exact), usual).lost_part()
+
+
 @pytest.mark.parametrize(
     ("offsets", "is_trial", "is_lost"),
     [([0.1, -0.2], True, False), ([0.1, -0.2], False, True), ([100, -200], True, True)],

@@ -121,8 +121,9 @@ def test_multihead_attention_with_a_padding_mask():
     assert sqnr_of(quantized(model.eval(), SAMPLES), model, SAMPLES) > 28
 
 
-def test_masked_logits_keep_their_infinities(tmp_path):
-    model = network(lambda q, k, v, keep: v[..., 0].masked_fill(~keep, -math.inf))
+@pytest.mark.parametrize("depth", [-math.inf, -1e4])
+def test_masked_logits_keep_their_values_and_their_mask(depth, tmp_path):
+    model = network(lambda q, k, v, keep: v[..., 0].masked_fill(~keep, depth))
     outcome = lower_and_run(model, SAMPLES, tmp_path)
     torch.testing.assert_close(outcome.actual[0], outcome.exact[0], atol=0.1, rtol=0)
 

@@ -10,6 +10,7 @@ from torch.fx import GraphModule, Node
 
 from armsdk.lower.graph.pins import pin_to_float
 from armsdk.lower.rewrite.engine import is_any, rewrite_call
+from armsdk.lower.rewrite.masks.depth import HIDDEN
 from armsdk.lower.rewrite.masks.sources import LAYERS, MaskSource
 from armsdk.lower.rewrite.masks.values import Values
 
@@ -22,7 +23,9 @@ _REASON = "Its mask's depth shows in the outputs, and no integer range holds tha
 def is_unquantizable(nodes: Collection[Node], values: Values) -> bool:
     """Not if the values reach a layer: then they are no mask, and the layer belongs on the NPU."""
     tensors = [values[node] for node in nodes if isinstance(values[node], Tensor)]
-    is_huge = any((tensor.float().abs() >= _BEYOND_ANY_DATA).any() for tensor in tensors)
+    is_huge = any(
+        ((x <= HIDDEN) | (x >= _BEYOND_ANY_DATA)).any() for x in map(Tensor.float, tensors)
+    )
     return is_huge and not any(is_any(node, LAYERS) for node in nodes)
 
 

@@ -33,8 +33,12 @@ class Split:
         return tuple(values[self.fitted_count :] for values in self.both)
 
     @property
+    def count(self) -> int:
+        return len(self.both[0])
+
+    @property
     def held_out_count(self) -> int:
-        return len(self.both[0]) - self.fitted_count
+        return self.count - self.fitted_count
 
 
 def split_samples(network: Network, samples: Samples) -> Split:

@@ -55,11 +55,15 @@ class Scorer:
     """Judges on the last `count` samples, by the rules of the verdict.
 
     A ruined part shows only in enough samples, so for that fitted ones make up the number.
+    With `also` it judges on that many as well, and the worse result counts.
     """
 
-    def __init__(self, network: Network, samples: Split, count: int, *, is_trial: bool) -> None:
-        self.count = min(count, len(samples.both[0]))
-        shown = max(count, _FEWEST_SHOWN)
+    def __init__(
+        self, network: Network, samples: Split, count: int, *, is_trial: bool, also: int = 0
+    ) -> None:
+        self.count = min(count, samples.count)
+        self._counts = (self.count, also) if also else (self.count,)
+        shown = max(*self._counts, _FEWEST_SHOWN)
         self._batch = tuple(values[-shown:] for values in samples.both)
         self._exact = [values[-shown:] for values in samples.targets]
 
@@ -70,8 +74,12 @@ class Scorer:
         self._baselines = measure_baselines(
             _by_sample(samples.both), _by_sample(samples.targets), run, is_trial=is_trial
         )
-        self.powers = [signal.usual_power for signal in self.signals(self._exact)]
+        self._powers = [
+            [signal.usual_power for signal in self._signals(self._exact, x)] for x in self._counts
+        ]
+        self.powers = self._powers[0]
         fewest = min(values[-count:].numel() for values in self._exact)
+        self.has_few_values = fewest < _ENOUGH_VALUES
         self._trials = min(max(1, _ENOUGH_VALUES // max(1, fewest)), _MOST_TRIALS)
         self.doubt_db = min(_DOUBT_OF_ONE_VALUE_DB / math.sqrt(max(1, fewest)), _MOST_DOUBT_DB)
 
@@ -80,22 +88,33 @@ class Scorer:
     ) -> Score:
         plans = (_stretched(network, plan, 1 + k * _STRETCH) for k in range(self._trials))
         trials = [Simulation(network, x, rounding)(self._batch) for x in plans]
-        ratios = map(self._ratio, zip(*trials, strict=True), self._exact, self.powers)
-        return Score(tuple(ratios), trials[0])
+        results = [torch.stack(x) for x in zip(*trials, strict=True)]
+        ratios = [
+            [_ratio(*x, count) for x in zip(results, self._exact, powers, strict=True)]
+            for count, powers in zip(self._counts, self._powers, strict=True)
+        ]
+        return Score(tuple(map(min, zip(*ratios, strict=True))), trials[0])
 
     def signals(self, values: Sequence[Tensor]) -> list[Signal]:
-        parts = zip(values, self._exact, self._baselines, strict=True)
-        return [Signal("", list(x.numpy()), list(y.numpy()), usual) for x, y, usual in parts]
+        return [signal for count in self._counts for signal in self._signals(values, count)]
 
-    def _ratio(self, trials: Sequence[Tensor], exact: Tensor, power: float) -> float:
-        actual, exact = torch.stack(list(trials))[:, -self.count :], exact[-self.count :]
-        errors = (actual - exact)[:, exact.isfinite()].double()
-        noise = float(errors.square().mean()) if errors.numel() else 0
-        if not power or not noise:
-            return MAX_SQNR_DB
-        if not math.isfinite(noise):
-            return -MAX_SQNR_DB
-        return min(10 * math.log10(power / noise), MAX_SQNR_DB)
+    def _signals(self, values: Sequence[Tensor], count: int) -> list[Signal]:
+        last = slice(-max(count, _FEWEST_SHOWN), None)
+        return [
+            Signal("", list(x[last].numpy()), list(y[last].numpy()), usual)
+            for x, y, usual in zip(values, self._exact, self._baselines, strict=True)
+        ]
+
+
+def _ratio(trials: Tensor, exact: Tensor, power: float, count: int) -> float:
+    actual, exact = trials[:, -count:], exact[-count:]
+    errors = (actual - exact)[:, exact.isfinite()].double()
+    noise = float(errors.square().mean()) if errors.numel() else 0
+    if not power or not noise:
+        return MAX_SQNR_DB
+    if not math.isfinite(noise):
+        return -MAX_SQNR_DB
+    return min(10 * math.log10(power / noise), MAX_SQNR_DB)
 
 
 def _by_sample(batch: Sequence[Tensor]) -> list[Sample]:

@@ -20,6 +20,7 @@ from armsdk.spec.npu import Npu
 from armsdk.spec.options import LowerOptions
 
 ENOUGH_SAMPLES = 16
+_MOST_JUDGED = 128
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,11 @@ def tune(
                 break
         notes.append(_summary(state, scorer, before, score))
     coarsener = Coarsener(state, samples, scorer, fits=tunes)
+    if options.goal and scorer.has_few_values and samples.count > scorer.count:
+        # Few values can miss a rare, large error. One that shows on a fitted sample is real.
+        also = min(samples.count, _MOST_JUDGED)
+        scorer = Scorer(network, samples, count, is_trial=is_trial, also=also)
+        score = scorer(state.network, state.plan)
     if not options.goal or not falls_short(score, scorer, options.goal):
         return Tuned(written, tuple(notes), None, coarsener)
     progress("Finding the layers that need 16 bits")

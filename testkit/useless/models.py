@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from testkit.models import Case
 
 COUNT = 32
+MISSING = -99999.0  # What a logger writes for a reading that it did not get.
 
 
 class Wrapped(nn.Module):
@@ -129,12 +130,35 @@ def huge_channel() -> Case:
     return _case(one_sensitive_layer(_between(1000, 3000)), (8, 16))
 
 
+def masked_logits() -> Case:
+    classes, depth = _between(4, 8), -(10.0 ** _between(3, 5))
+
+    def choose(inner: nn.Module, x: Tensor) -> Tensor:
+        return inner(x).masked_fill(x[:, :classes] > 0.5, depth)
+
+    return _case(Wrapped(_perceptron(8, classes), choose), (1, 8))
+
+
+def missing_readings() -> Case:
+    case = _case(_perceptron(8, _between(3, 8)), (1, 8))
+    for (x,) in (*case.calibration[::8], *case.evaluation[::8]):
+        x[0, _between(0, 7)] = MISSING
+    return case
+
+
+def raw_window() -> Case:
+    mean, std = torch.tensor([[[1013.0], [21], [0]], [[3], [2], [0.05]]])
+    layers = nn.InstanceNorm1d(3), nn.Flatten(), _perceptron(48, _between(3, 6))
+    return _case(nn.Sequential(*layers), (1, 3, 16), *[lambda x: x * std + mean] * 2)
+
+
 KINDS: dict[str, Callable[[], Case]] = {
     kind.__name__: kind
     for kind in (
         *(inputs_too_large, inputs_too_small, inputs_shifted, calibrated_on_zeros),
         *(calibrated_with_a_spike, nan_beside_ruin, offset_in_the_bias, offset_of_each_column),
         *(offset_inside, raw_sensor_columns, dead_scores, dead_columns, huge_channel),
+        *(masked_logits, missing_readings, raw_window),
     )
 }
 

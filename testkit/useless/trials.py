@@ -10,6 +10,7 @@ import torch
 import armsdk
 from armsdk.program.plan import Sample
 from testkit.models import Case
+from testkit.useless.models import MISSING
 
 Result = Literal["caught", "mended", "false pass", "false alarm"]
 
@@ -27,11 +28,11 @@ def explained_share(case: Case, outputs: Sequence[Sample]) -> float:
     """R squared of the columns (axis 1) of the output: that of the worst eighth of them."""
     exact = np.stack([case.module(*sample).numpy() for sample in case.evaluation]).astype(float)
     actual = np.stack([output for (output,) in outputs])
-    is_finite = np.isfinite(exact).reshape(len(exact), -1).all(1)
-    exact, actual = (
-        np.moveaxis(x[is_finite], 2, 0).reshape(x.shape[2], -1) for x in (exact, actual)
-    )
-    shares = 1 - np.square(exact - actual).mean(1) / exact.var(1)
+    is_real = np.isfinite(exact).reshape(len(exact), -1).all(1)
+    is_real &= [MISSING not in x for (x,) in case.evaluation]
+    exact, actual = (np.moveaxis(x[is_real], 2, 0).reshape(x.shape[2], -1) for x in (exact, actual))
+    is_shown = exact > exact.min()  # A mask is no answer.
+    shares = 1 - np.square(exact - actual).mean(1, where=is_shown) / exact.var(1, where=is_shown)
     return float(np.sort(shares)[len(shares) // 8])
 
 

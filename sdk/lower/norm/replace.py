@@ -13,6 +13,7 @@ from torch.fx import GraphModule, Node
 from armsdk.errors import InputError
 from armsdk.lower.graph.editing import Replacement, calls, constant_value, loosen_views, replacing
 from armsdk.lower.graph.origin import describe
+from armsdk.lower.graph.pins import is_conversion
 from armsdk.lower.norm.moments import MAX_GROUP_SIZE
 from armsdk.lower.norm.operator import NORMALIZE
 
@@ -42,6 +43,7 @@ def find_norms(module: GraphModule) -> list[FoundNorm]:
     found = [
         _read(module, node)
         for node in calls(module, *_GROUP_NORMS, *_LAYER_NORMS, *_INSTANCE_NORMS)
+        if not is_conversion(node)
     ]
     return [norm for norm in found if norm and not _statistics_are_used(norm.node)]
 

@@ -83,7 +83,7 @@ def rewrite_model(
     notes += level_residual_streams(module, samples)
     rewrite_for_npu(module, u55)
     ports = Ports(module, *(joint.state_ports if joint else [len(trail.state)]))
-    notes += mend_scales(ports, samples, converts_ports=has_cpu)
+    notes += mend_scales(ports, samples, options, converts_ports=has_cpu)
     if joint:
         cut_shared_layers(module)
     return notes

@@ -12,10 +12,16 @@ from armsdk.lower.rewrite.scales import inputs, joins, outputs
 from armsdk.lower.rewrite.scales.gains import widen_narrow_parts
 from armsdk.lower.rewrite.scales.moves import is_float32
 from armsdk.lower.rewrite.scales.ports import Ports
+from armsdk.lower.rewrite.scales.raw_arithmetic import convert_raw_arithmetic
 from armsdk.lower.rewrite.scales.spreads import Samples, Spreads
+from armsdk.spec.options import LowerOptions
 
 _INPUT_NOTE = (
     "The CPU scales and shifts {} before quantizing, "
+    "because of a large offset or columns of very different scales."
+)
+_ARITHMETIC_NOTE = (
+    "The CPU does the model's own arithmetic on {} in float, "
     "because of a large offset or columns of very different scales."
 )
 _OUTPUT_NOTE = (
@@ -25,19 +31,22 @@ _OUTPUT_NOTE = (
 
 
 @torch.no_grad()
-def mend_scales(ports: Ports, samples: Samples, *, converts_ports: bool = True) -> list[str]:
+def mend_scales(
+    ports: Ports, samples: Samples, options: LowerOptions, *, converts_ports: bool = True
+) -> list[str]:
     """Gives notes for the report. Without `converts_ports`, nothing is left to the CPU."""
+    mended = convert_raw_arithmetic(ports, samples, options) if converts_ports else []
+    notes = [_ARITHMETIC_NOTE.format(_named("input", mended))] if mended else []
     module, head = ports.module, ports.head()
     at_inputs = inputs.candidates(ports, head) if converts_ports else set()
     at_outputs = outputs.candidates(ports, head) if converts_ports else set()
     measured = at_inputs | at_outputs | joins.candidates(module)
     if not measured or not samples:
-        return []
+        return notes
     # Where several methods read state, no port gives its values.
     measured |= set(filter(is_float32, module.graph.find_nodes(op="placeholder")))
     spreads = Spreads(module, measured, samples, ports.state_count)
 
-    notes = []
     if mended := inputs.mend_inputs(ports, head, at_inputs, spreads):
         notes.append(_INPUT_NOTE.format(_named("input", mended)))
     inside = joins.take_parts_back(module, spreads)

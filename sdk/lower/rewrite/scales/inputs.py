@@ -33,7 +33,7 @@ def candidates(ports: Ports, head: set[Node]) -> set[Node]:
         or any(layer_of(ports.module, reader) for reader in node.users)
         or any(routes_from(ports.module, node, head))
     ]
-    return reached(ends, lambda node: _upstream(ports, head, node))
+    return reached(ends, lambda node: ports.upstream(node, head))
 
 
 def mend_inputs(ports: Ports, head: set[Node], nodes: set[Node], spreads: Spreads) -> list[int]:
@@ -73,7 +73,7 @@ def mend_inputs(ports: Ports, head: set[Node], nodes: set[Node], spreads: Spread
     for route in [x for node in sorted(nodes) for x in routes_from(module, node, head)]:
         if _even_route(route, spreads, head, threshold(route.start)):
             ends.add(route.start)
-    converted = reached(ends, lambda node: _upstream(ports, head, node))
+    converted = reached(ends, lambda node: ports.upstream(node, head))
     mended = [i for i, x in enumerate(ports.inputs) if converted & {x, *x.users}]
     _even(wanted, spreads)
     for node in sorted(converted):
@@ -85,12 +85,6 @@ def mend_inputs(ports: Ports, head: set[Node], nodes: set[Node], spreads: Spread
 
 def _none(constant: Node) -> Tensor:
     return torch.zeros(shape_of(constant), dtype=torch.float64)
-
-
-def _upstream(ports: Ports, head: set[Node], node: Node) -> list[Node]:
-    """State that is read as floats must be written as floats."""
-    sources = [ports.state[node]] if node in ports.state else operands(node)
-    return [x for x in sources if x in head]
 
 
 def _is_computed_on(node: Node, head: set[Node]) -> bool:

@@ -30,14 +30,13 @@ from armsdk.lower.rewrite.scales.moves import (
 from armsdk.lower.rewrite.scales.pieces import Origins
 from armsdk.lower.rewrite.scales.pools import is_pool, pooled_labels
 from armsdk.lower.rewrite.scales.ports import Ports, pin_between
-from armsdk.lower.rewrite.scales.spreads import DEVIATIONS, UNEVEN, Spreads, doubt
+from armsdk.lower.rewrite.scales.spreads import DEVIATIONS, UNEVEN, Spreads, doubt, is_lossy
 from armsdk.reference.baseline import Baseline
 
 aten = torch.ops.aten
 
 _JOINS = "It joins parts of an output that have different scales."
 _RESTORES = "It restores an output that has a large offset, or columns of different scales."
-_FEW = 1 / 8  # A smaller share of narrow columns is taken for channels that are nearly dead.
 _LARGEST_INITIAL_BIAS = 2.0
 
 
@@ -49,7 +48,7 @@ def candidates(ports: Ports, head: set[Node]) -> set[Node]:
         passes = ports.is_plain(node) or is_pool(node) or _bounds(node)
         return operands(node) if node not in head and passes else []
 
-    found = reached(ports.outputs, sources) - head
+    found = reached(ports.exits(head), sources) - head
     terms = [node for node in found if affine_of(module, node)]
     clamped = {x for node in found if _bounds(node) for x in operands(node)}
     return reached(terms, sources) | clamped | {node for node in found if layer_of(module, node)}
@@ -65,13 +64,13 @@ def mend_outputs(ports: Ports, spreads: Spreads) -> list[int]:
     layers = _last_layers(ports, tail)
     finest = {layer.node: _judged_widths(layer, spreads) for layer in layers}
 
-    def is_lossy(node: Node, widths: Tensor) -> bool:
+    def loses_bits(node: Node, widths: Tensor) -> bool:
         # In an untrained layer of one weight for each channel, some are near zero by chance.
         layer = layer_of(module, node)
         by_chance = layer and layer.fan_in == 1 and _is_untrained(layer, spreads)
-        return _is_lossy(spreads[node].span / (UNEVEN if by_chance else 1), widths)
+        return is_lossy(spreads[node].span / (UNEVEN if by_chance else 1), widths)
 
-    evened = [x for x in layers if is_lossy(x.node, finest[x.node])]
+    evened = [x for x in layers if loses_bits(x.node, finest[x.node])]
 
     def finest_of(node: Node) -> Tensor:
         """For each element, the narrowest grid that the NPU can give it on."""
@@ -90,7 +89,7 @@ def mend_outputs(ports: Ports, spreads: Spreads) -> list[int]:
         return [x for x in operands(node) if x in tail and affine_of(module, x)]
 
     terms = [node for node in sorted(tail) if affine_of(module, node)]
-    lossy = [node for node in terms if is_lossy(node, finest_of(node))]
+    lossy = [node for node in terms if loses_bits(node, finest_of(node))]
     reasons |= dict.fromkeys(reached(lossy, terms_before), _RESTORES)
     starts = [*reasons, *(layers[layer][0] for layer in evened)]
     converted = reached(starts, lambda node: [x for x in readers(node) if x in tail])
@@ -105,7 +104,7 @@ def mend_outputs(ports: Ports, spreads: Spreads) -> list[int]:
 def _last_layers(ports: Ports, tail: set[Node]) -> dict[WeightedLayer, tuple[Node, Tensor]]:
     """Each with its last node on the NPU, which may be a pool, and the channels of that."""
     found = {}
-    sources = {x for node in tail for x in operands(node)}.union(ports.outputs)
+    sources = {x for node in tail for x in operands(node)}.union(ports.exits(ports.head()))
     for last in (node for node in sorted(sources - tail) if ports.only_leaves(node, tail)):
         node = operands(last)[0] if is_pool(last) else last
         layer = layer_of(ports.module, node)
@@ -164,13 +163,6 @@ def _is_untrained(layer: WeightedLayer, spreads: Spreads) -> bool:
     """As far as can be told: it runs on noise, and no large offset is written into its bias."""
     is_written = layer.largest_bias > max(_LARGEST_INITIAL_BIAS, spreads[layer.node].span / 4)
     return not is_written and spreads.on_noise
-
-
-def _is_lossy(span: float, widths: Tensor) -> bool:
-    """Whether half of the elements lose three bits on a grid of `span`, or some lose four."""
-    losses = span / widths[widths > 0]
-    most, some = ((losses >= UNEVEN * factor).double().mean() for factor in (1, 2))
-    return bool(most >= 1 / 2 or some >= _FEW)
 
 
 def _even(layer: WeightedLayer, last: Node, channels: Tensor, spreads: Spreads) -> None:

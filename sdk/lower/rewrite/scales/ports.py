@@ -73,6 +73,17 @@ class Ports:
                 return found
             state = kept
 
+    def exits(self, head: Collection[Node]) -> list[Node]:
+        """The outputs, and what the CPU combines with an input to make one."""
+        combining = (x for x in self.module.graph.nodes if is_conversion(x) and x not in head)
+        parts = (x for node in combining for x in operands(node) if x.op != "get_attr")
+        return [*self.outputs, *(x for x in parts if x not in head and not is_conversion(x))]
+
+    def upstream(self, node: Node, within: Collection[Node]) -> list[Node]:
+        """State that is read as floats must be written as floats."""
+        sources = [self.state[node]] if node in self.state else operands(node)
+        return [x for x in sources if x in within]
+
     def tail(self, head: Collection[Node], also: Callable[[Node], bool]) -> set[Node]:
         """The moves and constant terms from which nothing but outputs are made."""
         found: set[Node] = set()
@@ -86,7 +97,8 @@ class Ports:
         return found
 
     def only_leaves(self, node: Node, tail: Collection[Node]) -> bool:
-        leaves = bool(node.users) and all(x in tail or x.op == "output" for x in readers(node))
+        ends = (x in tail or x.op == "output" or is_conversion(x) for x in readers(node))
+        leaves = bool(node.users) and all(ends)
         return leaves and node not in self.state.values()
 
     def convert(self, node: Node, reason: str) -> Node:

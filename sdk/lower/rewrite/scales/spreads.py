@@ -32,6 +32,7 @@ _BUDGET, _CALL = 2**23, 2**11
 _FEWEST_RUN, _MOST_RUN = 16, 256
 _FLOAT_ROUNDING = 2.0**-20
 _SPIKE = 4
+_FEW = 1 / 8  # A smaller share of narrow columns is taken for channels that are nearly dead.
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,13 @@ class Spreads:
 def doubt(count: int) -> float:
     """By what factor `count` values may lie closer together than their kind does, by chance."""
     return 1 + 8 / (count - 2) if count >= FEWEST_SAMPLES else torch.inf
+
+
+def is_lossy(span: float, widths: Tensor) -> bool:
+    """Whether half of the elements lose three bits on a grid of `span`, or some lose four."""
+    losses = span / widths[widths > 0]
+    most, some = ((losses >= UNEVEN * factor).double().mean() for factor in (1, 2))
+    return bool(most >= 1 / 2 or some >= _FEW)
 
 
 def _chosen(samples: Samples, nodes: list[Node]) -> Samples:

@@ -133,6 +133,24 @@ def normalised_in_place():
     return Function(forward, layer=nn.Linear(3, 4)), sensors(1)
 
 
+def on_window(function, **parts):
+    return Function(function, **parts), channels_first(sensors(1, 8))
+
+
+def convolved(prepare, **parts):
+    layer = on_raw(nn.Conv1d(3, 4, 3, padding=1), ZERO[:, None], STD[:, None])
+    return on_window(lambda m, x: m.conv(prepare(m, x)), conv=layer, **parts)
+
+
+def restored_forecast(m, x):
+    mean, std = x.mean(2, keepdim=True), x.std(2, keepdim=True)
+    return m.layer((x - mean) / std) * std + mean
+
+
+def residual(m, x):
+    return x + m.layer((x - m.mean) / m.std) * m.std
+
+
 ZERO = torch.zeros(3)
 INPUTS = {
     "normalised": lambda: (normalised(lambda m, x: m.net(x), net=mlp(nn.Linear(3, 8))), sensors(1)),
@@ -210,6 +228,25 @@ INPUTS = {
     "rnn without biases": lambda: (
         recurrent(nn.RNN, bias=False, num_layers=2),
         sensors(1, 2, mean=STD / 2),
+    ),
+    "instance norm": lambda: on_window(
+        lambda m, x: m.conv(m.norm(x)), norm=nn.InstanceNorm1d(3), conv=nn.Conv1d(3, 4, 3)
+    ),
+    "layer norm": lambda: on_window(
+        lambda m, x: m.conv(m.norm(x)), norm=nn.LayerNorm(8), conv=nn.Conv1d(3, 4, 3)
+    ),
+    "without its mean": lambda: convolved(lambda m, x: x - x.mean(2, keepdim=True)),
+    "differences": lambda: convolved(lambda m, x: x[..., 1:] - x[..., :-1]),
+    "restored forecast": lambda: on_window(restored_forecast, layer=nn.Linear(8, 4)),
+    "residual": lambda: (
+        Function(residual, layer=nn.Linear(3, 3), mean=MEAN, std=STD),
+        sensors(1),
+    ),
+    "residual of uneven rows": lambda: (
+        normalised(
+            lambda m, x: x * m.std + m.mean + m.layer(x), layer=giving(nn.Linear(3, 3), 0, STD)
+        ),
+        sensors(1),
     ),
     "several readers": several_readers,
     "read raw as well": read_raw_as_well,

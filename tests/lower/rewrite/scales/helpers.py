@@ -18,12 +18,12 @@ def built(case, count=32):
     return seeded(build)
 
 
-def mended(model, samples, **arguments):
+def mended(model, samples, options=None, **arguments):
     """The float graph, its samples with the state that each meets, and the notes on scales."""
     module = prepare_model(exported(model, samples))
     state = detach_state(module)
     samples, trail = state.added_to(module, samples), Trail(state=state.initial)
-    notes = rewrite_model(module, samples, False, LowerOptions(), trail, **arguments)
+    notes = rewrite_model(module, samples, False, options or LowerOptions(), trail, **arguments)
     return module, samples, [note for note in notes if "different scales" in note]
 
 

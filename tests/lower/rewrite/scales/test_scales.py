@@ -8,6 +8,7 @@ from torch import nn
 
 from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.rewrite import scales
+from armsdk.spec.options import LowerOptions
 from testkit import models
 from tests.lower.helpers import Function, seeded
 from tests.lower.rewrite.helpers import operators, quantized
@@ -19,7 +20,7 @@ KINDS = {"input": INPUTS, "output": OUTPUTS, "join": JOINS}
 CASES = {f"{kind}: {name}": case for kind, found in KINDS.items() for name, case in found.items()}
 QUANTIZED_IN_EVERY_RUN = (
     *("input: normalised", "input: batch norm", "input: convolution", "input: several readers"),
-    *("input: beside features", "output: pooled"),
+    *("input: beside features", "output: pooled", "input: layer norm", "input: restored forecast"),
     *("input: gru cell", "output: one bias", "output: denormalised", "output: every third"),
     *("join: slice", "join: pad", "join: where", "join: two taken back", "join: shared part"),
 )
@@ -72,6 +73,12 @@ def test_a_narrow_part_that_nothing_else_reads_is_not_rescaled():
     assert not mended(*built(lambda: case))[2]
 
 
+def test_arithmetic_in_a_module_that_the_user_names_stays_on_the_npu():
+    options = LowerOptions(module_precision=(("norm", "a16w8"),))
+    module, *_ = mended(*built(INPUTS["layer norm"]), options)
+    assert not any(map(float_reason, module.graph.nodes))
+
+
 def untrained(depth):
     layers = [x for _ in range(depth) for x in (nn.Linear(16, 16), nn.ReLU())]
     return nn.Sequential(*layers, nn.Linear(16, 10)), normal(1, 16)
@@ -113,6 +120,11 @@ ORDINARY = {
     "mostly off": lambda: cases.regressor(lambda m, y: (y * 9 - 1).relu()),
     "a temperature": lambda: cases.regressor(lambda m, y: y / 100),
     "nothing but constants": lambda: (Function(lambda m, x: x / 8 + 1000), normal(1, 8)),
+    "a norm of even columns": lambda: (
+        nn.Sequential(nn.LayerNorm(8), nn.Linear(8, 4)),
+        normal(1, 8),
+    ),
+    "nothing but a norm": lambda: (nn.LayerNorm(3), cases.sensors(1)),
     "an untrained network": lambda: (models.ds_cnn(), normal(1, 1, 49, 10)),
 }
 

@@ -5,7 +5,7 @@ most tensors through small buffers and compresses weights, so only what it canno
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,17 +103,15 @@ class _Graph:
 
     def whole_on_the_npu(self) -> Iterator[Node]:
         """A stream's own inputs and outputs are whole."""
-        for node in filter(_runs_on_any_npu, self.varying):
-            before = self._of_one_size(node.all_input_nodes[0], lambda n: n.all_input_nodes)
-            yield from (source for source in before if source in self._inputs)
-            if any(later in self._outputs for later in self._of_one_size(node, lambda n: n.users)):
-                yield node
+        layers = list(filter(_runs_on_any_npu, self.varying))
+        read = self._of_one_size_before(layer.all_input_nodes[0] for layer in layers)
+        yield from filter(read.__contains__, self._inputs)
+        yield from filter(self._of_one_size_before(self._outputs).__contains__, layers)
 
     def averaged_all_over(self) -> Iterator[Node]:
-        for node in filter(_runs_on_any_npu, self.varying):
-            after = self._of_one_size(node, lambda n: n.users)
-            if any(self._averages_all(user) for later in after for user in later.users):
-                yield node
+        averaged = (node.all_input_nodes[0] for node in filter(self._averages_all, self.varying))
+        found = self._of_one_size_before(averaged)
+        return (node for node in self.varying if node in found and _runs_on_any_npu(node))
 
     def weights_need(
         self, layers: Iterable[Node], memories: tuple[str, ...], board: Board
@@ -127,20 +125,16 @@ class _Graph:
             size = min(size, sum(map(least_compressed_size, weights)))
             yield Need(f"its {count:,} weights, even coarse and compressed", size, memories)
 
-    def _of_one_size(self, start: Node, neighbours: Callable[[Node], Iterable[Node]]) -> list[Node]:
-        """Wherever among these the NPU's part ends, a tensor of this size is handed over."""
-        found = [start]
-        for node in found:
-            found += [
-                other
-                for other in neighbours(node)
-                if other in self.varying and other not in found and _count(other) == _count(start)
-            ]
+    def _of_one_size_before(self, ends: Iterable[Node]) -> set[Node]:
+        """Wherever among these the NPU's part ends, a tensor of that size is handed over."""
+        found = set(ends)
+        for node in filter(found.__contains__, reversed(self.varying)):
+            found.update(x for x in node.all_input_nodes if _count(x) == _count(node))
         return found
 
     def _averages_all(self, node: Node) -> bool:
         is_average = node.target in (aten.mean.dim, aten.adaptive_avg_pool2d.default)
-        if not is_average or node not in self.varying:
+        if not is_average:
             return False
         shape = _value(node.all_input_nodes[0]).shape
         return len(shape) == 4 and _count(node) == shape[1]

@@ -64,6 +64,21 @@ def test_twin_recurrent_layers_and_their_directions_run_as_one(batch_first):
     torch.testing.assert_close(module(*samples[1]), model(*samples[1]))
 
 
+@pytest.mark.parametrize("objective", ["speed", "size"])
+@pytest.mark.parametrize("kind", [nn.GRU, nn.LSTM])
+@pytest.mark.parametrize("options", [{}, {"batch_first": True, "bias": False}])
+def test_the_gates_of_a_step_share_one_table(kind, options, objective):
+    def forward(m, x, h):
+        return m.layer(x, h if kind is nn.GRU else (h, -h))
+
+    model = seeded(lambda: Function(forward, layer=kind(6, 5, **options)))
+    samples = normal_samples((2, 7, 6) if options else (7, 2, 6), (1, 2, 5))
+    module = exported(model, samples).module(check_guards=False)
+    rewrite_for_npu(module, False, objective)
+    assert [node.target for node in module.graph.nodes].count(torch.ops.aten.sigmoid.default) == 7
+    torch.testing.assert_close(module(*samples[1]), model(*samples[1]))
+
+
 def test_the_reference_gives_the_same_in_pieces(tmp_path, monkeypatch):
     model = seeded(lambda: Function(lambda m, x: m.a(x)[0], a=nn.GRU(4, 4)))
     monkeypatch.setattr(tosa, "_MOST_OPERATORS", 0)

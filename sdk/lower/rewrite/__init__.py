@@ -41,7 +41,7 @@ from armsdk.lower.rewrite.spectra.front_end import pin_front_ends
 from armsdk.lower.rewrite.spectra.fusion import fuse_transforms
 from armsdk.lower.rewrite.weight_products import use_linear_layers
 from armsdk.program.joint import Joint
-from armsdk.spec.options import LowerOptions
+from armsdk.spec.options import LowerOptions, Objective
 
 _RULES = (
     sizes,
@@ -81,7 +81,7 @@ def rewrite_model(
     use_linear_layers(module)
     use_rms_operator(module)
     notes += level_residual_streams(module, samples)
-    rewrite_for_npu(module, u55)
+    rewrite_for_npu(module, u55, options.optimize)
     ports = Ports(module, *(joint.state_ports if joint else [len(trail.state)]))
     notes += mend_scales(ports, samples, options, converts_ports=has_cpu)
     if joint:
@@ -108,11 +108,11 @@ def _first_of(rules: Sequence[Callable[..., Any]], *args: Any, **kwargs: Any) ->
     return next((result for result in results if result is not NotImplemented), NotImplemented)
 
 
-def rewrite_for_npu(module: GraphModule, u55: bool) -> None:
+def rewrite_for_npu(module: GraphModule, u55: bool, objective: Objective = "speed") -> None:
     """The rewrites that are exact."""
     if module.graph.find_nodes(op="call_function", target=torch.ops.aten.conv_transpose2d.input):
         fold_batch_norms(module)  # Before a pixel shuffle comes between the two.
     apply_rules(module, _rules(_RULES, u55))
-    recurrent.shorten_grus(module)
+    recurrent.shorten_steps(module, objective)
     fold_batch_norms(module)
     scale_and_shift_norms(module)

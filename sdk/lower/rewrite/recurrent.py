@@ -15,10 +15,15 @@ from torch.fx import GraphModule, Node
 from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import Replacement, calls
 from armsdk.lower.rewrite.engine import Rules, apply_rules, rewrite_call
+from armsdk.spec.options import Objective
 
 aten = torch.ops.aten
 
 _WIDEST = 32
+_MOST_STEPS_AT_ONCE: dict[Objective, int] = {"speed": 8, "size": 1}
+
+_Tensors = Sequence[Tensor]
+_Step = Callable[[_Tensors, _Tensors, Tensor, Tensor], _Tensors]
 
 
 def rules(u55: bool) -> Rules:
@@ -66,10 +71,12 @@ def _side_by_side(first: Sequence[Tensor], second: Sequence[Tensor]) -> list[Ten
     return list(map(joined, first, second))
 
 
-def shorten_grus(module: GraphModule) -> None:
+def shorten_steps(module: GraphModule, objective: Objective) -> None:
     while _join_twins(module):
         pass
-    apply_rules(module, {aten.gru.input: _unrolled})
+    steps = {aten.gru.input: _gru_step, aten.lstm.input: _lstm_step}
+    most = _MOST_STEPS_AT_ONCE[objective]
+    apply_rules(module, {layer: partial(_unrolled, step, most) for layer, step in steps.items()})
 
 
 def _join_twins(module: GraphModule) -> bool:
@@ -118,8 +125,10 @@ def _both_layers(first: Sequence[Any], second: Sequence[Any]) -> tuple[Tensor, .
 
 
 def _unrolled(
+    step: _Step,
+    most_at_once: int,
     x: Tensor,
-    state: Tensor,
+    state: Tensor | Sequence[Tensor],
     weights: Sequence[Tensor],
     has_biases: bool,
     layers: int,
@@ -128,17 +137,37 @@ def _unrolled(
     is_bidirectional: bool,
     batch_first: bool,
 ) -> object:
-    """The inputs of all steps go through their weights at once, and two gates share a table."""
-    size, time = state.shape[2], int(batch_first)
-    if layers > 1 or is_bidirectional or size > 2 * _WIDEST or x.shape[time] == 1:
+    """The gates of a step share one product and one table."""
+    size, time = weights[1].shape[1], int(batch_first)
+    is_plain = layers == 1 and not is_bidirectional and len(weights) == 2 + 2 * has_biases
+    if not is_plain or size > 2 * _WIDEST or x.shape[time] == 1:
         return NotImplemented
-    gates, news = zip(*(terms.split(2 * size) for terms in weights), strict=True)
-    fed = [F.linear(x, *terms[::2]).unbind(time) for terms in (gates, news)]
-    hidden, outputs = state[0], []
-    for for_gates, for_news in zip(*fed, strict=True):
-        reset, update = (for_gates + F.linear(hidden, *gates[1::2])).sigmoid().chunk(2, 1)
-        candidate = (for_news + reset * F.linear(hidden, *news[1::2])).tanh()
-        hidden = candidate + update * (hidden - candidate)
-        outputs.append(hidden)
+    # In both kinds of layer the third block of rows gives the new values, and the others gates.
+    blocks = [terms.split(size) for terms in weights]
+    gates = [torch.cat([*terms[:2], *terms[3:]]) for terms in blocks]
+    news = [terms[2] for terms in blocks]
+    memory = tuple(each[0] for each in ([state] if isinstance(state, Tensor) else state))
+    # Several steps' inputs go through their weights at once. The results wait in RAM, so they
+    # get no more bytes than the input has as floats.
+    at_once = max(1, min(most_at_once, 4 * x.shape[time] * x.shape[2] // len(weights[0])))
+    outputs = []
+    for run in x.split(at_once, time) if x.shape[time] > at_once else [x]:
+        fed = [F.linear(run, *terms[::2]).unbind(time) for terms in (gates, news)]
+        for for_gates, for_news in zip(*fed, strict=True):
+            opened = (for_gates + F.linear(memory[0], *gates[1::2])).sigmoid().split(size, 1)
+            memory = step(memory, opened, for_news, F.linear(memory[0], *news[1::2]))
+            outputs.append(memory[0])
     y = torch.cat(outputs, 1).unflatten(1, (-1, size))
-    return y if batch_first else y.transpose(0, 1), hidden[None]
+    return y if batch_first else y.transpose(0, 1), *(each[None] for each in memory)
+
+
+def _gru_step(memory: _Tensors, gates: _Tensors, fed: Tensor, kept: Tensor) -> _Tensors:
+    (hidden,), (reset, update) = memory, gates
+    candidate = (fed + reset * kept).tanh()
+    return (candidate + update * (hidden - candidate),)
+
+
+def _lstm_step(memory: _Tensors, gates: _Tensors, fed: Tensor, kept: Tensor) -> _Tensors:
+    (_, cell), (admit, keep, show) = memory, gates
+    cell = keep * cell + admit * (fed + kept).tanh()
+    return show * cell.tanh(), cell

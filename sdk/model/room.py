@@ -80,8 +80,9 @@ class _Graph:
         self._weights = {
             name: program.state_dict[key] for name, key in signature.inputs_to_parameters.items()
         }
-        self._inputs = [node for node in nodes if node.name in signature.user_inputs]
-        self._outputs = [node for node in nodes if node.name in signature.user_outputs]
+        inputs, outputs = signature.user_inputs, signature.user_outputs
+        self._inputs = [node for node in nodes if node.name in inputs]
+        self._outputs = [node for node in nodes if node.name in outputs]
         varying, needed = set(self._inputs), set(self._outputs)
         for node in nodes:
             if varying.intersection(node.all_input_nodes):

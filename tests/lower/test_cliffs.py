@@ -1,5 +1,7 @@
 """Layers past a limit of the NPU stay on it, and long graphs stay short or are refused."""
 
+import sys
+
 import pytest
 import torch
 from torch import nn
@@ -85,6 +87,22 @@ def test_the_reference_gives_the_same_in_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(tosa, "_PIECE_OPERATORS", 3)
     outcome = lower_and_run(model, normal_samples((2, 1, 4)), tmp_path, U85, precision="a16w8")
     assert outcome.sqnr_db > 35
+
+
+@pytest.mark.slow
+def test_a_residual_stream_may_be_deeper_than_pythons_stack(tmp_path):
+    def forward(m, x):
+        for _ in range(400):
+            x = x + m.conv(x) / 64
+        return x
+
+    model, limit = (
+        seeded(lambda: Function(forward, conv=nn.Conv2d(4, 4, 1))),
+        sys.getrecursionlimit(),
+    )
+    outcome = lower_and_run(model, normal_samples((1, 4, 2, 3)), tmp_path, U85, precision="a16w8")
+    assert (outcome.steps.count("npu"), outcome.lowered.cpu_operators) == (1, ())
+    assert sys.getrecursionlimit() == limit
 
 
 def test_too_many_steps_are_refused_before_they_are_unrolled(monkeypatch):

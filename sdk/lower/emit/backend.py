@@ -1,5 +1,6 @@
 """An ExecuTorch backend that stops at TOSA, so that Vela can be run later and many times."""
 
+import sys
 from typing import Any
 
 import tosa_serializer
@@ -25,6 +26,7 @@ from armsdk.lower.emit.arm_fixes import TosaPasses
 from armsdk.lower.emit.overflows import prevent_overflows
 from armsdk.lower.graph import internals
 from armsdk.lower.graph.origin import module_path
+from armsdk.lower.graph.signatures import with_quick_lookups
 
 
 class LocatedTosaBackend(BackendDetails):  # type: ignore[misc]
@@ -35,7 +37,7 @@ class LocatedTosaBackend(BackendDetails):  # type: ignore[misc]
         edge_program: ExportedProgram, compile_specs: list[CompileSpec]
     ) -> PreprocessResult:
         """Also records, for each argument of the delegate, whether its graph has that input."""
-        writer = _Writer(edge_program, internals.spec_from_list(compile_specs))
+        writer = _Writer(with_quick_lookups(edge_program), internals.spec_from_list(compile_specs))
         writer.write_program()
         nodes = {node.name: node for node in edge_program.graph.find_nodes(op="placeholder")}
         read = [bool(nodes[name].users) for name in edge_program.graph_signature.user_inputs]
@@ -65,7 +67,13 @@ class _Writer(tosa_serializer.TosaSerializer):  # type: ignore[misc]
         self._write(module)
 
     def _transformed(self, module: GraphModule) -> Any:
-        return TosaPasses(self._spec).transform_to_backend_pipeline(self._program, module)
+        limit = sys.getrecursionlimit()
+        # Arm's search for transposes recurses along a whole residual stream.
+        sys.setrecursionlimit(limit + 2 * len(module.graph.nodes))
+        try:
+            return TosaPasses(self._spec).transform_to_backend_pipeline(self._program, module)
+        finally:
+            sys.setrecursionlimit(limit)
 
     def _write(self, module: GraphModule, region: str = "", outer: Any = None) -> None:
         """Each branch and each part of a loop follows as a region of its own."""

@@ -20,6 +20,7 @@ from armsdk.lower.graph.capture import blank_inputs, export
 from armsdk.lower.graph.editing import DEQUANTIZE, QUANTIZE, is_call
 from armsdk.lower.graph.internals import UNCHECKED, lift_constant_tensor_pass
 from armsdk.lower.graph.retrace import fast
+from armsdk.lower.graph.signatures import with_quick_lookups
 from armsdk.lower.partition.decompose import SOURCE_NODE, Decomposition
 from armsdk.lower.partition.partitioner import Partitioner
 from armsdk.lower.partition.splits import has_torn_split, separate_pieces
@@ -66,7 +67,7 @@ class _Tagged(partitioning.Partitioner):  # type: ignore[misc]
         self._tags = tags
 
     def partition(self, program: ExportedProgram) -> partitioning.PartitionResult:
-        return partitioning.PartitionResult(program, self._tags)
+        return partitioning.PartitionResult(with_quick_lookups(program), self._tags)
 
 
 def _skip_round_trips(module: GraphModule) -> None:
@@ -108,4 +109,4 @@ def _to_edge(source: GraphModule, whole: Collection[Node], in_pieces: bool) -> E
         module_call_graph=[ModuleCallEntry("", call)],
         verifiers=[EXIREdgeDialectVerifier(UNCHECKED, class_only=True)],
     )
-    return lift_constant_tensor_pass(program)  # type: ignore[no-any-return]
+    return lift_constant_tensor_pass(with_quick_lookups(program))  # type: ignore[no-any-return]

@@ -16,6 +16,8 @@ from tests.lower.helpers import U55, U85, Function, exported, lower_and_run, nor
 def zeroed(m, x):
     y = m.a(x)
     y[:, :2, 1:3] = 0
+    y[..., 1::2] = y[..., ::2].relu()
+    y[:, -1] = y[:, 0]
     return m.b(y)
 
 

@@ -43,8 +43,8 @@ class _QuickSignature(ExportGraphSignature):
 
 
 class _QuickProgram(ExportedProgram):
-    @property
-    def graph_signature(self) -> Any:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def graph_signature(self) -> Any:
         """Passes put new, plain signatures in its place."""
         signature = super().graph_signature
         signature.__class__ = _QuickSignature

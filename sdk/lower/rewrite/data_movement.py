@@ -37,7 +37,12 @@ def rules(u55: bool) -> Rules:
         aten.view_as.default: lambda x, other: x.reshape(other.shape),
         aten.vstack.default: lambda parts: _join(parts, 2, 0),
     }
-    return {**common, aten.flip.default: _flip} if u55 else common
+    only_u55: Rules = {
+        aten.flip.default: _flip,
+        aten.select_scatter.default: _write_one,
+        aten.slice_scatter.default: _write_strided,
+    }
+    return {**common, **only_u55} if u55 else common
 
 
 def frames(x: Tensor, size: int, step: int) -> Tensor:
@@ -70,6 +75,32 @@ def _channel_shuffle(x: Tensor, groups: int) -> Tensor:
 def _copy(x: Tensor, source: Tensor, non_blocking: bool = False) -> object:
     """What is left of an assignment to a slice."""
     return source.expand(x.shape) if source.dtype == x.dtype else NotImplemented
+
+
+def _write_one(x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
+    """Arm would write it with a `where`, which an Ethos-U55 lacks."""
+    index %= x.shape[dim]
+    return x.slice_scatter(source.unsqueeze(dim), dim, index, index + 1)
+
+
+def _write_strided(
+    x: Tensor,
+    source: Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> object:
+    """Each written element but the last starts a row of `step`."""
+    if step == 1 or source.dtype != x.dtype or not source.numel():
+        return NotImplemented
+    places, outer = range(x.shape[dim])[start:end:step], math.prod(x.shape[:dim])
+    old, new = (each.reshape(outer, each.shape[dim], -1) for each in (x, source))
+    parts = [old[:, : places[0]], new[:, -1:], old[:, places[-1] + 1 :]]
+    if len(places) > 1:
+        rows = old[:, places[0] : places[-1]].unflatten(1, (-1, step))
+        parts.insert(1, torch.cat([new[:, :-1].unsqueeze(2), rows[:, :, 1:]], 2).flatten(1, 2))
+    return torch.cat([part for part in parts if part.numel()], 1).reshape(x.shape)
 
 
 def _join(parts: Sequence[Tensor], least_rank: int, dim: int) -> object:

@@ -146,7 +146,7 @@ def _unrolled(
     blocks = [terms.split(size) for terms in weights]
     gates = [torch.cat([*terms[:2], *terms[3:]]) for terms in blocks]
     news = [terms[2] for terms in blocks]
-    memory = tuple(each[0] for each in ([state] if isinstance(state, Tensor) else state))
+    memory: _Tensors = [each[0] for each in ([state] if isinstance(state, Tensor) else state)]
     # Several steps' inputs go through their weights at once. The results wait in RAM, so they
     # get no more bytes than the input has as floats.
     at_once = max(1, min(most_at_once, 4 * x.shape[time] * x.shape[2] // len(weights[0])))

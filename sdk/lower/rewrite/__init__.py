@@ -30,6 +30,7 @@ from armsdk.lower.rewrite.decoders.positions import tabulate_angles, write_rows
 from armsdk.lower.rewrite.decoders.residuals import level_residual_streams
 from armsdk.lower.rewrite.decoders.rms_norms import use_rms_operator
 from armsdk.lower.rewrite.engine import Rules, apply_rules
+from armsdk.lower.rewrite.exponentials import join_exponentials
 from armsdk.lower.rewrite.masks import soften_masks
 from armsdk.lower.rewrite.moves import move_to_npu
 from armsdk.lower.rewrite.quantized import with_same_scales
@@ -67,6 +68,7 @@ def rewrite_model(
     """Edit a float module that has no state, and give notes. `u55` also stands for the U65."""
     check_module_names(module, options)  # While the modules that fold away are still there.
     fold_constants(module)
+    join_exponentials(module)
     group_queries(module)
     tabulate_angles(module)
     if not u55:

@@ -67,7 +67,8 @@ def test_16_bits_for_the_sensitive_layer_recover_the_accuracy(tmp_path):
         return nn.Sequential(nn.GroupNorm(4, 8), nn.Conv2d(8, 32, 3), nn.Conv2d(32, 8, 3))
 
     case = build_case(make, group_spread(8, 12, groups=4))
-    narrow = deploy(*case, tmp_path).report
+    # Unnamed, a norm of such uneven groups would run on the CPU.
+    narrow = deploy(*case, tmp_path, module_precision={"0": "int8"}).report
     wide = deploy(*case, tmp_path, precision="a16w8").report
     mixed_run = deploy(*case, tmp_path, module_precision={"0": "a16w8"})
     mixed = mixed_run.report

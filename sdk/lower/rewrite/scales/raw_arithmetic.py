@@ -4,8 +4,6 @@ No weights follow at once that could undo a change of the input's columns, and r
 grid would lose what the arithmetic is after. So the CPU does it, in float.
 """
 
-from collections.abc import Callable
-
 from torch.fx import Node
 
 from armsdk.lower.graph import kinds
@@ -15,12 +13,14 @@ from armsdk.lower.rewrite.scales.moves import is_float32, operands, reached, rea
 from armsdk.lower.rewrite.scales.pools import is_pool
 from armsdk.lower.rewrite.scales.ports import Ports
 from armsdk.lower.rewrite.scales.spreads import Samples, Spreads, doubt, is_lossy
-from armsdk.spec.options import LowerOptions
+from armsdk.spec.options import LowerOptions, Precision
 
 _REASON = (
     "It computes on an input that has a large offset, or columns of different scales. "
     "Naming its module in --module-precision moves it."
 )
+# 16 bits can lose five more, and the CPU is slow.
+_SPARE_CODES: dict[Precision, int] = {"int8": 1, "a16w8": 32}
 _ARITHMETIC = frozenset(("add", "sub", "rsub", "mul", "div"))
 _STATISTICS = frozenset(("mean", "sum", "var", "amax", "amin", "abs", "pow", "sqrt", "rsqrt"))
 _NORMS = frozenset(("group_norm", "instance_norm", "layer_norm"))
@@ -45,7 +45,8 @@ def convert_raw_arithmetic(ports: Ports, samples: Samples, options: LowerOptions
     if not given or not samples:
         return []
     spreads = Spreads(ports.module, given, samples, ports.state_count)
-    raw = reached(filter(_uneven_in(spreads), given), lambda x: prepared.intersection(readers(x)))
+    starts = (x for x in given if _is_raw(x, spreads, options.precision))
+    raw = reached(starts, lambda x: prepared.intersection(readers(x)))
     after = {x for x in after if raw.intersection(operands(x))}
     converted = reached((before & raw) | after, lambda x: ports.upstream(x, prepared))
     converted |= reached(after, lambda x: tail.intersection(readers(x)))
@@ -81,9 +82,6 @@ def _feeding_layers(ports: Ports, prepared: set[Node]) -> set[Node]:
     return reached(found, lambda node: node.all_input_nodes) & prepared
 
 
-def _uneven_in(spreads: Spreads) -> Callable[[Node], bool]:
-    def is_uneven(node: Node) -> bool:
-        _, widths = spreads[node].centre_and_width()
-        return is_lossy(spreads[node].span, widths * doubt(spreads.count))
-
-    return is_uneven
+def _is_raw(node: Node, spreads: Spreads, precision: Precision) -> bool:
+    _, widths = spreads[node].centre_and_width()
+    return is_lossy(spreads[node].span / _SPARE_CODES[precision], widths * doubt(spreads.count))

@@ -6,10 +6,12 @@ import pytest
 import torch
 from torch import nn
 
+import armsdk
 from armsdk.errors import InputError
 from armsdk.lower.rewrite import rewrite_for_npu
 from armsdk.model import operator_count
 from armsdk.reference import tosa
+from armsdk.tosa import read_graph
 from tests.lower.helpers import U55, U85, Function, exported, lower_and_run, normal_samples, seeded
 
 
@@ -98,12 +100,11 @@ def test_a_residual_stream_may_be_deeper_than_pythons_stack(tmp_path):
             x = x + m.conv(x) / 64
         return x
 
-    model, limit = (
-        seeded(lambda: Function(forward, conv=nn.Conv2d(4, 4, 1))),
-        sys.getrecursionlimit(),
-    )
-    outcome = lower_and_run(model, normal_samples((1, 4, 2, 3)), tmp_path, U85, precision="a16w8")
-    assert (outcome.steps.count("npu"), outcome.lowered.cpu_operators) == (1, ())
+    model = seeded(lambda: Function(forward, conv=nn.Conv2d(4, 4, 1)))
+    limit, samples = sys.getrecursionlimit(), normal_samples((1, 4, 2, 3))
+    options = {"precision": "a16w8", "tune": False, "inputs": samples, "build_dir": tmp_path}
+    graph = read_graph(armsdk.lower_to_tosa(model, "int", calibration=samples, **options))
+    assert [operator.kind for operator in graph.operators].count("CONV2D") == 400
     assert sys.getrecursionlimit() == limit
 
 

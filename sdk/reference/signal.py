@@ -76,6 +76,11 @@ class Signal:
         # A fill that the device has lost counts as error, and still not as signal.
         self._is_known = is_finite & ~(is_fill & (np.abs(errors) < _FILL_SLACK * np.abs(wide)))
         self._exact = np.where(is_fill, 0, wide)
+        if is_fill.any():
+            # A computed mask flips near its threshold. However deep it is, one flip for ten
+            # fills then costs as much as ruin.
+            most = wide[is_finite & ~is_fill].std() / np.sqrt(is_fill.mean())
+            errors = errors.clip(-most, most)
         errors = np.where(self._is_known, errors, 0)
         self._noise = np.square(np.nan_to_num(errors, nan=1e100, posinf=1e100, neginf=1e100))
         self._whole = self._powers(())

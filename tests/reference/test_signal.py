@@ -118,6 +118,13 @@ def test_a_mask_that_the_device_has_lost_is_ruin():
     assert Signal("y", list(exact.clip(-1)), list(exact)).lost_part()
 
 
+def test_a_rare_flip_of_a_computed_mask_is_no_ruin():
+    exact = np.concatenate([masked(-1e4) for _ in range(8)])
+    actual = exact.copy()
+    actual.flat[[exact.argmin(), exact.argmax()]] = 0, -1e4
+    assert Signal("y", list(actual), list(exact)).lost_part() is None
+
+
 @pytest.mark.parametrize("high", [255, 1000, -100])
 def test_the_step_between_two_levels_is_signal(high):
     exact = high * (RANDOM.random((32, 1, 8)) < 0.3).astype(float)

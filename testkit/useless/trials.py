@@ -31,8 +31,10 @@ def explained_share(case: Case, outputs: Sequence[Sample]) -> float:
     is_real = np.isfinite(exact).reshape(len(exact), -1).all(1)
     is_real &= [MISSING not in x for (x,) in case.evaluation]
     exact, actual = (np.moveaxis(x[is_real], 2, 0).reshape(x.shape[2], -1) for x in (exact, actual))
-    is_shown = exact > exact.min()  # A mask is no answer.
-    shares = 1 - np.square(exact - actual).mean(1, where=is_shown) / exact.var(1, where=is_shown)
+    # A mask is no signal, and need only lie below all that is shown.
+    is_shown = exact > exact.min()
+    errors = np.where(is_shown, actual - exact, (actual - exact[is_shown].min()).clip(0))
+    shares = 1 - np.square(errors).mean(1) / exact.var(1, where=is_shown)
     return float(np.sort(shares)[len(shares) // 8])
 
 

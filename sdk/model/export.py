@@ -13,6 +13,7 @@ from torch.export import ExportedProgram
 
 from armsdk.data.tensors import as_array, is_tensor
 from armsdk.errors import ArmsdkError, InputError
+from armsdk.model.operator_count import refusing_long_sequences
 from armsdk.program.plan import Sample
 from armsdk.support.resources import PACKAGE_DIR
 
@@ -100,7 +101,7 @@ def export_module(module: torch.nn.Module, example: Sample) -> ExportedProgram:
     kinds = {kind.__name__ for part in module.modules() for kind in type(part).__mro__}
     if kinds & {"FakeQuantizeBase", "ObserverBase"}:
         raise InputError("The model is prepared for quantization. Call convert_pt2e on it first.")
-    with users_code("The model does not export"):
+    with users_code("The model does not export"), refusing_long_sequences(module):
         return torch.export.export(module, tuple(map(torch.tensor, example)))
 
 

@@ -1,5 +1,10 @@
 """Refuses a graph that has too many operators to lower."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.fx import Node
 
@@ -12,6 +17,24 @@ def refuse_if_too_long(program: ExportedProgram) -> None:
     calls = (node for node in program.graph.nodes if node.op == "call_function")
     if sum(map(_unrolled, calls)) > MAX_OPERATORS:
         raise too_many_operators()
+
+
+@contextmanager
+def refusing_long_sequences(module: nn.Module) -> Iterator[None]:
+    """Export itself goes through every step of a recurrent layer, which can take minutes."""
+
+    def check(layer: Any, arguments: tuple[Any, ...]) -> None:
+        if arguments and isinstance(x := arguments[0], Tensor):
+            steps = x.shape[layer.batch_first and x.dim() == 3]
+            passes = steps * layer.num_layers * (1 + layer.bidirectional)
+            if _OPERATORS_IN_A_STEP[layer.mode.lower()] * passes > MAX_OPERATORS:
+                raise too_many_operators()
+
+    with ExitStack() as hooks:
+        for layer in module.modules():
+            if isinstance(layer, nn.RNNBase):
+                hooks.enter_context(layer.register_forward_pre_hook(check))
+        yield
 
 
 def _unrolled(node: Node) -> int:

@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -10,6 +11,7 @@ import armsdk
 from armsdk.errors import InputError
 from armsdk.lower.rewrite import rewrite_for_npu
 from armsdk.model import operator_count
+from armsdk.model.export import export_module
 from armsdk.reference import tosa
 from armsdk.tosa import read_graph
 from tests.lower.helpers import U55, U85, Function, exported, lower_and_run, normal_samples, seeded
@@ -112,3 +114,10 @@ def test_too_many_steps_are_refused_before_they_are_unrolled(monkeypatch):
     monkeypatch.setattr(operator_count, "MAX_OPERATORS", 100)
     with pytest.raises(InputError, match="operators, the limit"):
         operator_count.refuse_if_too_long(exported(nn.GRU(1, 1), [(torch.zeros(6, 1, 1),)]))
+
+
+def test_a_long_sequence_is_refused_before_it_is_exported():
+    layer = nn.LSTM(1, 1, batch_first=True)
+    with pytest.raises(InputError, match=r"^With its loops"):
+        export_module(layer, (np.zeros((1, 2000, 1), np.float32),))
+    assert not layer._forward_pre_hooks

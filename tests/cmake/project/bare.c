@@ -1,5 +1,6 @@
 /* Firmware with nothing of armsdk but a model: its own vectors, start-up and linker script. */
 #include "add.h"
+#include "armsdk/hooks.h"
 #include "armsdk/npu.h"
 #include "check.h"
 
@@ -24,6 +25,7 @@ int application(void) {
 
     /* There is no timer here, and still a time limit. */
     NVIC_ICER[1] = 1u << 56 % 32;
+    (void)armsdk_npu_wait(0); /* A signal left over would let it see the job's end in STATUS. */
     armsdk_npu_set_timeout(5);
     CHECK(add_run() == ARMSDK_ERROR_NPU_TIMEOUT)
     CHECK(add_init() == ARMSDK_OK)

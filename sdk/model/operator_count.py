@@ -26,8 +26,8 @@ def refusing_long_sequences(module: nn.Module) -> Iterator[None]:
     def check(layer: Any, arguments: tuple[Any, ...]) -> None:
         if arguments and isinstance(x := arguments[0], Tensor):
             steps = x.shape[layer.batch_first and x.dim() == 3]
-            passes = steps * layer.num_layers * (1 + layer.bidirectional)
-            if _OPERATORS_IN_A_STEP[layer.mode.lower()] * passes > MAX_OPERATORS:
+            count = _in_steps(layer.mode.lower(), steps, layer.num_layers, layer.bidirectional)
+            if count > MAX_OPERATORS:
                 raise too_many_operators()
 
     with ExitStack() as hooks:
@@ -43,4 +43,8 @@ def _unrolled(node: Node) -> int:
         return 1
     *_, layers, _, _, is_bidirectional, batch_first = node.args
     steps = node.all_input_nodes[0].meta["val"].shape[bool(batch_first)]
+    return _in_steps(name, steps, layers, is_bidirectional)
+
+
+def _in_steps(name: str, steps: int, layers: Any, is_bidirectional: Any) -> int:
     return int(_OPERATORS_IN_A_STEP[name] * steps * layers * (1 + bool(is_bidirectional)))

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from armsdk.program.plan import Array, Sample
-from armsdk.reference.outliers import distances, far_samples, fills
+from armsdk.reference.outliers import are_far, distances, fills
 
 FEWEST_SAMPLES = 4  # Fewer say nothing of an output's variation.
 
@@ -41,8 +41,9 @@ class Baseline:
         is_known = np.isfinite(stacked)
         is_known &= ~fills(np.where(is_known, stacked, 0))
         values = np.where(is_known, stacked, _mean(stacked, is_known))
-        left_out = max(len(values) // _OUTLIERS_ONE_IN, far_samples(values).sum())
-        usual = values[np.argsort(distances(values))[: len(values) - left_out]]
+        found = distances(values)
+        left_out = max(len(values) // _OUTLIERS_ONE_IN, are_far(found).sum())
+        usual = values[np.argsort(found)[: len(values) - left_out]]
         return cls(len(values), usual.mean(0), usual.var(0), values.min(0), values.max(0), is_trial)
 
     def for_unlike_inputs(self) -> Self:

@@ -1,6 +1,6 @@
 """Values so far from an output's others that their distance would pass for its signal.
 
-The functions take all samples stacked, with zero for what is not finite.
+Values are all samples stacked, with zero for what is not finite.
 """
 
 import numpy as np
@@ -30,8 +30,7 @@ def distances(values: Array) -> Array:
     return np.asarray(np.sqrt(squares.reshape(len(values), -1).sum(1)))
 
 
-def far_samples(values: Array) -> Array:
-    """The few that dwarf all others, as when a sensor has glitched."""
-    found = distances(values)
+def are_far(found: Array) -> Array:
+    """Which of these distances dwarf all others, as when a sensor has glitched."""
     usual = np.quantile(found, 1 - _MOST_FAR_SHARE, method="higher")
     return np.asarray((found > _FAR * usual) & (usual > 0))

@@ -12,7 +12,7 @@ import numpy as np
 from armsdk.program.plan import Array
 from armsdk.reference.baseline import FEWEST_SAMPLES, Baseline
 from armsdk.reference.compare import MAX_SQNR_DB
-from armsdk.reference.outliers import far_samples, fills
+from armsdk.reference.outliers import are_far, distances, fills
 
 RUINED_DB = 10.0
 FEW_LEVELS = 4
@@ -134,7 +134,7 @@ class Signal:
         return self._exact.size > 1 and self._exact.size == max(self._exact.shape[1:], default=0)
 
     def _without_far_samples(self) -> "Signal | None":
-        is_far = far_samples(self._exact)
+        is_far = are_far(distances(self._exact))
         if len(is_far) < _FEWEST_VALUES or not is_far.any():
             return None
         exact = np.where(self._is_known, self._exact, np.nan)

@@ -16,6 +16,11 @@ def named_precision(node: Node, options: LowerOptions) -> Precision | None:
     return precisions[max(names, key=len)] if names else None
 
 
+def names_any(nodes: set[Node], options: LowerOptions) -> bool:
+    """Whether the user has given one of them a precision. A pin is not the user's."""
+    return any(named_precision(x, options) for x in nodes if not is_pinned_to_16_bits(x))
+
+
 def precision_of(node: Node, options: LowerOptions) -> Precision:
     return named_precision(node, options) or options.precision
 

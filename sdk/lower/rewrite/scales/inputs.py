@@ -74,7 +74,7 @@ def mend_inputs(ports: Ports, head: set[Node], nodes: set[Node], spreads: Spread
         if _even_route(route, spreads, head, threshold(route.start)):
             ends.add(route.start)
     converted = reached(ends, lambda node: ports.upstream(node, head))
-    mended = [i for i, x in enumerate(ports.inputs) if converted & {x, *x.users}]
+    mended = ports.inputs_among(converted)
     _even(wanted, spreads)
     for node in sorted(converted):
         if node.op != "placeholder":

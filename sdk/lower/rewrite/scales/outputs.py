@@ -57,11 +57,11 @@ def candidates(ports: Ports, head: set[Node]) -> set[Node]:
 def mend_outputs(ports: Ports, spreads: Spreads) -> list[int]:
     """Gives the positions of the outputs that the CPU now converts."""
     _join_apart(ports, spreads)
-    module = ports.module
-    tail = ports.tail(ports.head(), lambda node: _is_idle_clamp(node, spreads))
+    module, head = ports.module, ports.head()
+    tail = ports.tail(head, lambda node: _is_idle_clamp(node, spreads))
     joins = Joins(module, spreads)
     reasons = {node: _JOINS for node in tail if is_join(node) and joins.is_uneven(node)}
-    layers = _last_layers(ports, tail)
+    layers = _last_layers(ports, head, tail)
     finest = {layer.node: _judged_widths(layer, spreads) for layer in layers}
 
     def loses_bits(node: Node, widths: Tensor) -> bool:
@@ -101,10 +101,12 @@ def mend_outputs(ports: Ports, spreads: Spreads) -> list[int]:
     return mended
 
 
-def _last_layers(ports: Ports, tail: set[Node]) -> dict[WeightedLayer, tuple[Node, Tensor]]:
+def _last_layers(
+    ports: Ports, head: set[Node], tail: set[Node]
+) -> dict[WeightedLayer, tuple[Node, Tensor]]:
     """Each with its last node on the NPU, which may be a pool, and the channels of that."""
     found = {}
-    sources = {x for node in tail for x in operands(node)}.union(ports.exits(ports.head()))
+    sources = {x for node in tail for x in operands(node)}.union(ports.exits(head))
     for last in (node for node in sorted(sources - tail) if ports.only_leaves(node, tail)):
         node = operands(last)[0] if is_pool(last) else last
         layer = layer_of(ports.module, node)

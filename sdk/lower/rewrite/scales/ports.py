@@ -73,6 +73,10 @@ class Ports:
                 return found
             state = kept
 
+    def inputs_among(self, nodes: set[Node]) -> list[int]:
+        """The positions of those that are among `nodes`, or that one of them reads."""
+        return [index for index, x in enumerate(self.inputs) if nodes & {x, *x.users}]
+
     def exits(self, head: Collection[Node]) -> list[Node]:
         """The outputs, and what the CPU combines with an input to make one."""
         combining = (x for x in self.module.graph.nodes if is_conversion(x) and x not in head)

@@ -7,8 +7,8 @@ grid would lose what the arithmetic is after. So the CPU does it, in float.
 from torch.fx import Node
 
 from armsdk.lower.graph import kinds
-from armsdk.lower.graph.module_precision import named_precision
-from armsdk.lower.graph.pins import float_reason, is_pinned_to_16_bits
+from armsdk.lower.graph.module_precision import names_any
+from armsdk.lower.graph.pins import float_reason
 from armsdk.lower.rewrite.scales.moves import is_float32, operands, reached, readers
 from armsdk.lower.rewrite.scales.pools import is_pool
 from armsdk.lower.rewrite.scales.ports import Ports
@@ -50,9 +50,9 @@ def convert_raw_arithmetic(ports: Ports, samples: Samples, options: LowerOptions
     after = {x for x in after if raw.intersection(operands(x))}
     converted = reached((before & raw) | after, lambda x: ports.upstream(x, prepared))
     converted |= reached(after, lambda x: tail.intersection(readers(x)))
-    if any(named_precision(x, options) for x in converted - head if not is_pinned_to_16_bits(x)):
+    if names_any(converted - head, options):
         return []
-    mended = [index for index, x in enumerate(ports.inputs) if converted & {x, *x.users}]
+    mended = ports.inputs_among(converted)
     for node in sorted(converted):
         if node.op != "placeholder":
             ports.convert(node, _REASON)

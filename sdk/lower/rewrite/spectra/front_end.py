@@ -15,7 +15,7 @@ from torch.fx import GraphModule, Node
 from armsdk.lower.graph import kinds
 from armsdk.lower.graph.editing import calls, constant_value
 from armsdk.lower.graph.features import FEATURES
-from armsdk.lower.graph.module_precision import named_precision
+from armsdk.lower.graph.module_precision import named_precision, names_any
 from armsdk.lower.graph.pins import float_reason, is_pinned_to_16_bits, pin_to_16_bits, pin_to_float
 from armsdk.lower.rewrite import data_movement
 from armsdk.lower.rewrite.engine import is_any, rewrite_call
@@ -70,7 +70,7 @@ def pin_front_ends(
         {end, *_walk([end], _sources, after.__contains__)} for end in filter(_compresses, after)
     ]
     spectra += _given_spectra(module, samples)
-    named = {node for part in spectra if _is_named(part, options) for node in part}
+    named = {node for part in spectra if names_any(part, options) for node in part}
     for node in set().union(*spectra):
         if node in named:
             pin_to_16_bits(node)
@@ -118,10 +118,6 @@ def _widen_magnitudes(module: GraphModule, ends: set[Node], options: LowerOption
     for node in (*layers, *_walk(layers, _sources, lambda x: x in plain and x not in ends)):
         if not float_reason(node):
             pin_to_16_bits(node)
-
-
-def _is_named(spectrum: set[Node], options: LowerOptions) -> bool:
-    return any(named_precision(x, options) for x in spectrum if not is_pinned_to_16_bits(x))
 
 
 def _transforms(module: GraphModule) -> list[Node]:

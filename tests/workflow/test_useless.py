@@ -12,7 +12,13 @@ from testkit.useless.trials import deploy, try_planted
 from tests.helpers import TINY
 from tests.lower.helpers import normal_samples, quantize, seeded
 
-QUICK = ("inputs_too_small", "nan_beside_ruin", "offset_inside", "missing_readings")
+QUICK = (
+    "inputs_too_small",
+    "nan_beside_ruin",
+    "offset_inside",
+    "calibrated_with_a_spike",
+    "missing_readings",
+)
 ONE_EXAMPLE = "import torch\nmodel = torch.nn.Linear(8, 4).eval()\ninputs = (torch.randn(1, 8),)\n"
 TOO_SMALL = ONE_EXAMPLE + "calibration = torch.randn(8, 1, 8) / 255\n"
 
